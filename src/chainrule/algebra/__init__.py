@@ -1,0 +1,1 @@
+"""The normal form, shapes, the bridge to SymPy, and evaluation in high precision."""

@@ -1,0 +1,51 @@
+"""A hash that ignores the order of terms and factors, the spelling of functions and bound indices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from chainrule.core.expr import Expr
+from chainrule.core.indices import number_of, size_of
+from chainrule.functions import function_of
+
+_UNORDERED = frozenset(("add", "mul", "delta", "and", "or"))
+
+
+def fingerprint(e: Expr) -> int:
+    if e.fingerprint is None:
+        e.fingerprint = _combine(e, {}, 0)
+    return e.fingerprint
+
+
+def labelled(e: Expr, labels: Mapping[Expr, object], depth: int = 0) -> int:
+    """The fingerprint with some free indices known by labels, not by their numbers."""
+    return fingerprint(e) if e.free.isdisjoint(labels) else _combine(e, labels, depth)
+
+
+def _combine(e: Expr, labels: Mapping[Expr, object], depth: int) -> int:
+    op = e.op
+    if op == "idx":
+        return hash((labels.get(e, number_of(e)), fingerprint(size_of(e))))
+    if op == "bind":
+        return _of_reduction(e, labels, depth + 1)
+    parts = [labelled(arg, labels, depth) if labels else fingerprint(arg) for arg in e.args]
+    if op in _UNORDERED:
+        parts.sort()
+    # Numbers go in as text, since Python's own hashes of different numbers can be equal.
+    data = function_of(e.data).name if op == "call" else e.data
+    return hash((op, f"{data.numerator:x}/{data.denominator:x}" if op == "num" else data, *parts))
+
+
+def _of_reduction(e: Expr, outer: Mapping[Expr, object], depth: int) -> int:
+    body, waiting = e.args[0], list(e.args[1:])
+    labels = {**outer, **dict.fromkeys(waiting, (depth, "unnamed"))}
+    sizes = []
+    for place in range(len(waiting)):
+        # Name next the index whose part in the body hashes lowest, whatever it was called.
+        chosen = waiting[0]
+        if len(waiting) > 1 and e.data != "array":
+            chosen = min(waiting, key=lambda idx: labelled(body, labels | {idx: (depth, "this")}, depth))
+        waiting.remove(chosen)
+        labels[chosen] = (depth, place)
+        sizes.append(fingerprint(size_of(chosen)))
+    return hash((e.data, labelled(body, labels, depth), *sizes))

@@ -1,0 +1,268 @@
+"""From index form back to matrix notation, where there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from chainrule.algebra.forms import arrange, expand
+from chainrule.algebra.normal import nested, same
+from chainrule.algebra.shapes import placements
+from chainrule.algebra.terms import Factor, Term, term_of
+from chainrule.core.expr import ONE, Expr, mul, neg, node, walk
+from chainrule.core.indices import element, shape_of, size_of
+
+Axes = tuple[Expr, ...]
+
+
+class _NoMatrixFormError(Exception):
+    pass
+
+
+def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
+    """The array whose entry at `axes` is the tidy formula, written without indices."""
+    if not any(part.op == "idx" for part in walk(e, *axes)):
+        return e
+    direct = _attempt(e, tuple(axes))
+    if direct is not None and not _padding(direct):
+        return direct
+    found = [form for form in (direct, _attempt(arrange(expand(e)), tuple(axes))) if form is not None]
+    return min(found, key=lambda form: (_padding(form), form.size), default=None)
+
+
+def _padding(written: Expr) -> int:
+    return sum(part.op == "tensor" and part.data in ("ones", "eye") for part in walk(written))
+
+
+def _attempt(e: Expr, axes: Axes) -> Expr | None:
+    try:
+        return _Lifter().whole(nested(e), axes)
+    except _NoMatrixFormError:
+        return None
+
+
+def _tensor(name: str, *args: Expr) -> Expr:
+    return node("tensor", name, args)
+
+
+def _transposed(e: Expr) -> Expr:
+    return e.args[0] if e.op == "transpose" else node("transpose", None, (e,))
+
+
+def _matmul(*operands: Expr) -> Expr:
+    return node("matmul", None, tuple(p for e in operands for p in (e.args if e.op == "matmul" else (e,))))
+
+
+def _row(vector: Expr) -> Expr:
+    if vector.op == "matmul":
+        return _matmul(*[_transposed(part) for part in reversed(vector.args)])
+    return _transposed(vector)
+
+
+def _within(e: Expr, axes: Axes) -> Axes:
+    return tuple(axis for axis in axes if axis in e.free)
+
+
+def _broadcasts(own: Axes, axes: Axes) -> bool:
+    return placements(shape_of(own), shape_of(axes)) == [tuple(axes.index(axis) for axis in own)]
+
+
+def _axis_names(chosen: Sequence[Expr], axes: Axes) -> list[Expr]:
+    def name(axis: Expr) -> Expr:
+        size = size_of(axis)
+        unique = size.op == "size" and sum(same(size, other) for other in shape_of(axes)) == 1
+        return size if unique else node("axis", axes.index(axis))
+
+    return [name(axis) for axis in chosen]
+
+
+def _product(factors: Sequence[Factor]) -> Expr:
+    return Term(1, factors).built()
+
+
+class _Lifter:
+    def __init__(self) -> None:
+        self.done: dict[tuple[Expr, Axes], Expr | None] = {}
+
+    def whole(self, e: Expr, axes: Axes) -> Expr:
+        """With every axis, even those along which the formula is constant."""
+        own = _within(e, axes)
+        if own == axes:
+            return self.lift(e, axes)
+        ones = _tensor("ones", *shape_of(axes))
+        if not own:
+            term = term_of(e)
+            above = Term(abs(term.coefficient.numerator), [f for f in term.factors if f[1] > 0]).built()
+            below = Term(term.coefficient.denominator, [(b, -p) for b, p in term.factors if p < 0]).built()
+            result = ones if above is ONE else node("mul", "scale", (self.lift(above, ()), ones))
+            result = result if below is ONE else result / self.lift(below, ())
+            return neg(result) if term.coefficient < 0 else result
+        if len(axes) == 2:
+            return _tensor("outer", *[self.whole(e if axis in own else ONE, (axis,)) for axis in axes])
+        if _broadcasts(own, axes):
+            return node("mul", "⊙", (self.lift(e, own), ones))
+        raise _NoMatrixFormError
+
+    def lift(self, e: Expr, axes: Axes) -> Expr:
+        key = (e, _within(e, axes))
+        if key not in self.done:
+            self.done[key] = None
+            method = {"mul": self.product, "div": self.product, "sym": self.entry_of_name, "bind": self.reduction,
+                      "entry": self.entry_of_function, "delta": self.identity}.get(e.op, self.entrywise)  # fmt: skip
+            self.done[key] = method(*key)
+        result = self.done[key]
+        if result is None:
+            raise _NoMatrixFormError
+        return result
+
+    def placed(self, written: Expr, subscripts: Axes, axes: Axes) -> Expr:
+        if subscripts == axes:
+            return written
+        if len(axes) == 2 and subscripts == axes[::-1]:
+            return _transposed(written)
+        if len(axes) == 1 and subscripts == axes * 2:
+            return _tensor("diag", written)
+        raise _NoMatrixFormError
+
+    def entry_of_name(self, e: Expr, axes: Axes) -> Expr:
+        return self.placed(node("sym", e.data), e.args, axes)
+
+    def identity(self, e: Expr, axes: Axes) -> Expr:
+        if len(axes) == 2 and set(e.args) == set(axes) and same(*shape_of(axes)):
+            return _tensor("eye", size_of(axes[0]))
+        raise _NoMatrixFormError
+
+    def entry_of_function(self, e: Expr, axes: Axes) -> Expr:
+        array, subscripts = e.args[0], e.args[1:]
+        if e.data in ("inv", "det"):
+            if array.free:
+                raise _NoMatrixFormError
+            return self.placed(_tensor(e.data, self.whole(array.args[0], array.args[1:])), subscripts, axes)
+        (place,) = subscripts
+        if place not in axes or place in array.free:
+            raise _NoMatrixFormError
+        named = [] if place is axes[-1] else _axis_names([place], axes)
+        return _tensor(e.data, self.whole(element(array, [place]), axes), *named)
+
+    def entrywise(self, e: Expr, axes: Axes) -> Expr:
+        if e.op == "idx":
+            raise _NoMatrixFormError
+        has_all = any(arg.free == e.free for arg in e.args)
+        parts = [
+            self.lift(arg, axes) if has_all and _broadcasts(_within(arg, axes), axes) or not arg.free
+            else self.whole(arg, axes)
+            for arg in e.args
+        ]  # fmt: skip
+        if e.op == "pow" and len(base := _within(e.args[0], axes)) == 2 and same(*shape_of(base)):
+            return node("pow", "⊙", tuple(parts))
+        return e.with_args(parts)
+
+    def product(self, e: Expr, axes: Axes) -> Expr:
+        term = term_of(e)
+        arrays = [factor for factor in term.factors if factor[0].free]
+        spans = {_within(base, axes) for base, _ in arrays}
+        diagonal = [base for base, _ in arrays if base.op == "delta" and set(base.args) == set(axes)]
+        if (
+            (diagonal and len(arrays) > 1)
+            or (arrays and axes not in spans)
+            or not all(_broadcasts(s, axes) for s in spans)
+        ):
+            scalars = term.with_factors(factor for factor in term.factors if not factor[0].free)
+            return self.written_product(scalars, axes, self.matrix_product(arrays, axes, diagonal))
+        return self.written_product(term, axes, None)
+
+    def matrix_product(self, factors: list[Factor], axes: Axes, diagonal: list[Expr]) -> Expr:
+        """Rows and columns scaled where broadcasting cannot say it: diag and outer can."""
+        if len(axes) != 2:
+            raise _NoMatrixFormError
+        if diagonal and same(*shape_of(axes)):
+            rest = _product([factor for factor in factors if factor[0] is not diagonal[0]])
+            if len(rest.free) == 1:
+                return _tensor("diag", self.lift(rest, axes))
+        rows, columns = (_product([f for f in factors if f[0].free == {axis}]) for axis in axes)
+        both = _product([factor for factor in factors if len(factor[0].free) == 2])
+        if both is ONE:
+            return _tensor("outer", self.lift(rows, axes), self.lift(columns, axes))
+        left, right = ([_tensor("diag", self.lift(v, axes))] if v is not ONE else [] for v in (rows, columns))
+        return _matmul(*left, self.lift(both, axes), *right)
+
+    def written_product(self, term: Term, axes: Axes, array: Expr | None) -> Expr:
+        sides: tuple[list[tuple[Expr, Axes]], ...] = ([], [])
+        counts = [base for base, power in term.factors if power == -1 and base.op == "size"]
+        left_over = term.with_factors(())
+        for base, power in term.factors:
+            if base.op == "size":
+                left_over.times(base, power)
+                continue
+            written = self.lift(Term(1, [(base, abs(power))], term.decimal).built(), axes)
+            if power == 1 and written.op == "tensor" and written.data == "sum":
+                over = list(shape_of(base.args[1:]))
+                if len(set(over)) == len(over) and set(over) <= set(counts):
+                    counts = [size for size in counts if size not in over]
+                    written = node("tensor", "mean", written.args)
+                    left_over.times(mul(*over))
+            sides[power < 0].append((written, _within(base, axes)))
+        if array is not None:
+            sides[0].append((array, axes))
+        plain = left_over.built()
+        magnitude = plain.args[0] if plain.op == "neg" else plain
+        numbers = magnitude.args if magnitude.op == "div" else (magnitude, ONE)
+        top, bottom = (self.side(number, side) for number, side in zip(numbers, sides, strict=True))
+        result = top if bottom is ONE else top / bottom
+        return neg(result) if plain.op == "neg" else result
+
+    def side(self, number: Expr, factors: list[tuple[Expr, Axes]]) -> Expr:
+        scalars = [] if number is ONE else list(number.args) if number.op == "mul" else [number]
+        scalars += [written for written, own in factors if not own]
+        arrays = [factor for factor in factors if factor[1]]
+        widest = max((own for _, own in arrays), key=len, default=())
+        if not all(set(own) <= set(widest) and _broadcasts(own, widest) for _, own in arrays):
+            raise _NoMatrixFormError
+        if len({own for _, own in arrays}) > 2:
+            arrays.sort(key=lambda factor: factor[1] != widest)
+        if not arrays:
+            return mul(*scalars)
+        parts = [written for written, _ in arrays]
+        if len(parts) == 1:
+            return node("mul", "scale", (*scalars, parts[0])) if scalars else parts[0]
+        first = node("mul", "scale", (*scalars, parts[0])) if scalars else parts[0]
+        return node("mul", "⊙", (first, *parts[1:]))
+
+    def reduction(self, e: Expr, axes: Axes) -> Expr:
+        body, over = e.args[0], e.args[1:]
+        if e.data == "sum" and len(over) == 1 and (product := self.as_matmul(body, over[0], axes)):
+            return product
+        if len(axes + over) > 4:
+            raise _NoMatrixFormError
+        found = []
+        for order in permutations(axes + over):
+            if tuple(axis for axis in order if axis in axes) == axes:
+                try:
+                    inner = self.whole(body, order)
+                except _NoMatrixFormError:
+                    continue
+                if e.data == "sum" and inner.op == "tensor" and inner.data == "diag" and len(order) == 1:
+                    return _tensor("tr", *inner.args)
+                found.append(_tensor(e.data, inner, *(_axis_names(over, order) if axes else ())))
+        if not found:
+            raise _NoMatrixFormError
+        return min(found, key=lambda written: written.size)
+
+    def as_matmul(self, body: Expr, k: Expr, axes: Axes) -> Expr | None:
+        term = term_of(body)
+        factors = term.factors
+        if len(axes) > 2 or term.coefficient != 1 or any(len(base.free - {k}) > 1 for base, _ in factors):
+            return None
+        if not axes:
+            if len(factors) != 2 or any(power != 1 for _, power in factors):
+                return None
+            first, second = (self.whole(base, (k,)) for base, _ in factors)
+            return _matmul(_row(first), second)
+        if len(axes) == 1:
+            right = [factor for factor in factors if axes[0] not in factor[0].free]
+        else:
+            right = [factor for factor in factors if axes[1] in factor[0].free]
+        left = [factor for factor in factors if factor not in right]
+        if not right:
+            return None
+        return _matmul(self.whole(_product(left), (axes[0], k)), self.whole(_product(right), (k, *axes[1:])))

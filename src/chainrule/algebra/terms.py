@@ -1,0 +1,170 @@
+"""A product seen as a number times powers of other things, in the order written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from chainrule.algebra.fingerprint import fingerprint
+from chainrule.core.expr import ZERO, Expr, Rational, add, as_number, call, mul, neg, num, ratio
+from chainrule.printing.numbers import is_decimal
+
+HALF = Fraction(1, 2)
+_ROOTS = {"sqrt": HALF, "cbrt": Fraction(1, 3)}
+_COMPOSITE = frozenset(("num", "neg", "mul", "div", "pow"))
+_MOST_BITS = 4096
+_PLACE = {"num": 0, "const": 0, "size": 1, "sym": 2, "delta": 2, "bind": 4}
+
+Factor = tuple[Expr, Rational]
+
+
+class Term:
+    __slots__ = ("coefficient", "decimal", "powers")
+
+    def __init__(
+        self, coefficient: Rational = 1, factors: Iterable[Factor] = (), decimal: bool = False
+    ) -> None:
+        self.coefficient = coefficient
+        self.decimal = decimal  # the user wrote decimals, so 0.02 is not turned into 1/50
+        self.powers: dict[int, Factor] = {}
+        for base, power in factors:
+            self.times(base, power)
+
+    @property
+    def factors(self) -> list[Factor]:
+        return list(self.powers.values())
+
+    def key(self) -> frozenset[tuple[int, Rational]]:
+        """Equal for like terms."""
+        return frozenset([(mark, power) for mark, (_, power) in self.powers.items()])
+
+    def power_of(self, base: Expr) -> Rational:
+        return self.powers.get(fingerprint(base), (base, 0))[1]
+
+    def copy(self) -> Term:
+        twin = Term(self.coefficient, (), self.decimal)
+        twin.powers = dict(self.powers)
+        return twin
+
+    def with_factors(self, factors: Iterable[Factor]) -> Term:
+        return Term(self.coefficient, factors, self.decimal)
+
+    def times(self, e: Expr, power: Rational = 1) -> Term:
+        """Multiply by a power, in place. Only whole powers reach inside: √(x²) is not x."""
+        op = e.op
+        if power.denominator == 1:
+            if op == "num" and _is_small(e.data, power):
+                self.decimal |= e.data.denominator != 1
+                self.coefficient *= e.data if power == 1 else _whole(Fraction(e.data) ** int(power))
+                return self
+            if op == "neg":
+                self.coefficient *= -1 if power % 2 else 1
+                return self.times(e.args[0], power)
+            if op == "mul":
+                for factor in e.args:
+                    self.times(factor, power)
+                return self
+            if op == "div":
+                return self.times(e.args[0], power).times(e.args[1], -power)
+            if op == "pow" and (exponent := as_number(e.args[1])) is not None:
+                self.decimal |= e.args[1].op == "num" and exponent.denominator != 1
+                return self.times(e.args[0], exponent * power)
+            if op == "call" and e.data in _ROOTS:
+                return self.times(e.args[0], _ROOTS[e.data] * power)
+        elif op == "num" and (root := _exact_root(e.data, power.denominator)) is not None:
+            return self.times(num(root), power.numerator)
+        return self._collect(e, power)
+
+    def _collect(self, e: Expr, power: Rational) -> Term:
+        mark = fingerprint(e)
+        known = self.powers.get(mark)
+        if known is None or e is ZERO:
+            if power:
+                self.powers[mark] = (e, _whole(power))
+            return self
+        combined = _whole(known[1] + power)
+        if not combined or (combined.denominator == 1 and (e.op in _COMPOSITE or e.data in _ROOTS)):
+            del self.powers[mark]
+            return self.times(e, combined) if combined else self
+        self.powers[mark] = (known[0], 1 if e.op == "delta" and combined > 0 else combined)
+        return self
+
+    def built(self) -> Expr:
+        if not self.coefficient:
+            return ZERO
+        size = abs(self.coefficient)
+        above, below = [], []
+        if size != 1:
+            if size.denominator == 1 or (self.decimal and is_decimal(size)):
+                above.append(num(size))
+            else:
+                above += [num(size.numerator)] if size.numerator != 1 else []
+                below.append(num(size.denominator))
+        factors = self.factors
+        if len(factors) > 1:
+            factors.sort(key=lambda factor: _PLACE.get(factor[0].op, 3) if factor[1] % 1 == 0 else 3)
+        for base, power in factors:
+            (above if power > 0 else below).append(self._raised(base, abs(power)))
+        product = mul(*above) / mul(*below) if below else mul(*above)
+        return neg(product) if self.coefficient < 0 else product
+
+    def _raised(self, base: Expr, power: Rational) -> Expr:
+        if power == 1:
+            return base
+        if power == HALF:
+            return call("sqrt", base)
+        return base ** (num(power) if self.decimal and is_decimal(power) else ratio(power))
+
+
+def _whole(value: Rational) -> Rational:
+    return value.numerator if value.denominator == 1 else value
+
+
+def _is_small(value: Rational, power: Rational) -> bool:
+    if not value:
+        return power > 0
+    bits = value.numerator.bit_length() + value.denominator.bit_length() - 2
+    return abs(power) == 1 or bits * abs(power) <= _MOST_BITS
+
+
+def _exact_root(value: Rational, degree: int) -> int | None:
+    if value.denominator != 1 or not 0 < value < 2**52 or degree > 52:
+        return None
+    root: int = round(float(value) ** (1 / degree))
+    return root if root**degree == value else None
+
+
+def term_of(e: Expr) -> Term:
+    return Term().times(e)
+
+
+def summands(e: Expr) -> tuple[Expr, ...]:
+    return e.args if e.op == "add" else () if e is ZERO else (e,)
+
+
+def terms_of(e: Expr) -> list[Term]:
+    return [term_of(part) for part in summands(e)]
+
+
+def sum_of(terms: Iterable[Term]) -> Expr:
+    """Add terms up, collecting like ones at the place of the first."""
+    collected: dict[object, Term] = {}
+
+    def collect(term: Term) -> None:
+        if len(term.powers) == 1 and abs(term.coefficient) == 1:
+            base, power = term.factors[0]
+            if base.op == "add" and power == 1:
+                for inner in terms_of(base):
+                    inner.coefficient *= term.coefficient
+                    collect(inner)
+                return
+        like = collected.setdefault(key := term.key(), term)
+        if like is not term:
+            like = collected[key] = like.copy()
+            like.coefficient += term.coefficient
+            like.decimal |= term.decimal
+
+    for term in terms:
+        if term.coefficient:
+            collect(term)
+    return add(*[term.built() for term in collected.values() if term.coefficient])

@@ -1,0 +1,1 @@
+"""The public classes and functions: thin facades over the packages below."""

@@ -1,0 +1,220 @@
+"""A model: named equations, with their gradients, code and document."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chainrule.api.results import Derivation
+from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.core.names import canonical
+from chainrule.core.system import System
+from chainrule.derive.backprop import Backward
+from chainrule.derive.local import without_derivatives
+from chainrule.document.subject import gradient_subject
+from chainrule.examples import example_path
+from chainrule.numeric.compiled import Compiled, forward_program, gradient_program, with_values
+from chainrule.numeric.values import by_name
+from chainrule.read.files import read_text
+from chainrule.read.model_file import read_model
+from chainrule.read.tokens import name_of
+from chainrule.read.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from chainrule.document.pages import Document
+
+
+class Model:
+    """Build one from SymPy equations, or with `Model.load` and `Model.parse`.
+
+    Beside `params`, it takes all that a file can say: `inputs`, `values`, `loss` or `output`, `title`,
+    `given` (shapes), `onehot`, `classes`, `sizes`, `meanings`, `captions`, `train` and `data`.
+    """
+
+    def __init__(self, equations: Iterable[Any], params: Iterable[Any] = (), **options: Any) -> None:
+        from chainrule.read.sympy_model import read_equations
+
+        if isinstance(equations, (str, Path)):
+            raise ChainruleError(
+                "Model(...) takes a list of equations.", "Use Model.load(path) or Model.parse(text)."
+            )
+        values = options.pop("values", None) or {}
+        plain = [
+            value.tolist() if hasattr(value, "shape") else float(value) for value in by_name(values).values()
+        ]
+        equations = [equations] if hasattr(equations, "lhs") else equations
+        self._set(
+            *read_equations(equations, params=params, values=dict(zip(values, plain, strict=True)), **options)
+        )
+
+    def _set(
+        self, system: System, vocabulary: Vocabulary, symbols: Mapping[str, Any], folder: Path = Path()
+    ) -> None:
+        self._system, self._vocabulary, self._symbols = without_derivatives(system), vocabulary, symbols
+        self._folder = folder  # what the path on a data line is relative to
+
+    @classmethod
+    def parse(cls, text: str, path: str | Path = "") -> Model:
+        """A model from the text of a `.eq` file."""
+        model = cls.__new__(cls)
+        model._set(*read_model(text, str(path)), {}, Path(path).parent)
+        return model
+
+    @classmethod
+    def load(cls, path: str | Path) -> Model:
+        """A model from a file, or a bundled example by its name."""
+        found = example_path(path)
+        return cls.parse(read_text(found), found)
+
+    @property
+    def title(self) -> str:
+        return self._system.title
+
+    @property
+    def params(self) -> list[str]:
+        return [variable.key for variable in self._system.parameters]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [variable.key for variable in self._system.arguments if variable.role == "input"]
+
+    @cached_property
+    def _backward(self) -> Backward:
+        return Backward(self._system)
+
+    def _name(self, spelling: Any) -> str:
+        name = self._vocabulary.first.get(canonical(name_of(spelling)))
+        if name is None or name not in self._system.variables:
+            known = list(self._system.variables)
+            remedy = nearest(str(spelling), known[:5000]) + f"It has {listed(known)}."
+            raise ChainruleError(f"The model has no quantity called {spelling}.", remedy)
+        return name
+
+    def _wrt(self, wrt: Iterable[Any] | None) -> list[str] | None:
+        if wrt is None:
+            return None
+        names = [
+            self._name(name) for name in ([wrt] if isinstance(wrt, str) or hasattr(wrt, "name") else wrt)
+        ]
+        for name in names:
+            if self._system.variables[name].classes:
+                raise ChainruleError(
+                    f"{name} holds whole numbers, so it has no gradient.", "Choose a real quantity."
+                )
+        return names
+
+    def backprop(self, wrt: Iterable[Any] | None = None) -> Backprop:
+        return Backprop(self, self._wrt(wrt))
+
+    def compile(self, backend: str = "numpy", wrt: Iterable[Any] | None = None) -> Compiled:
+        """`value, grads = f(**values)`, from the code that `code()` prints."""
+        if backend != "numpy":
+            raise ChainruleError(f"There is no back end called {backend}.", "Use numpy.")
+        program = gradient_program(self._backward, self._wrt(wrt))
+        return Compiled(program, self._system, list(self._backward.equations.values()))
+
+    def code(self, target: str = "numpy", wrt: Iterable[Any] | None = None) -> str:
+        """A stand-alone module that defines `value_and_grad(**values)`."""
+        from chainrule.codegen.module import NumpyModule
+
+        if target != "numpy":
+            raise ChainruleError(f"There is no target called {target}.", "Use numpy.")
+        return NumpyModule(gradient_program(self._backward, self._wrt(wrt))).source()
+
+    @cached_property
+    def _forward(self) -> Compiled:
+        return Compiled(forward_program(self._system, self._system.definitions), self._system)
+
+    def evaluate(self, values: Mapping[Any, Any] | None = None) -> dict[str, Any]:
+        """The forward pass alone: the value of every equation."""
+        _, results = self._forward(**self._forward.keyed(values or {}))
+        return {self._system.variables[name].key: value for name, value in results.items()}
+
+    def explain(
+        self,
+        values: Mapping[Any, Any] | None = None,
+        lr: float | None = None,
+        digits: int = 4,
+        wrt: Iterable[Any] | None = None,
+    ) -> Document:
+        """The whole derivation as a document, with numbers if every input and parameter has a value."""
+        from chainrule.document.model import model_page
+        from chainrule.document.pages import Document
+
+        return Document(model_page(self._backward, by_name(values), lr, digits, self._wrt(wrt)))
+
+    def with_values(self, values: Mapping[Any, Any]) -> Model:
+        """The same model with other default values."""
+        model = Model.__new__(Model)
+        model._set(with_values(self._system, by_name(values)), self._vocabulary, self._symbols, self._folder)
+        return model
+
+    def _repr_latex_(self) -> str:
+        from chainrule.document.model.equations import equations_latex
+
+        return equations_latex(self._system)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.title or self._system.output}: {len(self._system.equations)} equations>"
+
+
+class Gradients(Mapping[str, Derivation]):
+    """For each parameter and intermediate, its gradient. An input's is there when it is asked for."""
+
+    def __init__(self, model: Model, names: list[str]) -> None:
+        self._model, self._names = model, names
+        self._made: dict[str, Derivation] = {}
+
+    def __getitem__(self, spelling: Any) -> Derivation:
+        (name,) = self._model._wrt([spelling]) or ()
+        if name not in self._made:
+            self._made[name] = Derivation(gradient_subject(self._model._backward, name), self._model._symbols)
+        return self._made[name]
+
+    def __contains__(self, spelling: object) -> bool:
+        try:
+            return self._model._name(spelling) in self._names
+        except ChainruleError:
+            return False
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._model._system.variables[name].key for name in self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class Backprop:
+    """The backward pass, from the output to the parameters."""
+
+    def __init__(self, model: Model, wrt: list[str] | None) -> None:
+        system = model._system
+        if wrt is None:
+            names = [*(eq.name for eq in reversed(system.equations)), *(v.name for v in system.parameters)]
+        else:
+            names = model._backward.on_paths_from(wrt)
+        self._model, self._wrt = model, wrt
+        self.gradients = Gradients(
+            model, [name for name in names if name != system.output or name in (wrt or ())]
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        gradients = {name: gradient.to_dict() for name, gradient in self.gradients.items()}
+        return {"output": self._model._system.output, "gradients": gradients}
+
+    def save(self, path: str | Path, **options: Any) -> None:
+        self._model.explain(wrt=self._wrt).save(path, **options)
+
+    def _repr_latex_(self) -> str:
+        rows = [
+            gradient._repr_latex_()[15:-1].replace(" = ", " &= ", 1) for gradient in self.gradients.values()
+        ]
+        return "$$\\begin{aligned}" + " \\\\ ".join(rows) + "\\end{aligned}$$"
+
+    def __repr__(self) -> str:
+        names = self._model._backward.name_of
+        return "\n".join(
+            f"{names(self._model._name(key))} = {gradient.text}" for key, gradient in self.gradients.items()
+        )

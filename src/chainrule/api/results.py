@@ -1,0 +1,144 @@
+"""A derivative with its steps, as the caller sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chainrule.core.expr import Expr
+from chainrule.core.steps import WORDING, Step
+from chainrule.document.subject import Subject
+from chainrule.printing.latex import to_latex
+from chainrule.printing.text import shape_text, to_text
+
+if TYPE_CHECKING:
+    from chainrule.document.pages import Document
+
+
+class Line:
+    """One step: the whole expression before and after, the rule, and the verifier's verdict."""
+
+    def __init__(self, step: Step, result: Derivation) -> None:
+        self.rule = step.rule
+        self._step, self._result, self._subject = step, result, result._subject
+
+    @cached_property
+    def verdict(self) -> str:
+        return self._subject.verdict(self._step)
+
+    @cached_property
+    def before(self) -> Any:
+        return self._result._in_sympy(self._step.before)
+
+    @cached_property
+    def after(self) -> Any:
+        if self.rule == "matrix form":
+            return self._result.expr
+        return self._result._in_sympy(self._step.after)
+
+    @property
+    def text(self) -> str:
+        return to_text(self._step.after, self._subject.style.taken)
+
+    @property
+    def latex(self) -> str:
+        return to_latex(self._step.after, self._subject.plain_style)
+
+    @property
+    def explanation(self) -> str:
+        notes = dict.fromkeys(
+            [WORDING.get(self.rule, ""), self._step.note, *(m.note for m in self._step.moves)]
+        )
+        return " ".join(filter(None, notes))
+
+    def to_dict(self) -> dict[str, Any]:
+        before = to_text(self._step.before, self._subject.style.taken)
+        return {"rule": self.rule, "explanation": self.explanation, "before": before, "after": self.text,
+                "latex": self.latex, "verdict": self.verdict}  # fmt: skip
+
+    def __repr__(self) -> str:
+        return f"= {self.text}   [{self.rule}]"
+
+
+class Derivation:
+    """The result of `diff`, or one gradient of a model."""
+
+    def __init__(self, subject: Subject, symbols: Mapping[str, Any] | None = None) -> None:
+        self._subject, self._symbols = subject, symbols or {}
+
+    def _in_sympy(self, e: Expr) -> Any:
+        from chainrule.algebra.to_sympy import to_sympy
+
+        return to_sympy(e, self._symbols, self._subject.setting.variables, self._subject.style.taken)
+
+    @cached_property
+    def expr(self) -> Any:
+        """In SymPy: a matrix expression where SymPy has one for it, else the general entry."""
+        from chainrule.algebra.to_sympy import matrix_to_sympy
+
+        working = self._subject.working
+        if working.matrix is not None and working.matrix is not working.entry:
+            matrix = matrix_to_sympy(working.matrix, self._symbols, self._subject.setting.variables)
+            if matrix is not None:
+                return matrix
+        return self._in_sympy(working.entry)
+
+    @property
+    def text(self) -> str:
+        return to_text(self._subject.result, self._subject.style.taken)
+
+    @property
+    def latex(self) -> str:
+        return to_latex(self._subject.result, self._subject.plain_style)
+
+    @property
+    def shape(self) -> tuple[str, ...]:
+        return tuple(to_text(size) for size in self._subject.shape)
+
+    @cached_property
+    def steps(self) -> list[Line]:
+        return [Line(step, self) for step in self._subject.working.steps]
+
+    def at(self, values: Mapping[Any, Any] | None = None, /, **more: Any) -> Any:
+        """The value at a point: a float, or an array for arrays."""
+        from chainrule.numeric.values import by_name
+
+        return self._subject.at(by_name(values) | by_name(more))
+
+    def lambdify(self) -> Callable[..., Any]:
+        """A plain NumPy function of the formula's names, in the order in which they first appear."""
+        return self._subject.query.lambdify()
+
+    def to_dict(self) -> dict[str, Any]:
+        subject = self._subject
+        found = {
+            "input": subject.question_text,
+            "wrt": list(subject.wrt),
+            "text": self.text,
+            "latex": self.latex,
+        }
+        shape = {"shape": shape_text(subject.shape)} if subject.shape else {}
+        return {**found, **shape, "steps": [line.to_dict() for line in self.steps]}
+
+    def explain(self, values: Mapping[Any, Any] | None = None, digits: int = 4) -> Document:
+        from chainrule.document.pages import Document
+        from chainrule.document.queries import derivative_page
+        from chainrule.numeric.values import by_name
+
+        return Document(derivative_page(self._subject, by_name(values), digits))
+
+    def save(
+        self, path: str | Path, values: Mapping[Any, Any] | None = None, digits: int = 4, **options: Any
+    ) -> None:
+        self.explain(values, digits).save(path, **options)
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {self._subject.question_latex} = {to_latex(self._subject.result, self._subject.style)}$"
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Derivation {self.text}>"

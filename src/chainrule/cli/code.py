@@ -1,0 +1,36 @@
+"""examples:
+chainrule code neuron
+chainrule code mlp -o mlp.py
+"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from chainrule.cli import options as shared
+from chainrule.core.saving import write_files
+
+
+def configure(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    parser.add_argument("--target", default="numpy", help="the library that the code uses: numpy")
+    parser.add_argument(
+        "--wrt",
+        action="append",
+        metavar="NAME",
+        help="a quantity to differentiate by (default: the parameters)",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="write the module here, not to standard output"
+    )
+
+
+def run(options: Namespace) -> None:
+    source = shared.load_model(options.model).code(options.target, options.wrt)
+    if options.output:
+        write_files({Path(options.output): source.encode()})
+        print(f"Wrote {options.output}", file=sys.stderr)
+    else:
+        print(source, end="")

@@ -1,0 +1,87 @@
+"""examples:
+chainrule eval "1/(1 + e^-x)" --at x=2
+chainrule eval "relu(x)" --at x=-3..3 --wrt x
+chainrule eval neuron --at x1=0.5
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from chainrule.api.results import Derivation
+from chainrule.cli import options as shared
+from chainrule.cli import output
+from chainrule.cli.queries import as_read, note_unused, value_lines
+from chainrule.cli.terminal import number_text, table_text, text_of
+from chainrule.document.subject import formula_subject
+from chainrule.examples import example_names
+from chainrule.numeric.values import by_name
+from chainrule.read.tokens import name_of
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "formula", metavar="FORMULA|MODEL", help="a formula, a .eq file, - or a bundled example"
+    )
+    parser.add_argument(
+        "--wrt", action="append", default=[], metavar="NAME", help="also give the derivative by this name"
+    )
+    shared.add_values(parser)
+    shared.add_given(parser)
+    shared.add_json(parser)
+    output.add_document(parser)
+
+
+def is_model(text: str) -> bool:
+    return text == "-" or text.lower().endswith((".eq", ".txt")) or text in example_names()
+
+
+def run(options: Namespace) -> None:
+    typed = shared.values_of(options)
+    (evaluate_model if is_model(options.formula) else evaluate_formula)(options, typed)
+
+
+def evaluate_formula(options: Namespace, typed: dict[str, Any]) -> None:
+    values = by_name(typed)
+    orders = [[], *[[name_of(name)] for name in options.wrt]]
+    subject, *slopes = [formula_subject(options.formula, wrt, values, options.given) for wrt in orders]
+    if options.json:
+        derivatives = {"derivatives": {slope.wrt[0]: slope.at(values) for slope in slopes}} if slopes else {}
+        shared.print_json({"input": as_read(subject), "value": subject.at(values), **derivatives})
+    else:
+        lines = value_lines([subject, *slopes], values, options.digits)
+        if lines[0] == text_of(subject.asked, subject):
+            lines[0] = as_read(subject)
+        else:
+            lines[:0] = [as_read(subject), ""]
+        print("\n".join(lines))
+    note_unused(subject, values)
+    if options.output:
+        output.save(
+            Derivation(slopes[0] if slopes else subject).explain(typed, output.digits_of(options)), options
+        )
+
+
+def evaluate_model(options: Namespace, typed: dict[str, Any]) -> None:
+    model = shared.load_model(options.formula)
+    results = model.evaluate(typed)
+    system = model._system
+    value = results[system.variables[system.output].key]
+    slopes = model.compile(wrt=options.wrt)(**typed)[1] if options.wrt else {}
+    columns = results | {f"d{system.output}/d{name}": slope for name, slope in slopes.items()}
+    if options.json:
+        shared.print_json({"value": value, "values": results, **({"derivatives": slopes} if slopes else {})})
+    elif system.is_scalar and value.ndim == 1:
+        columns = {
+            name: held for name, held in by_name(typed).items() if getattr(held, "shape", ()) == value.shape
+        } | columns
+        rows = [
+            [number_text(cell, options.digits) for cell in cells]
+            for cells in zip(*columns.values(), strict=True)
+        ]
+        print(table_text(list(columns), rows))
+    else:
+        print("\n".join(f"{name} = {number_text(held, options.digits)}" for name, held in columns.items()))
+    if options.output:
+        output.save(model.explain(typed, digits=output.digits_of(options)), options)

@@ -1,0 +1,90 @@
+"""examples:
+chainrule grad neuron
+chainrule grad neuron --wrt x1 --at x1=3
+chainrule grad mlp --steps
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from chainrule.cli import options as shared
+from chainrule.cli import output
+from chainrule.cli.terminal import faint, number_text, step_lines, text_of
+from chainrule.core.expr import sym
+from chainrule.document.model.equations import sides_of
+from chainrule.document.model.study import Study
+from chainrule.document.numbers import check_digits
+from chainrule.numeric.values import by_name
+from chainrule.printing.breaking import elided
+from chainrule.printing.text import shape_text, to_text
+
+_MOST_WITH_STEPS = 40
+
+
+def configure(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    parser.add_argument(
+        "--wrt",
+        action="append",
+        metavar="NAME",
+        help="a quantity to differentiate by (default: the parameters)",
+    )
+    parser.add_argument(
+        "--steps", action="store_true", help="print the working for a matrix model or a large one too"
+    )
+    shared.add_values(parser)
+    shared.add_json(parser)
+    output.add_document(parser)
+
+
+def run(options: Namespace) -> None:
+    model, typed = shared.load_model(options.model), shared.values_of(options)
+    digits = check_digits(output.digits_of(options))
+    study = Study(model._backward, by_name(typed), digits, model._wrt(options.wrt))
+    if options.json:
+        result = model.backprop(options.wrt).to_dict()
+        if study.values:
+            keys = {study.system.variables[name].key: study.backward.names[name] for name in study.wrt}
+            result |= {
+                "value": study.values[study.system.output],
+                "grads": {k: study.values[g] for k, g in keys.items()},
+            }
+        shared.print_json(result)
+    else:
+        with_steps = options.steps or (study.system.is_scalar and len(study.order) <= _MOST_WITH_STEPS)
+        print("\n".join([*_forward(study), "", *_backward(study, with_steps)]))
+    if options.output:
+        output.save(model.explain(typed, digits=digits, wrt=options.wrt), options)
+
+
+def _value(study: Study, name: str) -> str:
+    return f" = {number_text(study.values[name], study.digits)}" if name in study.values else ""
+
+
+def _forward(study: Study) -> list[str]:
+    system = study.system
+    lines = [*filter(None, [system.title]), "Forward pass"]
+    lines += [f"  {to_text(f.left)} = {to_text(f.body)}" for f in system.functions.values()]
+    for equation in system.equations:
+        left, right = (to_text(elided(side), system.taken) for side in sides_of(equation))
+        lines.append(f"  {left} = {right}{_value(study, equation.name)}")
+    return lines
+
+
+def _backward(study: Study, with_steps: bool) -> list[str]:
+    backward = study.backward
+    lines = [f"Backward pass: dX is the gradient of {backward.target} by X"]
+    for name in study.order:
+        subject, gradient = study.gradient(name), backward.names[name]
+        working = subject.working
+        left = text_of(working.question if working.matrix is None else sym(gradient), subject)
+        shape = faint(f"    {shape_text(subject.shape)}") if subject.shape and not study.values else ""
+        lines.append(f"  {left} = {text_of(working.result, subject)}{_value(study, gradient)}{shape}")
+        if with_steps and working.steps:
+            lines += [
+                f"      {text_of(working.steps[0].before, subject)}",
+                *step_lines(subject, working.steps, " " * 8),
+                "",
+            ]
+    return lines

@@ -1,0 +1,90 @@
+"""Finds the command, and turns refusals into exit status 2."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from chainrule import __version__
+from chainrule.core.errors import ChainruleError, nearest
+
+# Each is a module here, with a docstring of examples, `configure(parser)` and `run(options)`.
+COMMANDS = {
+    "explain": "write a model's or a lesson's document",
+    "diff": "differentiate a formula, step by step",
+    "eval": "evaluate a formula or a model",
+    "integrate": "integrate a formula, step by step",
+    "grad": "print a model's backward pass",
+    "code": "write a model's value and gradients as stand-alone code",
+    "train": "train a model with its derived gradients",
+    "check": "find the first wrong line of your own working",
+    "examples": "list the bundled examples, or print one",
+}
+_EXAMPLES = """examples:
+  chainrule explain neuron -o neuron.html
+  chainrule diff "x^2 sin x" --at x=2
+  chainrule COMMAND --help"""
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "chainrule",
+        description="Gradients with every step shown and checked.",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"chainrule {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        own = commands.add_parser(
+            name,
+            help=summary,
+            description=summary.capitalize() + ".",
+            formatter_class=layout,
+            allow_abbrev=False,
+        )
+        if name == command:
+            module = import_module(f"chainrule.cli.{name}")
+            own.epilog = module.__doc__
+            module.configure(own)
+            own.set_defaults(run=module.run)
+    return parser
+
+
+def _run(arguments: list[str]) -> int:
+    command = arguments[0] if arguments else ""
+    if command and command not in COMMANDS and not command.startswith("-"):
+        raise ChainruleError(
+            f"There is no command called {command}.", nearest(command, COMMANDS) + "See chainrule --help."
+        )
+    parser = _parser(command)
+    # A space keeps argparse from taking a formula such as -x^2 for an option.
+    marked = [word + " " if re.match(r"-(?![-oh]$|-[a-z]|$)", word) else word for word in arguments]
+    options = parser.parse_args(
+        [word if word[:2] not in ("-o", "-h") or len(word) == 2 else " " + word for word in marked]
+    )
+    if options.command is None:
+        parser.print_help()
+        return 0
+    return int(options.run(options) or 0)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+    except ChainruleError as error:
+        print(f"chainrule: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

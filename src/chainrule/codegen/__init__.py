@@ -1,0 +1,1 @@
+"""Equations to source code."""

@@ -1,0 +1,317 @@
+"""Formulas in index form as NumPy expressions on whole arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from chainrule.algebra.lift import lift
+from chainrule.algebra.normal import same
+from chainrule.algebra.terms import Factor, Term, term_of
+from chainrule.codegen.sharing import Assignment, Scatter
+from chainrule.core.expr import ONE, ZERO, Expr, mul
+from chainrule.core.indices import Shape, element, in_order, shape_of, size_of
+from chainrule.functions import function_of
+from chainrule.printing.text import brief
+
+Axes = tuple[Expr, ...]
+COMPARISON, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)
+
+
+class Code(NamedTuple):
+    text: str
+    precedence: int = ATOM
+
+    def within(self, at_least: int) -> str:
+        return self.text if self.precedence >= at_least else f"({self.text})"
+
+
+def _own(e: Expr, axes: Axes) -> Axes:
+    return tuple([axis for axis in axes if axis in e.free]) if axes else ()
+
+
+def _tuple(parts: Sequence[object]) -> str:
+    return f"({parts[0]},)" if len(parts) == 1 else "(" + ", ".join(map(str, parts)) + ")"
+
+
+def _axis(places: Sequence[int]) -> str:
+    return f"axis={places[0] if len(places) == 1 else _tuple(places)}"
+
+
+class ArrayPrinter:
+    """`emit(e, axes)` is the array whose axes are those of `axes` that `e` has, in that order."""
+
+    def __init__(
+        self, shapes: Mapping[str, Shape], name: Callable[[str], str], labels: Sequence[str] = ()
+    ) -> None:
+        self.shapes, self.name, self.labels = shapes, name, set(labels)
+        self.helpers: dict[str, None] = {}
+        self.in_subscript = False
+
+    def helper(self, name: str, *arguments: str) -> Code:
+        self.helpers[name] = None
+        return Code(f"{name}({', '.join(arguments)})")
+
+    def numpy(self, name: str, *arguments: str) -> Code:
+        return Code(f"np.{name}({', '.join(arguments)})")
+
+    def shape(self, shape: Shape) -> str:
+        return _tuple([self.integer(size, ()).text for size in shape])
+
+    def integer(self, e: Expr, axes: Axes) -> Code:
+        """A size or a subscript."""
+        outer, self.in_subscript = self.in_subscript, True
+        code = self.spread(e, axes)
+        self.in_subscript = outer
+        is_whole = (
+            e.op in ("size", "num", "idx", "sym")
+            or e.free
+            or e.names
+            or not any(c in code.text for c in "/.")
+        )
+        return code if is_whole else Code(f"int({code.text})")
+
+    def assignment(self, assignment: Assignment) -> str:
+        body, axes = assignment.body, assignment.indices
+        code, shape = self.spread(body, axes), self.shape(shape_of(axes)) if axes else ""
+        for scatter in assignment.scatters:
+            code = self.helper("add_at", code.text, shape, *self.scatter(scatter, shape_of(axes)))
+        if not assignment.scatters and len(body.free) < len(axes):
+            code = (
+                self.numpy("zeros", shape)
+                if body is ZERO
+                else self.numpy("full", shape, code.text, "np.float64")
+            )
+        elif not body.names and not axes:
+            code = self.numpy("float64", code.text)
+        return code.text
+
+    def scatter(self, scatter: Scatter, shape: Shape) -> tuple[str, str]:
+        leading, trailing = self.split_subscripts(scatter.subscripts, shape)
+        axes = tuple(idx for idx in scatter.over if idx not in trailing)
+        subscripts = [self.integer(subscript, axes).text for subscript in leading]
+        return _tuple(subscripts), self.spread(scatter.value, axes + trailing).text
+
+    def emit(self, e: Expr, axes: Axes) -> Code:
+        code: Code = getattr(self, "_" + e.op)(e, _own(e, axes))
+        return code
+
+    def spread(self, e: Expr, axes: Axes) -> Code:
+        """The same, with axes of length 1 where needed to broadcast against all of `axes`."""
+        code = self.emit(e, axes)
+        if not axes:
+            return code
+        marks = [":" if axis in e.free else "None" for axis in axes]
+        while marks and marks[0] == "None":
+            marks.pop(0)
+        return Code(f"{code.within(ATOM)}[{', '.join(marks)}]") if "None" in marks else code
+
+    def reordered(self, code: Code, has: Axes, wanted: Axes) -> Code:
+        if has == wanted:
+            return code
+        order = [has.index(axis) for axis in wanted]
+        return Code(code.within(ATOM) + (".T" if len(has) == 2 else f".transpose{_tuple(order)}"))
+
+    def _num(self, e: Expr, axes: Axes) -> Code:
+        return Code(str(e.data) if e.data.denominator == 1 and e.data < 2**31 else repr(float(e.data)))
+
+    def _const(self, e: Expr, axes: Axes) -> Code:
+        return Code("np." + e.data)
+
+    def _size(self, e: Expr, axes: Axes) -> Code:
+        return Code(self.name(e.data))
+
+    def _idx(self, e: Expr, axes: Axes) -> Code:
+        return self.numpy(
+            "arange", self.integer(size_of(e), ()).text, *([] if self.in_subscript else ["dtype=np.float64"])
+        )
+
+    def split_subscripts(self, subscripts: Axes, shape: Shape) -> tuple[Axes, Axes]:
+        """The subscripts that need arrays of positions, and those after them that take a whole axis."""
+        count = len(subscripts)
+        while count and self.is_whole_axis(subscripts, count - 1, shape):
+            count -= 1
+        return subscripts[:count], subscripts[count:]
+
+    def is_whole_axis(self, subscripts: Axes, place: int, shape: Shape) -> bool:
+        idx = subscripts[place]
+        return (
+            idx.op == "idx"
+            and same(size_of(idx), shape[place])
+            and sum(idx in s.free for s in subscripts) == 1
+        )
+
+    def _sym(self, e: Expr, axes: Axes) -> Code:
+        code = Code(self.name(e.data))
+        if e.data in self.labels and not self.in_subscript:
+            code = Code(f"{code.text}.astype(np.float64)")
+        if not e.args:
+            return code
+        shape = self.shapes[e.data]
+        leading, trailing = self.split_subscripts(e.args, shape)
+        gathered = tuple(axis for axis in axes if axis not in trailing)
+        subscripts = [self.integer(subscript, gathered).text for subscript in leading]
+        is_safe = all(
+            s.op == "sym" or (s.op == "idx" and same(size_of(s), size))
+            for s, size in zip(leading, shape, strict=False)
+        )
+        if leading and is_safe:
+            code = Code(f"{code.text}[{', '.join(subscripts)}]")
+        elif leading:
+            code = self.helper("take", code.text, *subscripts)
+        return self.reordered(code, gathered + trailing, axes)
+
+    def _add(self, e: Expr, axes: Axes) -> Code:
+        parts = [self.spread(e.args[0], axes).within(SUM)]
+        for term in e.args[1:]:
+            sign, operand = (" - ", term.args[0]) if term.op == "neg" else (" + ", term)
+            parts.append(sign + self.spread(operand, axes).within(PRODUCT))
+        return Code("".join(parts), SUM)
+
+    def _neg(self, e: Expr, axes: Axes) -> Code:
+        code = self.emit(e.args[0], axes)
+        # In front of a matrix product, a bare minus would copy the whole left operand.
+        at_least = POWER if "@" in code.text else PRODUCT
+        return Code("-" + code.within(at_least), min(UNARY, max(code.precedence, PRODUCT)))
+
+    def _mul(self, e: Expr, axes: Axes) -> Code:
+        first, *rest = [self.spread(factor, axes) for factor in e.args]
+        return Code(
+            " * ".join(
+                [
+                    first.within(UNARY if "@" in first.text else PRODUCT),
+                    *[code.within(UNARY) for code in rest],
+                ]
+            ),
+            PRODUCT,
+        )
+
+    def _div(self, e: Expr, axes: Axes) -> Code:
+        top, bottom = [self.spread(part, axes) for part in e.args]
+        return Code(f"{top.within(PRODUCT)} / {bottom.within(UNARY)}", PRODUCT)
+
+    def _pow(self, e: Expr, axes: Axes) -> Code:
+        base, exponent = [self.spread(part, axes) for part in e.args]
+        return Code(f"{base.within(ATOM)}**{exponent.within(UNARY)}", POWER)
+
+    def _call(self, e: Expr, axes: Axes) -> Code:
+        name = function_of(e.data).numpy
+        arguments = [self.spread(arg, axes).text for arg in e.args]
+        return self.helper(name[1:], *arguments) if name.startswith("@") else self.numpy(name, *arguments)
+
+    def _cmp(self, e: Expr, axes: Axes) -> Code:
+        left, right = [self.spread(part, axes).within(SUM) for part in e.args]
+        return Code(f"{left} {e.data} {right}", COMPARISON)
+
+    def _and(self, e: Expr, axes: Axes) -> Code:
+        sign, precedence = (" & ", AND) if e.op == "and" else (" | ", OR)
+        return Code(sign.join([self.spread(part, axes).within(SUM) for part in e.args]), precedence)
+
+    _or = _and
+
+    def _where(self, e: Expr, axes: Axes) -> Code:
+        condition, *branches = [self.spread(part, axes).text for part in e.args]
+        return self.numpy("where", condition, *[text + ".0" if text.isdigit() else text for text in branches])
+
+    def _delta(self, e: Expr, axes: Axes) -> Code:
+        left, right = [self.spread(part, axes).within(SUM) for part in e.args]
+        return self.numpy("where", f"{left} == {right}", "1.0", "0.0")
+
+    def whole(self, e: Expr, axes: Axes) -> Code:
+        code = self.spread(e, axes)
+        return (
+            code
+            if len(e.free) == len(axes)
+            else self.numpy("broadcast_to", code.text, self.shape(shape_of(axes)))
+        )
+
+    def _entry(self, e: Expr, axes: Axes) -> Code:
+        array, subscripts = e.args[0], e.args[1:]
+        if e.data in ("softmax", "log_softmax"):
+            scores = self.whole(element(array, subscripts), axes)
+            return self.helper(e.data, scores.text, _axis([axes.index(subscripts[0])]))
+        stack = tuple(axis for axis in axes if axis not in subscripts)
+        matrix = self.whole(array.args[0], stack + array.args[1:]).text
+        if e.data != "inv":
+            return self.helper("logdet", matrix) if e.data == "logdet" else self.numpy("linalg.det", matrix)
+        written = None if stack else lift(array.args[0], array.args[1:])
+        inverse = self.helper("inv", matrix, repr(brief(written or array.args[0])))
+        return self.reordered(inverse, stack + subscripts, axes)
+
+    def _bind(self, e: Expr, axes: Axes) -> Code:
+        body, over = e.args[0], e.args[1:]
+        if e.data == "sum" and (product := self.contraction(term_of(body), over, axes)):
+            return product
+        order = self.natural_order(body, axes + over)
+        places = [order.index(idx) for idx in over]
+        inner = self.whole(body, order).text
+        if e.data == "logsumexp":
+            code = self.helper("logsumexp", inner, _axis(places))
+        else:
+            code = self.numpy(e.data, inner, *([_axis(places)] if axes else []))
+        return self.reordered(code, tuple(axis for axis in order if axis in axes), axes)
+
+    def natural_order(self, e: Expr, axes: Axes) -> Axes:
+        """The order in which an array that has all these axes stores them."""
+        waiting = [e]
+        while waiting:
+            part = waiting.pop()
+            if part.op == "sym" and len(part.args) == len(axes) and set(part.args) == set(axes):
+                return part.args
+            waiting += [arg for arg in reversed(part.args) if part.op != "sym" and arg.free.issuperset(axes)]
+        return axes
+
+    def contraction(self, term: Term, over: Axes, axes: Axes) -> Code | None:
+        """A sum of products as a matrix product, wherever that spares building the product itself."""
+        factors = sorted(term.factors, key=lambda factor: -len(factor[0].free))
+        groups: list[list[Factor]] = []
+        for factor in factors:
+            is_vector = factor[0].free == set(over) and len(groups) == 1 and axes and len(over) == 1
+            home = next((g for g in groups if factor[0].free <= g[0][0].free and not is_vector), None)
+            home.append(factor) if home else groups.append([factor])
+        if len(groups) == 1 and not axes and len(over) == 1 and [power for _, power in factors] == [1, 1]:
+            groups = [[factor] for factor in factors]
+        operands = [Term(1, group, term.decimal).built() for group in groups]
+        if (
+            len(groups) < 2
+            or not all(operand.free.issuperset(over) for operand in operands[:2])
+            and len(groups) == 2
+        ):
+            return self.einsum(operands, term, axes, over) if len(groups) == 2 else None
+        if len(groups) > 2 or len(over) > 1 or term.coefficient != 1:
+            return self.einsum(operands, term, axes, over)
+        return self.matmul(*operands, over[0], axes) or self.einsum(operands, term, axes, over)
+
+    def matmul(self, a: Expr, b: Expr, k: Expr, axes: Axes) -> Code | None:
+        for left, right in ((a, b), (b, a)):
+            if right.free == {k}:
+                return Code(
+                    f"{self.emit(left, (*axes, k)).within(PRODUCT)} @ {self.emit(right, (k,)).within(UNARY)}",
+                    PRODUCT,
+                )
+        for left, right in ((a, b), (b, a)):
+            if len(axes) > 1 and axes[-2] in left.free - right.free and axes[-1] in right.free - left.free:
+                first, second = (
+                    self.spread(left, (*axes[:-1], k)),
+                    self.spread(right, (*axes[:-2], k, axes[-1])),
+                )
+                return Code(
+                    f"{first.within(UNARY if '*' in first.text else PRODUCT)} @ {second.within(UNARY)}",
+                    PRODUCT,
+                )
+        return None
+
+    def einsum(self, operands: list[Expr], term: Term, axes: Axes, over: Axes) -> Code | None:
+        if not mul(*operands).free.issuperset(over):
+            return None
+        letters = dict(zip(in_order((*axes, *over)), "ijklpqrstuvwabcdefghmnoxyz", strict=False))
+        orders = [self.natural_order(operand, _own(operand, axes + over)) for operand in operands]
+        formula = ",".join("".join(map(letters.__getitem__, order)) for order in orders)
+        arrays = [self.emit(operand, order).text for operand, order in zip(operands, orders, strict=True)]
+        code = self.numpy(
+            "einsum", f'"{formula}->{"".join(map(letters.__getitem__, axes))}"', *arrays, "optimize=True"
+        )
+        scale = term.with_factors(()).built()
+        return (
+            code if scale is ONE else Code(f"{self.emit(scale, ()).within(PRODUCT)} * {code.text}", PRODUCT)
+        )

@@ -1,0 +1,101 @@
+"""A branch that is not taken must not bring a NaN into a gradient: where a gate is 0, so is the product."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.algebra.normal import is_call
+from chainrule.algebra.terms import Term, summands, term_of
+from chainrule.core.expr import ZERO, Expr, Rational, as_number, compare, rewriter, walk, where
+from chainrule.core.indices import is_sum
+from chainrule.core.system import Equation
+from chainrule.functions import function_of
+
+_TOTAL = frozenset((
+    "sigmoid", "tanh", "sech", "sin", "cos", "atan", "abs", "sign", "step", "relu", "leaky_relu", "max", "min", "erf",
+    "erfc", "softplus", "silu", "gelu", "floor", "ceil", "normal_cdf", "normal_pdf", "elu", "logaddexp",
+))  # fmt: skip
+_SWITCHES = frozenset(("step", "sign"))
+
+
+def guarded(forward: Sequence[Equation], backward: Sequence[Equation]) -> list[Equation]:
+    """The backward equations, with each product of a gate and something that may be undefined guarded."""
+    if not any(
+        part.op == "where" or part.data in _SWITCHES
+        for part in walk(*[eq.body for eq in backward])
+        if part.op != "sym"
+    ):
+        return list(backward)
+    gates = _Gates()
+    for equation in forward:
+        if gates.may_fail(equation.body):
+            gates.failing.add(equation.name)
+    return [gates.guard(equation) for equation in backward]
+
+
+class _Gates:
+    def __init__(self) -> None:
+        self.failing: set[str] = set()  # forward values that may be NaN
+        self.unbounded: set[str] = set()  # gradients that may be infinite
+        self.gated: set[str] = set()  # gradients that a `where` may set to 0
+        self.known: dict[Expr, bool] = {}
+        self.rewrite = rewriter(lambda e: self.product(e) if e.op in ("mul", "div") else e)
+
+    def may_fail(self, e: Expr) -> bool:
+        if e not in self.known:
+            self.known[e] = bool(e.names) and (
+                (e.op == "sym" and e.data in self.failing)
+                or _is_partial(e)
+                or any(map(self.may_fail, e.args))
+            )
+        return self.known[e]
+
+    def is_gate(self, e: Expr) -> bool:
+        if e.op == "where":
+            return ZERO in e.args[1:] or any(map(self.is_gate, e.args[1:]))
+        if e.op == "sym":
+            return e.data in self.gated
+        if e.op in ("mul", "neg", "div"):
+            return any(power > 0 and self.is_gate(base) for base, power in term_of(e).factors)
+        return e.op == "add" and all(map(self.is_gate, e.args))
+
+    def guard(self, equation: Equation) -> Equation:
+        body = self.rewrite(equation.body)
+        if self.is_gate(equation.body):
+            self.gated.add(equation.name)
+        for part in summands(equation.body):
+            if any(
+                self.is_unbounded(base, power) for base, power in term_of(part).factors if not is_sum(base)
+            ):
+                self.unbounded.add(equation.name)
+        return equation.with_body(body)
+
+    def is_unbounded(self, base: Expr, power: Rational) -> bool:
+        return (power < 0 and bool(base.names)) or (base.op == "sym" and base.data in self.unbounded)
+
+    def product(self, e: Expr) -> Expr:
+        term = term_of(e)
+        for gate, power in term.factors:
+            is_switch = any(is_call(gate, name) for name in _SWITCHES)
+            if power < 0 or not (is_switch or self.is_gate(gate)):
+                continue
+            risks = [
+                (base, exponent) for base, exponent in term.factors
+                if base is not gate and base.free <= gate.free and (
+                    self.is_unbounded(base, exponent) or (not is_switch and (self.may_fail(base) or exponent % 1 != 0))
+                )
+            ]  # fmt: skip
+            if risks:
+                rest = term.with_factors(f for f in term.factors if f not in risks and f[0] is not gate)
+                inside = Term(1, [(gate, power), *risks], term.decimal).built()
+                return rest.times(where(compare("==", gate, ZERO), ZERO, inside)).built()
+        return e
+
+
+def _is_partial(e: Expr) -> bool:
+    if e.op == "pow":
+        exponent = as_number(e.args[1])
+        return exponent is None or exponent < 0 or exponent % 1 != 0
+    return (e.op == "div" and bool(e.args[1].names)) or (
+        e.op == "call" and function_of(e.data).name not in _TOTAL
+    )

@@ -1,0 +1,172 @@
+"""The helpers of generated modules. Each module gets a copy of the source of those that it calls."""
+
+from typing import Any
+
+import numpy as np
+
+
+def real(name: Any, value: Any) -> Any:
+    """A number or an array, in float64."""
+    if type(value) is float:
+        return np.float64(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"the rows of {name} are of unequal length") from None
+    if array.dtype.kind not in "biuf" and not (
+        array.dtype.kind == "O" and all(hasattr(x, "__float__") for x in array.flat)
+    ):
+        raise ValueError(f"{name} must hold real numbers")
+    return array.astype(np.float64, copy=False)[()]
+
+
+def shaped(name: Any, value: Any, shape: Any, sizes: Any) -> Any:
+    """An array whose named sizes agree with those met so far."""
+    array = real(name, value)
+    wanted = tuple(sizes.get(size, size) for size in shape)
+    fits = array.ndim == len(shape) and all(
+        sizes.setdefault(size, length) == length > 0 if isinstance(size, str) else size in (length, None)
+        for size, length in zip(shape, array.shape, strict=True)
+    )
+    if not fits:
+        expected = ", ".join(
+            f"{size}" if size == known else f"{size} = {known}"
+            for size, known in zip(shape, wanted, strict=True)
+        )
+        raise ValueError(
+            f"{name} must be {f'of shape [{expected}]' if shape else 'one number'}, but has shape {list(array.shape)}"
+        )
+    return array
+
+
+def labels(name: Any, array: Any, count: Any) -> Any:
+    """Whole numbers from 0 to count - 1. They never wrap around."""
+    bad = (array < 0) | (array >= count) | (array != np.floor(array))
+    if bad.any():
+        raise ValueError(
+            f"{name} must hold whole numbers from 0 to {count - 1}, but has {array[bad].flat[0]:g}"
+        )
+    return array.astype(np.intp)
+
+
+def check_onehot(name: Any, array: Any) -> None:
+    sums = np.ravel(array @ np.ones(array.shape[-1]))
+    if not abs(sums - 1).max() <= 1e-6:
+        row = np.argmax(~(abs(sums - 1) <= 1e-6))
+        raise ValueError(f"{name} is declared onehot, but its row {row} sums to {sums[row]:g}, not 1")
+
+
+def require(holds: Any, fault: Any) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def batch_shape(*arguments: Any) -> Any:
+    """The shape that arrays of arguments broadcast to."""
+    shapes = {argument.shape for argument in arguments}
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(f"arrays of shapes {sorted(shapes - {()})} do not broadcast together") from None
+
+
+def filled(value: Any, shape: Any) -> Any:
+    """A result for each point of a batch."""
+    if not shape:
+        return np.float64(value)
+    return value if getattr(value, "shape", ()) == shape else np.full(shape, value, np.float64)
+
+
+def sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))  # an overflow here gives the right 0
+
+
+def softplus(x: Any) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def softmax(x: Any, axis: Any) -> Any:
+    e = np.exp(x - np.max(x, axis=axis, keepdims=True))
+    return e / np.sum(e, axis=axis, keepdims=True)
+
+
+def log_of_shifted_sum(shifted: Any, axis: Any) -> Any:
+    """log(sum(exp(shifted))), where the largest is 0. Its 1 is kept apart, so that tiny terms count."""
+    below = shifted < 0
+    others = np.where(below, np.exp(shifted), shifted + 1)
+    ties = np.sum(others, axis=axis, keepdims=True, where=~below)
+    return np.log1p(np.sum(others, axis=axis, keepdims=True, where=below) + (ties - 1))
+
+
+def log_softmax(x: Any, axis: Any) -> Any:
+    shifted = x - np.max(x, axis=axis, keepdims=True)
+    return shifted - log_of_shifted_sum(shifted, axis)
+
+
+def logsumexp(x: Any, axis: Any) -> Any:
+    top = np.max(x, axis=axis, keepdims=True)
+    return np.squeeze(np.where(np.isinf(top), top, top + log_of_shifted_sum(x - top, axis)), axis)[()]
+
+
+def inv(matrix: Any, name: Any) -> Any:
+    try:
+        result = np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        raise ValueError(f"the matrix {name} is singular") from None
+    # Rounding can hide a zero pivot. This measure of it does not depend on the scale of the rows.
+    if np.max(np.abs(result) @ np.abs(matrix).sum(axis=-1, keepdims=True)) > 1e15:
+        raise ValueError(f"the matrix {name} is singular, to working precision")
+    return result
+
+
+def logdet(matrix: Any) -> Any:
+    sign, size = np.linalg.slogdet(matrix)
+    return size + np.log(sign)
+
+
+def take(array: Any, *subscripts: Any) -> Any:
+    """Entries by subscript. Outside the array they are NaN, for a `where` to discard."""
+    inside = [np.clip(s, 0, n - 1) for s, n in zip(subscripts, array.shape, strict=False)]
+    taken = array[tuple(inside)]
+    for wanted, kept in zip(subscripts, inside, strict=True):
+        if np.any(wanted != kept):
+            outside = np.reshape(wanted != kept, np.shape(wanted) + (1,) * (array.ndim - len(subscripts)))
+            taken = np.where(outside, np.nan, taken)
+    return taken
+
+
+def add_at(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
+    """`start`, with each value added at its subscripts. Those outside the array belong to padding."""
+    result = np.full(shape, start, np.float64)
+    for axis, wanted in enumerate(subscripts):
+        kept = np.clip(wanted, 0, shape[axis] - 1)
+        if np.any(wanted != kept):
+            outside = np.reshape(wanted != kept, np.shape(wanted) + (1,) * (len(shape) - len(subscripts)))
+            values = np.where(outside, 0.0, values)
+            subscripts = (*subscripts[:axis], kept, *subscripts[axis + 1 :])
+    np.add.at(result, subscripts, values)
+    return result
+
+
+def erf(x: Any) -> Any:
+    from scipy import special
+
+    return special.erf(x)
+
+
+def erfc(x: Any) -> Any:
+    from scipy import special
+
+    return special.erfc(x)
+
+
+def factorial(x: Any) -> Any:
+    from scipy import special
+
+    return special.gamma(x + 1)
+
+
+def polygamma(order: Any, x: Any) -> Any:
+    from scipy import special
+
+    return special.polygamma(order, x)[()]

@@ -1,0 +1,152 @@
+"""Temporaries: for work that is done twice, and for lines that Python could not compile."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from chainrule.algebra.fingerprint import labelled
+from chainrule.core.expr import Expr, sym, walk
+from chainrule.core.indices import fresh, shape_of
+
+_MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING = 40, 24, 9
+
+
+class Scatter(NamedTuple):
+    """For each value of the indices `over`, add `value` to the entry at `subscripts`."""
+
+    over: tuple[Expr, ...]
+    subscripts: tuple[Expr, ...]
+    value: Expr
+
+
+class Assignment(NamedTuple):
+    """`name[indices] = body`, and then the scatters."""
+
+    name: str
+    indices: tuple[Expr, ...]
+    body: Expr
+    scatters: tuple[Scatter, ...] = ()
+    caption: str = ""
+
+
+def share(assignments: Sequence[Assignment], taken: set[str]) -> list[Assignment]:
+    return _Sharing(assignments, taken).result
+
+
+def _axes(e: Expr) -> tuple[Expr, ...]:
+    """The free indices, in the order of the widest array that they subscript."""
+    if not e.free:
+        return ()
+    arrays = sorted((part for part in walk(e) if part.op == "sym"), key=lambda part: -len(part.args))
+    return tuple(dict.fromkeys(idx for idx in walk(*arrays, e) if idx.op == "idx" and idx in e.free))
+
+
+def _plain_entry(e: Expr) -> Expr:
+    """softmax(Z)[i, t[i]] and inv(A)[i, i] are entries of a whole array, which is computed once."""
+    return e.with_args((e.args[0], *fresh(shape_of(e.args[0].args[1:]), e)))
+
+
+class _Sharing:
+    def __init__(self, assignments: Sequence[Assignment], taken: set[str]) -> None:
+        self.uses: Counter[object] = Counter()
+        self.keys: dict[Expr, tuple[object, tuple[Expr, ...]]] = {}
+        self.named: dict[object, tuple[str, tuple[int, ...]]] = {}
+        self.done: dict[Expr, tuple[Expr, int]] = {}
+        self.names = (
+            name for number in count(1) if (name := f"t{number}") not in taken and f"t_{number}" not in taken
+        )
+        self.result: list[Assignment] = []
+        for assignment in assignments:
+            for e in (assignment.body, *[scatter.value for scatter in assignment.scatters]):
+                self.count(e)
+        for assignment in assignments:
+            self.add(assignment)
+
+    def key(self, e: Expr) -> tuple[object, tuple[Expr, ...]]:
+        if e not in self.keys:
+            axes = _axes(e)
+            is_plain = not axes and e.op not in ("bind", "entry")
+            self.keys[e] = (
+                e if is_plain else labelled(e, {idx: ("axis", k) for k, idx in enumerate(axes)}),
+                axes,
+            )
+        return self.keys[e]
+
+    def count(self, e: Expr) -> None:
+        if e.args and e.op != "sym":
+            key = self.key(_plain_entry(e) if e.op == "entry" and len(e.args) > 1 else e)[0]
+            self.uses[key] += 1
+            if self.uses[key] == 1:
+                for arg in e.args:
+                    self.count(arg)
+
+    def add(self, assignment: Assignment) -> None:
+        body, whole = assignment.body, not assignment.scatters
+        can_lend = whole and bool(body.args) and body.op != "sym" and body.free == set(assignment.indices)
+        is_plain = (
+            body.op != "entry"
+            or len(set(body.args[1:]) & (body.free - body.args[0].free)) == len(body.args) - 1
+        )
+        key, axes = (
+            self.key(_plain_entry(body) if body.op == "entry" and len(body.args) > 1 else body)
+            if can_lend
+            else (None, ())
+        )
+        if can_lend and is_plain and key not in self.named:
+            shared = self.inside(body)[0]
+            if self.is_worth_naming(body):
+                self.named[key] = (
+                    assignment.name,
+                    tuple(self.key(body)[1].index(idx) for idx in assignment.indices),
+                )
+        else:
+            shared = self.shared(body)[0]
+        scatters = tuple(
+            scatter._replace(value=self.shared(scatter.value)[0]) for scatter in assignment.scatters
+        )
+        self.result.append(assignment._replace(body=shared, scatters=scatters))
+
+    def is_worth_naming(self, e: Expr) -> bool:
+        if e.op in ("cmp", "and", "or") or e.data == "array" or not e.names:
+            return False
+        return e.op in ("call", "bind", "entry") or e.size >= _WORTH_NAMING
+
+    def temporary(self, body: Expr, axes: tuple[Expr, ...]) -> str:
+        name = next(self.names)
+        self.result.append(Assignment(name, axes, body))
+        return name
+
+    def shared(self, e: Expr) -> tuple[Expr, int]:
+        """The formula with temporaries in it, and how deep it still is."""
+        if not e.args or e.op == "sym":
+            return e, 0
+        whole = _plain_entry(e) if e.op == "entry" and len(e.args) > 1 else e
+        key, axes = self.key(whole)
+        if key not in self.named:
+            if e not in self.done:
+                self.done[e] = self.inside(whole)
+            body, depth = self.done[e]
+            is_needed = whole is not e or (
+                depth > _MOST_DEPTH and e.op not in ("cmp", "and", "or") and e.data != "array"
+            )
+            if not (is_needed or (self.uses[key] > 1 and self.is_worth_naming(e))):
+                return body, depth
+            self.named[key] = (self.temporary(body, axes), tuple(range(len(axes))))
+        name, order = self.named[key]
+        places = dict(zip(whole.args[1:], e.args[1:], strict=True)) if whole is not e else {}
+        return sym(name, *[places.get(axes[place], axes[place]) for place in order]), 0
+
+    def inside(self, e: Expr) -> tuple[Expr, int]:
+        parts = [self.shared(arg) for arg in e.args]
+        args, depth = [part for part, _ in parts], 1 + max([0, *[depth for _, depth in parts]])
+        if e.op in ("add", "mul") and len(args) > _MOST_TERMS:
+            first = args[0]
+            for start in range(1, len(args), _MOST_TERMS):
+                chunk = e.with_args([first, *args[start : start + _MOST_TERMS]])
+                if start + _MOST_TERMS >= len(args):
+                    return chunk, depth
+                first = sym(self.temporary(chunk, axes := _axes(chunk)), *axes)
+        return e.with_args(args), depth

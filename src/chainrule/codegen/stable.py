@@ -1,0 +1,239 @@
+"""Rewriting equations into forms that keep their digits in floating point. Each rewrite is recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from chainrule.algebra.forms import expand
+from chainrule.algebra.normal import is_call, opened, same, tidy
+from chainrule.algebra.recognise import exponent_of, recognise
+from chainrule.algebra.reveal import Revealer
+from chainrule.algebra.terms import Term, summands, term_of, terms_of
+from chainrule.core.expr import (
+    ONE,
+    TWO,
+    ZERO,
+    Expr,
+    add,
+    call,
+    compare,
+    mul,
+    neg,
+    node,
+    num,
+    ratio,
+    walk,
+    where,
+)
+from chainrule.core.indices import bind, is_sum, rebound, total
+from chainrule.core.steps import Step
+from chainrule.core.system import Equation
+from chainrule.functions import function_of
+
+_OVERFLOW = "The exponentials would overflow on their own, though their ratio is modest."
+_LOGARITHM = "The logarithm is taken first, since what is inside it would overflow or round to 0 or 1."
+_NEAR_ONE = "Subtracting two numbers that are almost equal would lose every digit."
+
+
+def _negated(u: Expr) -> Expr:
+    return u.args[0] if u.op == "neg" else tidy(neg(u)) if u.op != "add" or len(u.args) < 4 else neg(u)
+
+
+class Stabiliser:
+    def __init__(self, equations: Iterable[Equation]) -> None:
+        self.revealer = Revealer(equations)
+        self.rewrites: dict[Expr, Step] = {}
+        self.done: dict[Expr, Expr] = {}
+        self.final: set[Expr] = set()  # products that are already rewritten
+
+    def stable(self, e: Expr) -> Expr:
+        """Outermost first, so that a logarithm sees its whole argument as it was written."""
+        if not e.args or e.op == "sym":
+            return e
+        result = self.done.get(e)
+        if result is None:
+            better, why = self.rewritten(e)
+            if better is not e:
+                self.done[e] = e  # a rule may keep a part as it is
+                given = self.revealer.given(add(*e.args))
+                self.rewrites[e] = Step("stable form", e, better, given=given, note=why)
+            result = self.done[e] = better.with_args([self.stable(arg) for arg in better.args])
+        return result
+
+    def rewritten(self, e: Expr) -> tuple[Expr, str]:
+        if e.op == "add" and len(e.args) == 2:
+            return self.difference(e), _NEAR_ONE
+        if e.op in ("div", "mul"):
+            return self.product(e), _OVERFLOW
+        if e.op == "pow" and e.args[1].op == "neg":
+            return self.product(e), _OVERFLOW
+        name = function_of(e.data).name if e.op == "call" else ""
+        if name not in ("ln", "log2", "log10", "logb"):
+            return e, ""
+        logarithm = self.logarithm(e.args[0])
+        base = {"ln": None, "log2": TWO, "log10": num(10)}.get(name, e.args[-1])
+        return e if logarithm is None else logarithm / call("ln", base) if base else logarithm, _LOGARITHM
+
+    def seen(self, e: Expr) -> Expr:
+        return self.revealer.reveal(e) if e.op != "sym" or e.data in self.revealer.revealed else e
+
+    def difference(self, e: Expr) -> Expr:
+        for mine, other in (e.args, e.args[::-1]):
+            core = mine.args[0] if mine.op == "neg" else mine
+            squared = core.op == "pow" and core.args[1] is TWO
+            written = core.args[0] if squared else core
+            if written.op not in ("sym", "call", "div"):
+                continue
+            seen = self.seen(written)
+            if seen.op != "call":
+                continue
+            sign = -1 if mine.op == "neg" else 1
+            better = _beside(written, seen, squared, other if sign > 0 else _negated(other))
+            if better is not None:
+                return better if sign > 0 else _negated(better)
+        return e
+
+    def product(self, e: Expr) -> Expr:
+        if e in self.final or not any(map(self.revealer.overflows, _leaves(e))):
+            return e
+        term, _ = opened(term_of(e))
+        large = [(base, power) for base, power in term.factors if self.revealer.overflows(base)]
+        bounded = [base for base, _ in term.factors if is_call(self.seen(base), "sigmoid")]
+        if not (bounded or any(power < 0 for _, power in large)):
+            return e
+        start = tidy(self.revealer.opened(e))
+        parts = [recognise(start)]
+        if any(
+            base.op == "add" and power > 0 and self.revealer.overflows(base)
+            for base, power in term_of(parts[0]).factors
+        ):
+            parts = [recognise(part) for part in summands(expand(start, self.revealer.overflows))]
+        result = add(*map(_shifted, parts))
+        self.final.update(walk(result))
+        return e if result is start else result
+
+    def logarithm(self, argument: Expr) -> Expr | None:
+        inside = self.difference(argument) if argument.op == "add" and len(argument.args) == 2 else argument
+        if inside.size > 2000 and inside.op == "add" and len(inside.args) > 2:
+            return None
+        if inside.op == "entry" and inside.data == "det":
+            return node("entry", "logdet", inside.args)
+        term = term_of(self.seen(inside))
+        logarithms, rest = [], term.with_factors(())
+        for base, power in term.factors:
+            found = _logarithm_of(base)
+            if found is None:
+                rest.times(base, power)
+            else:
+                logarithms.append(
+                    found if power == 1 else _negated(found) if power == -1 else mul(ratio(power), found)
+                )
+        if logarithms:
+            return add(*logarithms, *([call("ln", rest.built())] if rest.built() is not ONE else []))
+        if argument.op == "add" and len(argument.args) == 2 and ONE in argument.args and argument.names:
+            return call("log1p", argument.args[argument.args[0] is ONE])
+        return None
+
+
+def _leaves(e: Expr) -> list[Expr]:
+    if e.op in ("mul", "div", "neg") or is_sum(e):
+        return [leaf for arg in e.args for leaf in _leaves(arg)]
+    return _leaves(e.args[0]) if e.op == "pow" else [e]
+
+
+def _beside(written: Expr, seen: Expr, squared: bool, other: Expr) -> Expr | None:
+    """A stable form of f(u) + other, where f may come close to -other."""
+    name, u = function_of(seen.data).name, seen.args[0]
+    less_one = other is neg(ONE)
+    if squared:
+        return neg(call("sech", u) ** 2) if name == "tanh" and less_one else None
+    if name == "sigmoid" and less_one:
+        return neg(call("sigmoid", _negated(u)))
+    if name == "sigmoid" and other.op == "neg" and other.args[0].op == "sym":
+        y = other.args[0]
+        return add(mul(1 - y, written), neg(mul(y, call("sigmoid", _negated(u)))))
+    if name == "tanh" and (less_one or other is ONE):
+        return neg(2 * call("sigmoid", neg(2 * u))) if less_one else 2 * call("sigmoid", 2 * u)
+    if name == "erf" and (less_one or other is ONE):
+        return neg(call("erfc", u)) if less_one else call("erfc", _negated(u))
+    if name == "exp" and less_one:
+        return call("expm1", u)
+    return neg(2 * call("sin", u / 2) ** 2) if name == "cos" and less_one else None
+
+
+def _exponents(e: Expr) -> list[Expr] | None:
+    """The u's of a sum of positive multiples of e^u."""
+    found = []
+    for term in terms_of(e) if e.op == "add" else ():
+        u = exponent_of(term)
+        if u is None or term.coefficient <= 0:
+            return None
+        found.append(u if term.coefficient == 1 else add(u, call("ln", ratio(term.coefficient))))
+    return found if any(u.names for u in found) else None
+
+
+def _logarithm_of(base: Expr) -> Expr | None:
+    if base.op == "call":
+        name, u = function_of(base.data).name, base.args[0]
+        if name in ("cosh", "sech"):
+            size = call("abs", u)
+            small = call("log1p", 2 * call("sinh", u / 2) ** 2)
+            value = where(
+                compare("<", size, num(40)),
+                small,
+                add(size, call("softplus", -2 * size), neg(call("ln", TWO))),
+            )
+            return value if name == "cosh" else neg(value)
+        return u if name == "exp" else neg(call("softplus", _negated(u))) if name == "sigmoid" else None
+    if base.op == "entry" and base.data == "softmax":
+        return node("entry", "log_softmax", base.args)
+    if is_sum(base) and is_call(base.args[0], "exp"):
+        return bind("logsumexp", base.args[0].args[0], base.args[1:])
+    exponents = _exponents(base)
+    if exponents is None:
+        return None
+    if len(exponents) > 8:
+        top = call("max", *exponents)
+        return add(top, call("ln", add(*[call("exp", add(u, neg(top))) for u in exponents])))
+    result, *others = sorted(exponents, key=lambda u: u is not ZERO)
+    for u in others:
+        result = call("softplus", u) if result is ZERO else call("logaddexp", result, u)
+    return result
+
+
+def _shifted(e: Expr) -> Expr:
+    """Exponentials over a sum of exponentials, all divided by the largest; e^u·σ(-u) as σ(u)."""
+    term, bound = opened(term_of(e))
+    exponent, rest, changed = list[Expr](), term.with_factors(()), _cancel_against_sigmoids(term)
+    for base, power in term.factors:
+        exponents = _exponents(base) if power < 0 else None
+        if is_call(base, "exp"):
+            exponent.append(mul(ratio(power), base.args[0]))
+        elif exponents or (power < 0 and is_sum(base) and is_call(base.args[0], "exp")):
+            top = call("max", *exponents) if exponents else bind("max", base.args[0].args[0], base.args[1:])
+            if exponents:
+                bottom = add(*[call("exp", add(u, neg(top))) for u in exponents])
+            else:
+                inner = rebound(base, base)
+                bottom = total(call("exp", add(inner.args[0].args[0], neg(top))), inner.args[1:])
+            exponent.append(mul(ratio(power), top))
+            rest.times(bottom, power)
+            changed = True
+        else:
+            rest.times(base, power)
+    if not (changed or len(exponent) > 1):
+        return e
+    return total(rest.times(call("exp", tidy(add(*exponent))) if exponent else ONE).built(), bound)
+
+
+def _cancel_against_sigmoids(term: Term) -> bool:
+    changed = False
+    for exponential, _ in term.factors:
+        for sigmoid, _ in term.factors if is_call(exponential, "exp") else ():
+            times = min(term.power_of(exponential), term.power_of(sigmoid))
+            if is_call(sigmoid, "sigmoid") and times >= 1 and same(exponential.args[0], neg(sigmoid.args[0])):
+                term.times(exponential, -times).times(sigmoid, -times).times(
+                    call("sigmoid", exponential.args[0]), times
+                )
+                changed = True
+    return changed

@@ -1,0 +1,1 @@
+"""Frozen data and errors: what every other package is written in."""

@@ -1,0 +1,90 @@
+"""Refusals, and the places in a user's text that they point to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+SHOWN_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    """A stretch of one line. Lines count from 1, `start` and `end` from 0."""
+
+    text: str
+    line: int
+    start: int
+    end: int
+    file: str = ""
+
+    def __str__(self) -> str:
+        first = max(0, self.start - SHOWN_WIDTH // 2) if len(self.text) > SHOWN_WIDTH else 0
+        shown = "".join(c if c.isprintable() else " " for c in self.text[first : first + SHOWN_WIDTH])
+        marks = "^" * max(1, min(self.end, first + SHOWN_WIDTH) - self.start)
+        file = f"{self.file}, " if self.file else ""
+        heading = f"{file}line {self.line}, column {self.start + 1}"
+        return f"{heading}\n    {shown}\n    {' ' * (self.start - first)}{marks}"
+
+
+class ChainruleError(Exception):
+    """Input that chainrule refuses: the cause, the remedy and, where known, the place."""
+
+    def __init__(self, cause: str, remedy: str = "", place: Place | None = None) -> None:
+        super().__init__(cause, remedy, place)
+        self.cause, self.remedy, self.place = cause, remedy, place
+
+    def __str__(self) -> str:
+        return "\n".join(str(part) for part in (self.place, self.cause, self.remedy) if part)
+
+
+class RefutedStepError(ChainruleError):
+    """The verifier found a step of our own to be wrong."""
+
+
+@dataclass(eq=False, slots=True)
+class Source:
+    """One statement as it was typed, and where the parts of its tree came from."""
+
+    text: str
+    line: int = 1
+    file: str = ""
+    spans: dict[Any, tuple[int, int]] = field(default_factory=dict)
+    shown: str = ""  # the text as typed, where parts of `text` were blanked
+
+    def shown_from(self, line: int) -> str:
+        return (self.shown or self.text).split("\n", line - self.line)[-1]
+
+    def place(self, start: int, end: int) -> Place:
+        begin = self.text.rfind("\n", 0, start) + 1
+        line = self.line + self.text.count("\n", 0, start)
+        shown = self.shown_from(line).partition("\n")[0]
+        return Place(shown, line, start - begin, min(end - begin, len(shown)), self.file)
+
+    def place_of(self, part: object = None) -> Place | None:
+        """Where a part of the tree was written; the whole statement if that is not known."""
+        if not self.text:
+            return None
+        whole = (len(self.text) - len(self.text.lstrip()), len(self.text.rstrip()))
+        return self.place(*self.spans.get(part, whole))
+
+    def error(self, start: int, end: int, cause: str, remedy: str = "") -> ChainruleError:
+        return ChainruleError(cause, remedy, self.place(start, end))
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the likeliest of the known words, or nothing."""
+    from difflib import get_close_matches
+
+    by_lower_case = {name.lower(): name for name in known}
+    found = get_close_matches(word.lower()[:60], by_lower_case, n=1, cutoff=0.5)
+    return f"Did you mean {by_lower_case[found[0]]}? " if found else ""
+
+
+def listed(words: Iterable[str], most: int = 8) -> str:
+    """`a, b and c`, cut short when there are many."""
+    items = list(words)
+    if len(items) > most:
+        return f"{', '.join(items[:most])} and {len(items) - most} more"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

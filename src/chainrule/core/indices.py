@@ -1,0 +1,99 @@
+"""Indices and the reductions that bind them. An index is a number; printers give it a letter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+
+from chainrule.core.expr import Expr, node, walk
+
+Shape = tuple[Expr, ...]
+
+
+def index(number: int, size: Expr) -> Expr:
+    return node("idx", (number, size))
+
+
+def number_of(idx: Expr) -> int:
+    return int(idx.data[0])
+
+
+def size_of(idx: Expr) -> Expr:
+    size: Expr = idx.data[1]
+    return size
+
+
+def shape_of(indices: Iterable[Expr]) -> Shape:
+    return tuple(size_of(idx) for idx in indices)
+
+
+def in_order(indices: Iterable[Expr]) -> list[Expr]:
+    return sorted(indices, key=number_of)
+
+
+def bind(kind: str, body: Expr, indices: Sequence[Expr]) -> Expr:
+    return node("bind", kind, (body, *indices)) if indices else body
+
+
+def total(body: Expr, indices: Sequence[Expr]) -> Expr:
+    return bind("sum", body, indices)
+
+
+def is_sum(e: Expr) -> bool:
+    return e.op == "bind" and e.data == "sum"
+
+
+def delta(left: Expr, right: Expr) -> Expr:
+    return node("delta", None, (left, right))
+
+
+def fresh(sizes: Iterable[Expr], *avoid: Expr) -> tuple[Expr, ...]:
+    """New indices, with the lowest numbers that the given trees do not use."""
+    used = {number_of(part) for part in walk(*avoid) if part.op == "idx"}
+    numbers = (number for number in count() if number not in used)
+    return tuple(index(next(numbers), size) for size in sizes)
+
+
+def substitute(e: Expr, subscripts: Mapping[Expr, Expr]) -> Expr:
+    """Replace free indices, renaming any bound index that would capture a replacement."""
+    if e.free.isdisjoint(subscripts):
+        return e
+    if e.op == "idx":
+        return subscripts[e]
+    if e.op != "bind":
+        return e.with_args([substitute(arg, subscripts) for arg in e.args])
+    inner = {old: new for old, new in subscripts.items() if old in e.free}
+    incoming = {number_of(idx) for new in inner.values() for idx in new.free}
+    clashing = [idx for idx in e.args[1:] if number_of(idx) in incoming]
+    inner.update(zip(clashing, fresh(shape_of(clashing), e, *inner.values()), strict=True))
+    return e.with_args([substitute(arg, inner) for arg in e.args])
+
+
+def rebound(e: Expr, *avoid: Expr) -> Expr:
+    """The same reduction, over indices that the given trees do not use."""
+    used = {number_of(part) for part in walk(*avoid) if part.op == "idx"}
+    clashing = [idx for idx in e.args[1:] if number_of(idx) in used]
+    renamed = dict(zip(clashing, fresh(shape_of(clashing), e, *avoid), strict=True))
+    return e.with_args([substitute(arg, renamed) for arg in e.args])
+
+
+def renumber(e: Expr, outer: Iterable[Expr] = ()) -> Expr:
+    """Give each bound index the lowest number that nothing around it uses."""
+
+    def visit(e: Expr, renamed: dict[Expr, Expr], taken: frozenset[int]) -> Expr:
+        if e.op == "idx":
+            return renamed.get(e, e)
+        if e.op == "bind":
+            numbers = (number for number in count() if number not in taken)
+            new = {idx: index(next(numbers), size_of(idx)) for idx in e.args[1:]}
+            renamed, taken = renamed | new, taken.union(map(number_of, new.values()))
+        return e.with_args([visit(arg, renamed, taken) for arg in e.args])
+
+    if not any(part.op == "bind" for part in walk(e)):
+        return e
+    return visit(e, {}, frozenset(map(number_of, [*outer, *e.free])))
+
+
+def element(array: Expr, subscripts: Sequence[Expr]) -> Expr:
+    """One entry of an `array` node."""
+    return substitute(array.args[0], dict(zip(array.args[1:], subscripts, strict=True)))

@@ -1,0 +1,95 @@
+"""The parts of a name, so that `w1`, `w_1` and `w₁` are one name and `yhat` has its hat.
+
+Trees hold names in text spelling: a stem, then `_` before a subscript, `__` before a superscript.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+_SMALL = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
+    "varsigma sigma tau upsilon phi chi psi omega"
+)
+GREEK = {name: chr(0x3B1 + place) for place, name in enumerate(_SMALL.split())}
+GREEK |= {
+    name: GREEK[name.lower()].upper()
+    for name in ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
+}
+GREEK["ell"] = "ℓ"
+GREEK_NAMES = {letter: name for name, letter in GREEK.items()}
+GREEK_VARIANTS = {"varepsilon": "epsilon", "varphi": "phi", "vartheta": "theta", "varrho": "rho"}
+ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303", "dot": "\u0307", "prime": "′", "star": "*"}
+_MARKS = {mark: accent for accent, mark in ACCENTS.items()} | {"\u0305": "bar", "'": "prime"}
+_LOWERED = re.compile("[₀-₎ₐ-ₜᵢ-ᵪⱼ]+")
+_STEM = re.compile(r"([^\W\d_]*)(.*)", re.S)
+_PARTS = re.compile(r"\((?:[^()]|\([^()]*\))*\)|[^_]+")
+
+
+class Name(NamedTuple):
+    stem: str
+    accent: str = ""
+    sub: str = ""
+    sup: str = ""
+
+    @property
+    def is_letter(self) -> bool:
+        return len(self.stem) == 1 or self.stem in GREEK
+
+    def spelled(self) -> str:
+        """The plain text spelling."""
+        text = self.stem + ("_" + self.accent if self.accent else "")
+        if self.is_letter and self.accent in ("hat", "bar", "tilde"):
+            text = self.stem + self.accent
+        for mark, script in (("_", self.sub), ("__", self.sup)):
+            if script:
+                plain = all(part.isalnum() for part in script.split(","))
+                text += mark + (script.replace(",", "_") if plain else f"({script})")
+        return text
+
+
+def is_probability(spelling: str) -> bool:
+    return spelling.startswith(("P(", "p("))
+
+
+def _word(text: str) -> str:
+    return GREEK_NAMES.get(text) or GREEK_VARIANTS.get(text, text)
+
+
+def _script(parts: list[str]) -> str:
+    return ",".join(_word(part[1:-1] if part.startswith("(") else part) for part in parts)
+
+
+@lru_cache(maxsize=65536)
+def parse_name(spelling: str) -> Name:
+    if is_probability(spelling):
+        return Name(spelling)
+    text, accent = spelling, ""
+    if not text.isascii() or "'" in text:
+        text = _LOWERED.sub(lambda run: "_" + run[0], text)
+        text = "ℓ".join(unicodedata.normalize("NFKD", piece) for piece in text.split("ℓ")).replace("−", "-")
+        marks = [mark for mark in _MARKS if mark in text]
+        if len(marks) == 1 and text.count(marks[0]) == 1:
+            accent, text = _MARKS[marks[0]], text.replace(marks[0], "")
+        text = unicodedata.normalize("NFC", text)
+    text, _, sup = text.partition("__")
+    stem, rest = _STEM.findall(text)[0]
+    parts = _PARTS.findall(rest)
+    named = [part for part in parts if part in ACCENTS]
+    if named and not accent:
+        accent = named[0]
+        parts.remove(accent)
+    for ending in ("hat", "bar", "tilde") if len(stem) > 3 and not accent else ():
+        letter = stem.removesuffix(ending)
+        if letter != stem and (len(letter) == 1 or letter in GREEK):
+            stem, accent = letter, ending
+    return Name(_word(stem), accent, _script(parts), _script(_PARTS.findall(sup)))
+
+
+@lru_cache(maxsize=65536)
+def canonical(spelling: str) -> str:
+    """What all spellings of a name have in common."""
+    return parse_name(spelling).spelled()

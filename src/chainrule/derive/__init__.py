@@ -1,0 +1,1 @@
+"""Derivatives with their steps, and backpropagation over a model's equations."""

@@ -1,0 +1,107 @@
+"""From the last rule of differentiation to the form that a person would leave."""
+
+from __future__ import annotations
+
+from chainrule.algebra.deltas import contract
+from chainrule.algebra.forms import arrange, cost, denominators, expand, factor, positive_first
+from chainrule.algebra.normal import is_call, tidy
+from chainrule.algebra.rational import cancelled
+from chainrule.algebra.recognise import has_exponential, recognise
+from chainrule.algebra.terms import Term, sum_of, summands, term_of, terms_of
+from chainrule.core.expr import Expr, call, has, sym, walk
+from chainrule.core.steps import Move
+from chainrule.derive.trail import Trail
+from chainrule.functions import function_of
+
+LARGE = 600  # past this size a formula is tidied, and no nicer form is looked for
+
+
+def name_functions(trail: Trail, softmax: bool = True) -> bool:
+    """Write sigmoid, tanh and softmax by name, where that says all that the exponentials did."""
+    named = recognise(trail.line, softmax)
+    calls = [part for part in walk(named) if part.op == "call"] if named is not trail.line else []
+    is_clean = not has_exponential(named) and all(
+        function_of(c.data).name in ("sigmoid", "tanh", "ln") for c in calls
+    )
+    if named is trail.line or not (is_clean or has(named, "entry")):
+        return False
+    laws = {"sigmoid": function_of("sigmoid").definition, "tanh": _tanh}
+    u = sym("u")
+    found = dict.fromkeys(c.data for c in calls if c.data in laws)
+    moves = [Move("recognise", trail.line, named, (call(name, u), laws[name](u))) for name in found]  # type: ignore[misc]
+    return trail.go("recognise", named, moves)
+
+
+def _tanh(u: Expr) -> Expr:
+    up, down = call("e^", u), call("e^", -u)
+    return (up - down) / (up + down)
+
+
+def prepare(trail: Trail) -> None:
+    """Name spelled-out sigmoids before differentiating, unless the sigmoid itself is the question."""
+    formula = trail.line.args[0]
+    if formula.size < LARGE and not is_call(recognise(formula, softmax=False), "sigmoid"):
+        name_functions(trail, softmax=False)
+
+
+def collect(trail: Trail) -> None:
+    trail.go("simplify", tidy(trail.line))
+    if trail.line.free or has(trail.line, "bind"):
+        trail.go("contract deltas", contract(trail.line))
+
+
+def shorten(trail: Trail) -> None:
+    """Take another form only where it is clearly shorter: a student expects to recognise the rule's."""
+    line = trail.line
+    if line.op in ("sym", "num") or cost(line) < 3:
+        return
+    numerators = sum_of(_with_numerator_expanded(term) for term in terms_of(line))
+    if cost(numerators) < cost(line):
+        trail.go("multiply out", numerators)
+    line = trail.line
+    divided = [part for part in summands(line) if denominators(part)]
+    brackets = [
+        base for term in terms_of(line) for base, power in term.factors if base.op == "add" and power > 0
+    ]
+    if len(divided) > 1 or (divided and brackets) or any(map(denominators, brackets)):
+        together = cancelled(line)
+        if cost(together) < cost(line):
+            trail.go("common denominator", together)
+
+
+def _with_numerator_expanded(term: Term) -> Term:
+    above = term.with_factors(f for f in term.factors if f[1] > 0)
+    expanded = positive_first(expand(above.built()))
+    forms = [above.built(), expanded, factor(expanded)]
+    if cost(forms[2]) * 3 > cost(expanded) * 2:
+        forms.pop()
+    result = Term(1, (f for f in term.factors if f[1] < 0), term.decimal)
+    return term_of(min(forms, key=cost) * result.built())
+
+
+def shorten_whole(trail: Trail) -> None:
+    expanded = expand(trail.line)
+    if cost(expanded) < cost(trail.line):
+        trail.go("multiply out", expanded)
+
+
+def polish(trail: Trail) -> None:
+    if trail.line.size >= LARGE:
+        return
+    if name_functions(trail):
+        trail.amend(tidy(trail.line))
+    shorten_whole(trail)
+    shorten(trail)
+    if name_functions(trail):
+        trail.amend(tidy(trail.line))
+
+
+def take_out_factors(trail: Trail) -> None:
+    factored = factor(trail.line)
+    if cost(factored) < cost(trail.line):
+        trail.go("factor", factored)
+
+
+def set_signs(trail: Trail, keep_order: bool = False) -> None:
+    if trail.line.size < LARGE:
+        trail.amend(arrange(trail.line, keep_order))

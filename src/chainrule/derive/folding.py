@@ -1,0 +1,127 @@
+"""Folding forward names back into a derivative: exp(Z)/Σexp(Z) is P, and X - μ is s·N."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import product
+
+from chainrule.algebra.forms import cost, denominators
+from chainrule.algebra.normal import opened, same, tidy
+from chainrule.algebra.recognise import recognise, subscripts_in
+from chainrule.algebra.terms import Term, term_of
+from chainrule.core.expr import Expr, sym
+from chainrule.core.indices import in_order, size_of, substitute, total
+from chainrule.core.steps import Move
+from chainrule.core.system import Equation
+from chainrule.derive.trail import Trail
+
+_PRODUCTS = ("mul", "div", "pow")
+
+
+def _match(pattern: Expr, indices: tuple[Expr, ...], target: Expr) -> tuple[Expr, ...] | None:
+    """The subscripts at which the pattern is the target."""
+    if (
+        pattern.op != target.op
+        or len(pattern.args) != len(target.args)
+        or len(pattern.names) > len(target.names)
+    ):
+        return None
+    if pattern is target:
+        return indices
+    if pattern.size != target.size and len(pattern.names) == len(target.names):
+        return None
+    if not pattern.names <= target.names or not pattern.free.issuperset(indices):
+        return None
+    offered = list(dict.fromkeys([*subscripts_in(target), *in_order(target.free)])) if indices else []
+    choices = [
+        [s for s in offered if s.op == "sym" or (s.op == "idx" and same(size_of(s), size_of(idx)))]
+        for idx in indices
+    ]
+    for subscripts in product(*choices):
+        if same(substitute(pattern, dict(zip(indices, subscripts, strict=True))), target):
+            return subscripts
+    return None
+
+
+class Folder:
+    def __init__(self, equations: Iterable[Equation]) -> None:
+        self.rules: list[Equation] = []
+        self.original = {equation.name: equation for equation in equations}
+        for equation in self.original.values():
+            plain = tidy(equation.body)
+            for body in dict.fromkeys([plain, recognise(plain)]):
+                factors = term_of(body).factors
+                is_alias = len(factors) == 1 and factors[0][0].op == "sym" and factors[0][1] == 1
+                if body.names and not is_alias and body.free.issuperset(equation.indices):
+                    self.rules.append(equation.with_body(body))
+        self.done: dict[Expr, Expr] = {}
+
+    def fold(self, trail: Trail) -> None:
+        line = trail.line
+        for _ in range(4):
+            line, previous = tidy(self.folded(line)), line
+            if line is previous:
+                break
+        if line is not trail.line:
+            used = [
+                eq
+                for eq in self.original.values()
+                if eq.name in line.names and eq.name not in trail.line.names
+            ]
+            used = used or [self.original[rule.name] for rule in self.rules if rule.name in line.names]
+            moves = [Move("reuse forward values", eq.left, eq.body) for eq in dict.fromkeys(used)]
+            trail.go("reuse forward values", line, moves, self.original.values())
+
+    def folded(self, e: Expr) -> Expr:
+        if not e.args or e.op == "sym":
+            return e
+        if e not in self.done:
+            whole = self.whole(e)
+            if whole is None:
+                # A product first: its parts may match on their own too, but say less.
+                pivoted = self.in_product(e) if e.op in _PRODUCTS or e.data == "sqrt" else e
+                whole = pivoted if pivoted is not e else e.with_args([self.folded(arg) for arg in e.args])
+            self.done[e] = whole
+        return self.done[e]
+
+    def whole(self, e: Expr) -> Expr | None:
+        for rule in self.rules:
+            subscripts = _match(rule.body, rule.indices, e)
+            if subscripts is not None:
+                return sym(rule.name, *subscripts)
+        return None
+
+    def in_product(self, e: Expr) -> Expr:
+        flat, bound = opened(term_of(e))
+        best = e
+        for rule in self.rules if e.size < 400 else ():
+            if rule.body.op not in (*_PRODUCTS, "neg") and rule.body.data != "sqrt":
+                continue
+            for pivot, power in term_of(rule.body).factors:
+                for candidate in self.pivots(flat, rule, pivot, power):
+                    result = tidy(total(candidate.built(), bound))
+                    if cost(result) < cost(best) and _divides_by_no_more(result, e, rule):
+                        best = result
+        return best
+
+    def pivots(self, term: Term, rule: Equation, pivot: Expr, power: Fraction | int) -> Iterable[Term]:
+        """The term with one factor of a rule's right side written through the rule's name."""
+        for base, has in term.factors:
+            times = Fraction(has, power)
+            subscripts = _match(pivot, rule.indices, base) if times.denominator == 1 else None
+            if subscripts is not None:
+                for count in {int(times), 1 if times > 0 else -1}:
+                    yield (
+                        term.copy()
+                        .times(sym(rule.name, *subscripts), count)
+                        .times(rule.at(subscripts), -count)
+                    )
+
+
+def _divides_by_no_more(after: Expr, before: Expr, rule: Equation) -> bool:
+    """A fold may not add a denominator: H/Z is 0/0 where the formula was fine."""
+    allowed = {base.names for base in denominators(before)}
+    is_root = len(term_of(rule.body).factors) == 1 and term_of(rule.body).factors[0][1] > 0
+    allowed |= {frozenset([rule.name])} if is_root and allowed else set()
+    return all(base.names in allowed for base in denominators(after))

@@ -1,0 +1,139 @@
+"""One derivative: its result at once, and its steps when they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from chainrule.algebra.deltas import solve_deltas
+from chainrule.algebra.lift import lift
+from chainrule.core.expr import Expr, diff, sym, walk
+from chainrule.core.expr import replace as swap
+from chainrule.core.indices import fresh, renumber
+from chainrule.core.limits import roomy
+from chainrule.core.steps import Step
+from chainrule.core.system import Equation, Variable
+from chainrule.derive import finishing
+from chainrule.derive.facts import Facts
+from chainrule.derive.lines import write_out
+from chainrule.derive.rules import Differentiator
+from chainrule.derive.trail import Trail
+
+Finish = Callable[[Trail], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Working:
+    """`question = body`, for every value of the indices. `body` is what gets compiled."""
+
+    question: Expr
+    body: Expr
+    indices: tuple[Expr, ...]
+    write: Callable[[], Sequence[Step]]
+    in_matrix_form: bool = True
+    solved: Mapping[Expr, Expr] = field(default_factory=dict)  # each derivative in the question
+
+    @cached_property
+    @roomy
+    def entry(self) -> Expr:
+        """The result in index notation."""
+        return (
+            renumber(solve_deltas(self.body), self.indices)
+            if self.indices or self.body.size < 9999
+            else self.body
+        )
+
+    @cached_property
+    @roomy
+    def matrix(self) -> Expr | None:
+        """The result without indices, if it has such a form."""
+        return lift(self.entry, self.indices) if self.in_matrix_form else None
+
+    @property
+    def result(self) -> Expr:
+        return self.matrix or self.entry
+
+    @cached_property
+    @roomy
+    def steps(self) -> list[Step]:
+        """In index notation throughout, but for the `after` of a last step named "matrix form"."""
+        trail = Trail(self.body, self.write())
+        trail.go("solve deltas", self.entry)
+        if self.matrix is not None and self.matrix is not self.entry:
+            trail.steps.append(Step("matrix form", self.entry, self.matrix))
+        return trail.steps
+
+
+def differentiate(question: Expr, finish: Finish, differentiator: Differentiator | None = None) -> Expr:
+    trail = Trail(question)
+    finishing.prepare(trail)
+    trail = Trail((differentiator or Differentiator())(*trail.line.args))
+    finish(trail)
+    return trail.line
+
+
+def steps_of(trail: Trail, finish: Finish, result: Expr) -> list[Step]:
+    """Work a line that is one derivative through to its known result."""
+    finishing.prepare(trail)
+    write_out(trail, trail.line.args[1])
+    finish(trail)
+    trail.amend(result)
+    return trail.steps
+
+
+def _finish_query(variables: Mapping[str, Variable]) -> Finish:
+    facts = Facts(variables, {})
+
+    def finish(trail: Trail) -> None:
+        is_tensor = trail.line.size < 99_999 and any(part.op == "idx" for part in walk(trail.line))
+        finishing.collect(trail)
+        finishing.polish(trail)
+        if is_tensor:
+            facts.use(trail)
+            finishing.take_out_factors(trail)
+        finishing.set_signs(trail, keep_order=not is_tensor)
+
+    return finish
+
+
+def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, Variable]) -> Working:
+    """Work out every derivative in a formula, from the inside out."""
+    finish = _finish_query(variables)
+    results: dict[Expr, Expr] = {}
+
+    solved: dict[Expr, Expr] = {}
+
+    def solve(e: Expr) -> Expr:
+        inner = [part for part in walk(e) if part.op == "diff"] if e.op != "diff" else [e]
+        for part in inner:
+            if part not in solved:
+                plain = diff(solve(part.args[0]), part.args[1])
+                solved[part] = results[plain] = results.get(plain) or differentiate(plain, finish)
+        return swap(e, solved) if inner else e
+
+    body = solve(question)
+
+    def write() -> list[Step]:
+        line, steps = question, []
+        for inner, result in results.items():
+            for step in steps_of(Trail(inner), finish, result):
+                steps.append(
+                    replace(
+                        step, before=swap(line, {inner: step.before}), after=swap(line, {inner: step.after})
+                    )
+                )
+            line = swap(line, {inner: result})
+        return steps
+
+    return Working(question, body, indices, write, solved=solved)
+
+
+@roomy
+def derivative(equation: Equation, wrt: Sequence[Variable], variables: Mapping[str, Variable]) -> Working:
+    """The formula's axes come first, then those of each variable in turn."""
+    question, indices = equation.body, equation.indices
+    for variable in wrt:
+        new = fresh(variable.shape, question, *indices) if variable.shape else ()
+        question, indices = diff(question, sym(variable.name, *new)), indices + new
+    return resolve(question, indices, variables)

@@ -1,0 +1,1 @@
+"""Results as one format-free document, and that document in each format."""

@@ -1,0 +1,97 @@
+"""The computation graph, laid out by Graphviz."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from chainrule.core.names import parse_name
+from chainrule.document.blocks import Block, Graph, Node, Paragraph, Section, say
+from chainrule.document.model.study import Study, form_of
+from chainrule.document.render.folder import TEMPLATES
+from chainrule.printing.numbers import rounded_digits
+from chainrule.printing.text import shape_text
+
+_MOST_NODES, _LETTER, _LINE = 80, 6.7, 15
+
+
+@contextmanager
+def _quiet_fonts() -> Iterator[None]:
+    """Graphviz's bundled Fontconfig complains when it finds no settings. Boxes are sized here, so it needs none."""
+    was_set = "FONTCONFIG_FILE" in os.environ
+    os.environ.setdefault("FONTCONFIG_FILE", str(TEMPLATES / "fonts" / "none.conf"))
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["FONTCONFIG_FILE"]
+
+
+def _node(study: Study, names: list[str]) -> Node:
+    variable, gradient = study.system.variables[names[0]], study.backward.names.get(names[0], "")
+    forward = backward = ""
+    if len(names) > 1:
+        forward = f"{len(names):,} of these"
+    elif variable.shape:
+        forward = shape_text(variable.shape)[1:-1].replace(",", " × ")
+    elif study.values:
+        forward = rounded_digits(float(study.values[variable.name]), study.digits)
+        backward = (
+            rounded_digits(float(study.values[gradient]), study.digits) if gradient in study.values else ""
+        )
+    name = parse_name(variable.name)
+    letters = max(
+        1.3 * (1 if name.is_letter else len(name.stem)) + len(name.sub + name.sup),
+        len(forward),
+        len(backward),
+    )
+    role = "output" if variable.name == study.system.output else variable.role
+    size = (max(34.0, 14 + _LETTER * letters), 28.0 + _LINE * (bool(forward) + bool(backward)))
+    return Node(variable.name, role, 0, 0, *size, forward, backward)
+
+
+def graph_section(study: Study) -> list[Block]:
+    system = study.system
+
+    def kind(name: str) -> object:
+        equation = system.definitions.get(name)
+        return parse_name(name).stem, system.variables[name].role, equation and form_of(equation.body)
+
+    groups = study.patterns(system.variables, kind)
+    if len(groups) > _MOST_NODES:
+        return []
+    home = {name: place for place, group in enumerate(groups) for name in group}
+    nodes = [_node(study, group) for group in groups]
+    links = sorted({(home[name], home[eq.name]) for eq in system.equations for name in eq.body.names})
+    graph = _laid_out(nodes, links)
+    words = "An arrow leads from each quantity to the equations that use it."
+    if any(node.backward for node in nodes):
+        graph.caption = say(
+            "Under each name is its value, in blue, which flows down the arrows. Below that, in red, is the gradient of {} by it, "
+            "which flows back up.", study.symbol(study.backward.target),
+        )  # fmt: skip
+    return [Section(["Computation graph"], [Paragraph([words, " Parameters are shaded."]), graph])]
+
+
+def _laid_out(nodes: list[Node], links: list[tuple[int, int]]) -> Graph:
+    with _quiet_fonts():
+        import pygraphviz
+
+        graph = pygraphviz.AGraph(directed=True, nodesep=0.14, ranksep=0.36)
+        graph.node_attr.update(shape="box", fixedsize="true", label="")
+        graph.edge_attr.update(arrowsize=0.7)
+        for place, node in enumerate(nodes):
+            graph.add_node(place, width=node.width / 72, height=node.height / 72)
+        graph.add_edges_from(links)
+        graph.layout("dot")
+    width, height = map(float, graph.graph_attr["bb"].split(",")[2:])
+
+    def point(text: str) -> tuple[float, float]:
+        x, y = map(float, text.split(",")[-2:])
+        return round(x + 2, 1), round(height - y + 2, 1)
+
+    for place, node in enumerate(nodes):
+        node.x, node.y = point(graph.get_node(place).attr["pos"])
+    splines = [[point(text) for text in graph.get_edge(*link).attr["pos"].split()] for link in links]
+    return Graph(round(width + 4), round(height + 4), nodes, [[*points[1:], points[0]] for points in splines])

@@ -1,0 +1,1 @@
+"""Documents through the templates, which only lay out and escape."""

@@ -1,0 +1,150 @@
+"""Formulas and steps as blocks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from chainrule.core.expr import Expr, sym, walk
+from chainrule.core.indices import Shape
+from chainrule.core.steps import WORDING, Move, Step
+from chainrule.core.system import Variable
+from chainrule.document.blocks import (
+    Block,
+    Inline,
+    Math,
+    Paragraph,
+    Rich,
+    Row,
+    StepLine,
+    Steps,
+    all_blocks,
+    say,
+    series,
+)
+from chainrule.document.subject import Subject
+from chainrule.printing.breaking import elided, pieces, width
+from chainrule.printing.latex import Style, shape_latex, to_latex
+
+_MOST_MOVES, _MOST_LINES, _WIDEST_IN_PROSE = 3, 60, 36
+
+
+def math(e: Expr, style: Style) -> Math:
+    return Math(to_latex(elided(e), style))
+
+
+def equality(left: Expr, right: Expr, style: Style) -> Math:
+    return Math(f"{math(left, style).latex} = {math(right, style).latex}")
+
+
+def row(left: Expr, sides: Iterable[Expr | None], style: Style, remark: Rich = (), sign: str = "=") -> Row:
+    """A chain of equalities. A side that would look like the one before it is left out."""
+    shown = [pieces(left, style)]
+    for side in filter(None, sides):
+        if (parts := pieces(side, style)) != shown[-1]:
+            shown.append(parts)
+    return Row(shown[0], shown[1:], remark, sign)
+
+
+def shape_math(shape: Shape) -> Inline:
+    return Math(shape_latex(shape)) if shape else "scalar"
+
+
+def _move_words(move: Move, style: Style) -> list[Inline]:
+    if move.law is None:
+        is_cited = move.rule in (
+            "reuse forward values",
+            "substitute gradient",
+            "use a fact",
+            "local derivatives",
+        )
+        return (
+            [equality(move.before, move.after, style)]
+            if is_cited and width(move.after) < _WIDEST_IN_PROSE
+            else []
+        )
+    plain = Style(partial=style.partial)
+    named = [equality(name, part, style) for name, part in move.bindings if width(part) < _WIDEST_IN_PROSE]
+    return [equality(*move.law, plain), *(say(", with {}", series(named)) if named else [])]
+
+
+def reason(step: Step, style: Style) -> list[Inline]:
+    """The rule in words and in general form, and what its letters are here."""
+    found: list[Inline] = [WORDING.get(step.rule, "")]
+    main = [move for move in step.moves if move.rule == step.rule]
+    shown = list({tuple(words): words for move in main if (words := _move_words(move, style))}.values())
+    for place, words in enumerate(shown[:_MOST_MOVES]):
+        repeats = place and words[0] == shown[place - 1][0] and len(words) > 1
+        found += [" Likewise" if repeats else " ", *words[bool(repeats) :], "."]
+    small = [
+        equality(m.before, m.after, style) for m in step.moves if m.rule != step.rule and width(m.before) < 20
+    ]
+    found += say(" Also, {}.", series(small[:_MOST_MOVES])) if small else []
+    found += [" " + note for note in dict.fromkeys([step.note, *(move.note for move in step.moves)]) if note]
+    return [part for part in found if part != ""]
+
+
+def _shape_check(step: Step, subject: Subject) -> list[Inline]:
+    known = subject.setting.variables
+    arrays: list[Variable] = [
+        known[p.data] for p in walk(step.after) if p.op == "sym" and p.data in known and known[p.data].shape
+    ]
+    each = [say("{} is {}", math(sym(v.name), subject.style), shape_math(v.shape)) for v in arrays[:6]]
+    result = shape_math(subject.shape) if subject.shape else "a scalar"
+    return say(" Shapes: {}, so the result is {}, as it must be.", series(each), result) if each else []
+
+
+def steps_block(subject: Subject, steps: Sequence[Step] | None = None) -> Steps:
+    steps = subject.working.steps if steps is None else steps
+    lines = []
+    for step in steps if len(steps) <= _MOST_LINES else steps[: _MOST_LINES - 1]:
+        words = reason(step, subject.style) + (
+            _shape_check(step, subject) if step.rule == "matrix form" else []
+        )
+        lines.append(StepLine(step.rule, words, pieces(step.after, subject.style), subject.verdict(step)))
+    if len(steps) > _MOST_LINES:
+        rest = Step("and so on", steps[_MOST_LINES - 1].before, steps[-1].after)
+        words = [f"{len(steps) - len(lines)} more steps lead to the result."]
+        lines.append(StepLine(rest.rule, words, pieces(rest.after, subject.style), subject.verdict(rest)))
+    return Steps(pieces(steps[0].before, subject.style), lines)
+
+
+def rewrite_blocks(rewrites: Sequence[Step], style: Style, verdict: Callable[[Step], str]) -> list[Block]:
+    """Which formulas the code computes in another form, and why."""
+    if not rewrites:
+        return []
+    blocks: list[Block] = [
+        Paragraph(["To stay accurate at extreme values, the code computes these in another form."])
+    ]
+    for step in rewrites[:8]:
+        line = StepLine(step.rule, [step.note], pieces(step.after, style), verdict(step))
+        blocks.append(Steps(pieces(step.before, style), [line]))
+    if len(rewrites) > 8:
+        blocks.append(Paragraph([f"There are {len(rewrites) - 8} more such rewrites."], is_aside=True))
+    return blocks
+
+
+def tally(blocks: Sequence[Block]) -> list[Block]:
+    """What the verdicts on a page mean, and how many there are of each."""
+    counts = Counter(
+        line.verdict for block in all_blocks(blocks) if isinstance(block, Steps) for line in block.lines
+    )
+    meanings = {
+        "proved": "proved by computer algebra",
+        "tested": "tested in high precision at several points",
+        "undecided": "undecided, since no test point could be found",
+    }
+    parts = [
+        f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {words}"
+        for verdict, words in meanings.items()
+        if counts[verdict]
+    ]
+    return (
+        [
+            Paragraph(
+                say("Each step here is checked independently of its rule: {}.", series(parts)), is_aside=True
+            )
+        ]
+        if parts
+        else []
+    )

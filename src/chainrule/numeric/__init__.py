@@ -1,0 +1,1 @@
+"""Numbers from derivations: at one point in high precision, and on arrays through generated code."""

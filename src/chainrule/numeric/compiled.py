@@ -1,0 +1,188 @@
+"""A model's generated code as a function, which refuses what it cannot compute."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from chainrule.algebra.point import lookup_in, refusal
+from chainrule.algebra.precise import Evaluator, UndefinedError
+from chainrule.codegen.module import NumpyModule, load, open_sizes
+from chainrule.codegen.program import Program, build_program
+from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.core.expr import INF, walk
+from chainrule.core.limits import roomy
+from chainrule.core.names import canonical
+from chainrule.core.system import NO_SOURCE, Equation, System, needed
+from chainrule.derive.backprop import Backward
+from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
+
+
+def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Program:
+    """The output, and the gradient of each name in `wrt`: by default, of the parameters."""
+    system = backward.system
+    wrt = [variable.name for variable in system.parameters] if wrt is None else wrt
+    equations = backward.derive(wrt)
+    arguments = [*system.arguments, *filter(None, [backward.upstream])]
+    results = {system.variables[name].key: backward.names[name] for name in wrt}
+    return build_program(
+        arguments, system.equations, equations, system.output, results, system.sizes, system.title
+    )
+
+
+def forward_program(system: System, names: Iterable[str] = ()) -> Program:
+    """The output and the named quantities, with no gradient."""
+    results = {name: name for name in names}
+    return build_program(
+        system.arguments, system.equations, [], system.output, results, system.sizes, system.title
+    )
+
+
+class Compiled:
+    """`value, results = f(**values)`. Values default to the model's, and may be spelled in any way."""
+
+    def __init__(
+        self,
+        program: Program,
+        system: System,
+        backward: Sequence[Equation] = (),
+        function: Callable[..., Any] | None = None,
+    ) -> None:
+        self.program, self.system, self.backward = program, system, backward
+        self.function = function or load(self.source)
+        self.keys = frozenset([*(variable.key for variable in program.arguments), *open_sizes(program)])
+        self.required = self.keys - {v.key for v in program.arguments if v.value is not None}
+
+    @cached_property
+    def source(self) -> str:
+        return NumpyModule(self.program).source()
+
+    def __call__(self, /, **values: Any) -> tuple[Any, dict[str, Any]]:
+        if not self.required <= values.keys() <= self.keys:
+            values = self.keyed(values)
+        try:
+            value, results = self.function(**values)
+        except ValueError as error:
+            raise refusal_of(error) from None
+        if not _is_finite(value) or any(map(_has_nan, results.values())):
+            self.explain_fault(values)
+        return value, results
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        return {canonical(size): size for size in open_sizes(self.program)} | {
+            canonical(v.name): v.key for v in self.program.arguments
+        }
+
+    def keyed(self, values: Mapping[Any, Any]) -> dict[str, Any]:
+        found = {}
+        for spelling, value in values.items():
+            key = spelling if spelling in self.keys else self._by_name.get(key_of(spelling))
+            if key is None:
+                known = [variable.key for variable in self.program.arguments]
+                remedy = nearest(str(spelling), known[:5000]) + f"The model takes {listed(known)}."
+                raise ChainruleError(f"{spelling} is not an input or a parameter of this model.", remedy)
+            if key in found:
+                raise ChainruleError(
+                    f"{key} is given a value twice.", "Spellings such as w1 and w_1 are one name."
+                )
+            found[key] = value
+        missing = [v for v in self.program.arguments if v.key in self.required and v.key not in found]
+        if missing or not self.required <= found.keys():
+            names = [v.name for v in missing] or sorted(self.required - found.keys())
+            raise missing_values(names, missing[0].source if missing else NO_SOURCE)
+        return found
+
+    @roomy
+    def explain_fault(self, values: Mapping[str, Any]) -> None:
+        """Name the first equation that has no value, unless the arguments themselves are not finite."""
+        import numpy as np
+
+        program, system = self.program, self.system
+        known = {v.name: np.asarray(values.get(v.key, v.value), float) for v in program.arguments}
+        if not all(np.isfinite(value).all() for value in known.values()):
+            return
+        equations = needed([*system.equations, *self.backward], [program.value, *program.results.values()])
+        everything = {equation.name: equation.name for equation in equations}
+        forward = [equation for equation in equations if equation.name in system.definitions]
+        traced = build_program(
+            program.arguments, forward, equations[len(forward) :], program.value, everything, system.sizes
+        )
+        results = load(NumpyModule(traced).source())(**values)[1]
+        sizes = {
+            **system.sizes,
+            **sizes_from(program.arguments, known),
+            **{n: values[n] for n in open_sizes(program)},
+        }
+        known |= results
+        target = next(
+            (
+                name
+                for name in (program.value, *program.results.values())
+                if not np.isfinite(known[name]).all()
+            ),
+            program.value,
+        )
+        suspects = [eq for eq in needed(equations, [target]) if not np.isfinite(known[eq.name]).all()]
+        for equation in suspects:
+            self._refuse_entry(equation, known, sizes)
+        # A mask makes infinities on purpose.
+        overflowing = [eq for eq in suspects if INF not in walk(eq.body) or np.isnan(known[eq.name]).any()]
+        if overflowing and (np.isnan(known[target]).any() or len(overflowing) == len(suspects)):
+            raise ChainruleError(
+                f"{overflowing[0].name} overflows float64 at these values.",
+                "Rescale the values, or work with logarithms.",
+                overflowing[0].source.place_of(),
+            )
+
+    def _refuse_entry(self, equation: Equation, known: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
+        import numpy as np
+
+        result = np.asarray(known[equation.name])
+        place = tuple(
+            map(int, np.argwhere(np.isnan(result) if np.isnan(result).any() else np.isinf(result))[0])
+        )
+        point = {name: known[name] for name in equation.body.names}
+        if self.program.is_scalar:
+            point = {
+                name: float(np.broadcast_to(value, result.shape)[place]) for name, value in point.items()
+            }
+        if not all(np.isfinite(value).all() for value in point.values()):
+            return
+        at = {} if self.program.is_scalar else dict(zip(equation.indices, place, strict=True))
+        try:
+            Evaluator(lookup_in(point), sizes).value(equation.body, at)
+        except UndefinedError as error:
+            where = f"in the equation for {equation.name}" + (f", at entry {list(place)}" if place else "")
+            raise refusal(error, equation.source, where) from None
+
+
+def _is_finite(value: Any) -> bool:
+    return (
+        math.isfinite(value)
+        if isinstance(value, float)
+        else math.isfinite(value.sum()) or bool((value - value == 0).all())
+    )
+
+
+def _has_nan(value: Any) -> bool:
+    return value != value if isinstance(value, float) else math.isnan(value.max(initial=0))
+
+
+def with_values(system: System, values: Mapping[str, Any]) -> System:
+    """The model with other default values. `values` are keyed as `by_name` returns them."""
+    names = {canonical(variable.name): variable.name for variable in system.arguments}
+    for key in values.keys() - names.keys():
+        remedy = nearest(key, list(names.values())[:5000]) + f"The model takes {listed(names.values())}."
+        raise ChainruleError(f"{key} is not an input or a parameter of this model.", remedy)
+    plain = {
+        names[key]: value.tolist() if hasattr(value, "shape") else float(value)
+        for key, value in values.items()
+    }
+    variables = {
+        name: replace(v, value=plain[name]) if name in plain else v for name, v in system.variables.items()
+    }
+    return replace(system, variables=variables) if values else system

@@ -1,0 +1,287 @@
+"""The value of a formula or of its derivative, at one point or on arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from chainrule.algebra.point import refusal, settled, to_float, too_large
+from chainrule.algebra.precise import At, Evaluator, UndefinedError, context
+from chainrule.algebra.shapes import length
+from chainrule.codegen.module import NumpyModule, load, open_sizes
+from chainrule.codegen.program import Program, build_program
+from chainrule.core.errors import ChainruleError, Source
+from chainrule.core.expr import Expr, replace_all, sym, walk
+from chainrule.core.indices import shape_of, size_of
+from chainrule.core.limits import MAX_ENTRIES, roomy
+from chainrule.core.names import canonical
+from chainrule.core.steps import Step
+from chainrule.core.system import Equation, Variable, sizes_in
+from chainrule.derive.working import Working
+from chainrule.numeric.slopes import PointEvaluator
+from chainrule.numeric.values import function_key, missing_values, refusal_of, sizes_from
+from chainrule.printing.numbers import full_digits
+from chainrule.printing.text import to_text
+
+_STAND_IN = 1.2345678
+_MOST_PRECISE_WORK, _MOST_REPAIRS = 5_000, 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """A working's result as numbers. Values are keyed by canonical name, as `by_name` returns them."""
+
+    working: Working
+    declared: Mapping[str, Variable]
+    source: Source
+
+    @cached_property
+    def _functions(self) -> dict[Expr, Expr]:
+        """Values of unspecified functions are given like those of names."""
+        found = [part for part in walk(self.working.question, self.working.body) if part.op == "fn"]
+        return {part: sym(to_text(part)) for part in found}
+
+    @cached_property
+    def _trees(self) -> tuple[Expr, Expr, dict[Expr, Expr]]:
+        solved = self.working.solved
+        roots = [self.working.question, self.working.body, *solved, *solved.values()]
+        question, body, *rest = replace_all(roots, self._functions) if self._functions else roots
+        return question, body, dict(zip(rest[: len(solved)], rest[len(solved) :], strict=True))
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        names = self._trees[0].names | self._trees[1].names
+        found = {
+            name: variable for name, variable in self.declared.items() if name in names or variable.shape
+        }
+        return found | {name: Variable(name) for name in sorted(names) if name not in found}
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        functions = {named.data: function_key(part) for part, named in self._functions.items()}
+        return {name: functions.get(name) or canonical(name) for name in self.variables}
+
+    @cached_property
+    def size_names(self) -> list[str]:
+        return sizes_in(self._trees[1], *self.working.indices)
+
+    @cached_property
+    def is_scalar(self) -> bool:
+        return not any(part.op in ("idx", "size") for part in walk(*self._trees[:2]))
+
+    def ignored(self, values: Mapping[str, Any]) -> list[str]:
+        used = {*self._keys.values(), *map(canonical, sizes_in(*self._trees[:2]))}
+        return [name for name in values if name not in used]
+
+    @roomy
+    def at(self, values: Mapping[str, Any]) -> Any:
+        given = {name: values[key] for name, key in self._keys.items() if key in values}
+        missing = [name for name in self.variables if name in self._trees[1].names and name not in given]
+        if missing:
+            raise missing_values(missing, self.source)
+        if not self.is_scalar:
+            return self._of_tensors(given, values)
+        if any(hasattr(value, "shape") for value in given.values()):
+            return self._over_arrays(given)
+        for name, value in given.items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise ChainruleError(
+                    f"{name} is {value}, which is not a real number.", "Give it a finite value."
+                )
+        return self._precisely(given, {})({})
+
+    def uses_convention(self, values: Mapping[str, Any]) -> bool:
+        """Whether the derivative does not exist at this point, so that a convention stood in."""
+        given = {name: values[key] for name, key in self._keys.items() if key in values}
+        if not self.is_scalar or any(hasattr(value, "shape") for value in given.values()):
+            return False
+        evaluator = self._evaluators(given, {})(256)
+        try:
+            evaluator.value(self._trees[0], {})
+        except UndefinedError:
+            return False
+        return bool(evaluator.conventions)
+
+    def _evaluators(
+        self, given: Mapping[str, Any], sizes: Mapping[str, int]
+    ) -> Callable[[int], PointEvaluator]:
+        stand_ins = {name: _STAND_IN for name in self.variables if name not in given}
+        made: dict[int, PointEvaluator] = {}
+
+        def make(bits: int) -> PointEvaluator:
+            if bits not in made:
+                made[bits] = PointEvaluator({**given, **stand_ins}, self._trees[2], sizes, stand_ins, bits)
+            context(bits)
+            return made[bits]
+
+        return make
+
+    def _precisely(
+        self, given: Mapping[str, Any], sizes: Mapping[str, int], e: Expr | None = None, where: str = "here"
+    ) -> Callable[[At], float]:
+        make: Callable[[int], Evaluator] = self._evaluators(given, sizes)
+
+        def entry(at: At) -> float:
+            try:
+                exact, _ = settled(e or self._trees[0], make, at)
+            except UndefinedError as error:
+                raise refusal(error, self.source, where) from None
+            if math.isinf(value := to_float(exact)) and not any(
+                p.data == "inf" for p in walk(self._trees[0])
+            ):
+                raise too_large(self.source)
+            return value
+
+        return entry
+
+    def _program(self, body: Expr, names: Collection[str]) -> Program:
+        result = "result"
+        while result in self.variables:
+            result += "_value"
+        indices = tuple(idx for idx in self.working.indices if idx in body.free or body is self._trees[1])
+        arguments = [
+            replace(v, value=None if v.shape or v.name in body.names else 0.0, spelling="")
+            for v in self.variables.values() if v.name in names
+        ]  # fmt: skip
+        return build_program(arguments, [Equation(result, indices, body, source=self.source)], [], result, {})
+
+    @cached_property
+    def _compiled(self) -> dict[object, tuple[Callable[..., Any], list[str]]]:
+        return {}
+
+    def _run(self, body: Expr, given: Mapping[str, Any], sizes: Mapping[str, int] | None = None) -> Any:
+        key = (body, frozenset(given))
+        if key not in self._compiled:
+            program = self._program(body, given)
+            self._compiled[key] = (
+                load(NumpyModule(program, "formula").source(), "formula"),
+                open_sizes(program),
+            )
+        function, counts = self._compiled[key]
+        arguments = [given[name] for name in self.variables if name in given]
+        try:
+            return function(*arguments, *[(sizes or {}).get(name, 1) for name in counts])
+        except (ValueError, OverflowError) as error:
+            raise refusal_of(error) from None
+
+    @roomy
+    def unchecked(self, given: Mapping[str, Any]) -> Any:
+        """On arrays by the formula's own names, with NaN outside its domain: for plots."""
+        return self._run(self._trees[1], {name: given[name] for name in self.variables if name in given})
+
+    @roomy
+    def lambdify(self) -> Callable[..., Any]:
+        names = self._trees[1].names | self.declared.keys()
+        return load(NumpyModule(self._program(self._trees[1], names), "formula").source(), "formula")
+
+    @cached_property
+    def rewrites(self) -> list[Step]:
+        """Where array code uses a stable form in place of the result as it is shown."""
+        return list(self._program(self._trees[1], self.variables).rewrites)
+
+    def _written_formulas(self, given: Mapping[str, Any]) -> list[Expr]:
+        """What was differentiated: a derivative exists only inside its domain."""
+        inner = [
+            part.args[0] for part in self._trees[2] if not any(p.op == "diff" for p in walk(part.args[0]))
+        ]
+        return [formula for formula in inner if formula.names <= given.keys()]
+
+    def _over_arrays(self, given: Mapping[str, Any]) -> Any:
+        import numpy as np
+
+        _refuse_too_many(math.prod(_broadcast_shape(given)))
+        result = np.array(self._run(self._trees[1], given))
+        suspect = ~np.isfinite(result)
+        for formula in self._written_formulas(given):
+            values = self._run(formula, given)
+            suspect |= ~np.isfinite(values)
+        if not suspect.any():
+            return result
+        columns = {
+            name: np.broadcast_to(np.asarray(value, float), result.shape) for name, value in given.items()
+        }
+        for column in columns.values():
+            suspect &= np.isfinite(column)
+        repaired: dict[tuple[float, ...], float] = {}
+        for place in map(tuple, np.argwhere(suspect)):
+            point = {name: float(column[place]) for name, column in columns.items()}
+            key = tuple(point.values())
+            if key not in repaired:
+                if len(repaired) == _MOST_REPAIRS:
+                    raise ChainruleError(
+                        "Parts of this formula overflow float64 at too many of these points.",
+                        "Rescale the values.",
+                    )
+                where = "at " + ", ".join(f"{name} = {full_digits(value)}" for name, value in point.items())
+                repaired[key] = self._precisely(point, {}, where=where)({})
+            result[place] = repaired[key]
+        return result
+
+    def _sizes(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, int]:
+        sizes = sizes_from(self.variables.values(), given)
+        for name in sizes_in(*self._trees[:2], *self.working.indices):
+            value = values.get(canonical(name))
+            if value is not None and (
+                hasattr(value, "shape") or value % 1 or value != sizes.setdefault(name, int(value))
+            ):
+                known = f"the arrays make it {sizes[name]}" if name in sizes else "a size is a whole number"
+                raise ChainruleError(
+                    f"{name} is given as {value}, but {known}.", f"Correct {name}, or leave it out."
+                )
+        return sizes
+
+    def _of_tensors(self, given: dict[str, Any], values: Mapping[str, Any]) -> Any:
+        import numpy as np
+
+        body, indices, sizes = self._trees[1], self.working.indices, self._sizes(given, values)
+        for name, value in given.items():
+            if np.ndim(value) != len(self.variables[name].shape):
+                self._run(body, given, sizes)  # refuses it by name
+        if unknown := [name for name in self.size_names if name not in sizes]:
+            raise missing_values(
+                [n for n, v in self.variables.items() if v.shape and n not in given] or unknown, self.source
+            )
+        work = math.prod(length(size, sizes) for size in shape_of(indices))
+        _refuse_too_many(max([work, *[length(size_of(p), sizes) for p in walk(body) if p.op == "idx"]]))
+        result = np.array(self._run(body, given, sizes), dtype=float)
+        if not all(np.isfinite(np.asarray(value, float)).all() for value in given.values()):
+            return result[()]
+        for formula in self._written_formulas(given):
+            if set(sizes_in(formula)) <= sizes.keys():
+                outside = ~np.isfinite(self._run(formula, given, sizes))
+                own = [idx for idx in indices if idx in formula.free]
+                for place in np.argwhere(outside)[:1]:
+                    self._precisely(given, sizes, formula)(dict(zip(own, map(int, place), strict=True)))
+        is_small = work * _work(body, sizes) <= _MOST_PRECISE_WORK
+        entry = self._precisely(given, sizes, body)
+        for place in np.argwhere(~np.isfinite(result) | is_small)[
+            : _MOST_PRECISE_WORK if is_small else _MOST_REPAIRS
+        ]:
+            result[tuple(place)] = entry(dict(zip(indices, map(int, place), strict=True)))
+        return result if result.ndim else float(result)
+
+
+def _broadcast_shape(given: Mapping[str, Any]) -> tuple[int, ...]:
+    import numpy as np
+
+    from chainrule.codegen.runtime import batch_shape
+
+    try:
+        return tuple(batch_shape(*[np.asarray(value) for value in given.values()]))
+    except ValueError as error:
+        raise refusal_of(error) from None
+
+
+def _refuse_too_many(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise ChainruleError(
+            f"That takes {entries:,} entries; the limit is {MAX_ENTRIES:,}.", "Ask for it in parts."
+        )
+
+
+def _work(e: Expr, sizes: Mapping[str, int]) -> int:
+    inner = sum(_work(arg, sizes) for arg in e.args[: 1 if e.op == "bind" else None] if e.op != "sym") + 1
+    return inner * math.prod(length(size_of(idx), sizes) for idx in e.args[1:]) if e.op == "bind" else inner

@@ -1,0 +1,100 @@
+"""Derivatives at one point, where the formula's convention or its 0/0 may not be the truth."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from fractions import Fraction
+from typing import Any
+
+from chainrule.algebra.point import lookup_in
+from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError
+from chainrule.core.expr import Expr
+from chainrule.printing.numbers import exact
+
+_DEEPEST = 2
+
+
+class PointEvaluator(Evaluator):
+    """Takes each derivative from its formula in `solved`, and from its definition at a kink.
+
+    Names in `stand_ins` have made-up values, since the result does not need them.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        solved: Mapping[Expr, Expr],
+        sizes: Mapping[str, int],
+        stand_ins: Collection[str],
+        bits: int,
+        level: int = 0,
+    ) -> None:
+        super().__init__(lookup_in(values), sizes, bits=bits)
+        self.values, self.solved, self.stand_ins, self.level = values, solved, stand_ins, level
+        self.conventions: list[Expr] = []
+
+    def _diff(self, e: Expr, at: At) -> Number:
+        formula, x = e.args
+        try:
+            self.value(formula, at)
+        except UndefinedError as error:
+            if error.part.names.isdisjoint(self.stand_ins):
+                raise
+        try:
+            by_formula, fault = self.value(self.solved[e], at), None
+        except UndefinedError as error:
+            by_formula, fault = None, error
+        is_kinked = any(x.data in kink.names for kink in self.kinks) and not x.args
+        if fault is None and not is_kinked:
+            return by_formula
+        slopes = self.slopes(formula, x.data, at) if not x.args and x.data not in self.stand_ins else []
+        if slopes and None not in slopes and _close(slopes[0], slopes[-1], 2.0**-60):
+            return self.mp.mpf(slopes[0])
+        if fault is not None:
+            raise UndefinedError(formula, f"it has no derivative by {x.data} at this point") from None
+        self.conventions.append(e)
+        return by_formula
+
+    def slopes(self, formula: Expr, name: str, at: At) -> list[Number | None]:
+        """The limit of the difference quotient from each side on which the formula is defined."""
+        if self.level > _DEEPEST:
+            raise UndefinedError(formula, "too many of its derivatives sit on a kink here")
+        scale, centre = 200 * 4**self.level, self.values[name]
+        centre = exact(centre) if isinstance(centre, float) else centre
+        bits = 6 * scale + self.bits
+
+        def moved(by: Fraction | int) -> Number:
+            near = PointEvaluator(
+                {**self.values, name: centre + by},
+                self.solved,
+                self.sizes,
+                self.stand_ins,
+                bits,
+                self.level + 1,
+            )
+            return near.real(near.value(formula, at))
+
+        found = []
+        for side in (1, -1):
+            try:
+                middle = moved(0)
+                found.append(
+                    _limit(
+                        *[(moved(Fraction(side, 2**k)) - middle) * side * 2**k for k in (scale, 2 * scale)]
+                    )
+                )
+            except UndefinedError:
+                continue
+            finally:
+                self.mp.prec = self.bits
+        return found
+
+
+def _limit(coarse: Number, fine: Number) -> Number | None:
+    if abs(fine) < 2.0**-40 and abs(fine) <= abs(coarse) * 2.0**-20:
+        return 0
+    return fine if _close(coarse, fine, 2.0**-40) else None
+
+
+def _close(a: Any, b: Any, tolerance: float) -> bool:
+    return bool(abs(a - b) <= tolerance * max(abs(a), abs(b)))

@@ -1,0 +1,100 @@
+"""A caller's values: by name in any spelling, as floats and arrays, with the sizes that they fix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any
+
+from chainrule.codegen.module import offset_size
+from chainrule.core.errors import ChainruleError, Source, listed
+from chainrule.core.expr import Expr, rewrite, sym
+from chainrule.core.names import canonical
+from chainrule.core.system import Variable
+from chainrule.printing.text import to_text
+from chainrule.read.declarations import read_value
+from chainrule.read.formula import read_formula
+from chainrule.read.tokens import name_of
+
+
+def function_key(e: Expr) -> str:
+    """The name under which a value of an unspecified function, such as J'(θ), is given."""
+    named = rewrite(e, lambda part: sym(canonical(part.data), *part.args) if part.op == "sym" else part)
+    return f"{canonical(e.data[0])}{list(e.data[1])}({', '.join(map(to_text, named.args))})"
+
+
+def key_of(key: Any) -> str:
+    try:
+        return canonical(
+            name_of(key if isinstance(key, str) or not getattr(key, "is_Function", False) else "")
+        )
+    except ChainruleError as error:
+        try:
+            body = read_formula(key).equation.body
+        except ChainruleError:
+            raise error from None
+        if body.op != "fn":
+            raise
+        return function_key(body)
+
+
+def refusal_of(error: Exception) -> ChainruleError:
+    """A fault that generated code found in its arguments."""
+    text = str(error)
+    return ChainruleError(
+        f"{text[0].upper()}{text[1:]}." if text.startswith(("the ", "a ", "arrays ")) else text + ".",
+        "Check the values given.",
+    )
+
+
+def number_or_array(name: str, value: Any) -> Any:
+    """A float, an exact number or a float64 array. Text such as "pi/2" is read as a formula."""
+    if isinstance(value, str):
+        value = read_value(Source(value), 0, len(value))
+    if isinstance(value, (float, int, Fraction)):
+        return float(value) if isinstance(value, (float, bool)) else value
+    if getattr(value, "is_Rational", False):
+        return Fraction(int(value.p), int(value.q))
+    from chainrule.codegen.runtime import real
+
+    try:
+        array = real(name, value)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise refusal_of(
+            error if isinstance(error, ValueError) else ValueError(f"{name} must hold real numbers")
+        ) from None
+    return array if array.ndim else float(array)
+
+
+def by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:
+    if values is not None and not hasattr(values, "items"):
+        raise ChainruleError("Values are given by name.", 'Pass a dict, such as {"x": 2}.')
+    found: dict[str, Any] = {}
+    for key, value in values.items() if values is not None else ():
+        name = key_of(key)
+        if name in found:
+            raise ChainruleError(
+                f"{key} is given a value twice.", "Spellings such as w1 and w_1 are one name."
+            )
+        found[name] = number_or_array(str(key), value)
+    return found
+
+
+def missing_values(names: Iterable[str], source: Source) -> ChainruleError:
+    names = list(names)
+    place = source.place_of(sym(names[0]) if sym(names[0]) in source.spans else names[0])
+    return ChainruleError(
+        f"{listed(names)} {'has' if len(names) == 1 else 'have'} no value.",
+        f'Give one with --at "{names[0]}=1" or, in Python, as {{"{names[0]}": 1}}.',
+        place,
+    )
+
+
+def sizes_from(variables: Iterable[Variable], values: Mapping[str, Any]) -> dict[str, int]:
+    """The sizes that the shapes of these values fix. The shapes are checked where the values are used."""
+    sizes: dict[str, int] = {}
+    for variable in variables:
+        for size, count in zip(variable.shape, getattr(values.get(variable.name), "shape", ()), strict=False):
+            if found := offset_size(size):
+                sizes.setdefault(found[0], count - found[1])
+    return sizes

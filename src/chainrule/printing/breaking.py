@@ -1,0 +1,127 @@
+"""Long formulas in pieces, between which a page may break the line."""
+
+from __future__ import annotations
+
+from chainrule.core.expr import Expr, has, node
+from chainrule.core.limits import roomy
+from chainrule.printing.latex import Latex, Style, bracketed
+from chainrule.printing.layout import POWER, PRODUCT, nested_derivative, ungrouped
+
+_WIDEST = 27  # in letters: what fits a phone
+_MOST_TERMS = 14
+
+Piece = tuple[str, float]  # LaTeX, and its rough width in letters
+
+
+def width(e: Expr) -> float:
+    if e.size > 400:
+        return e.size
+    parts = [width(arg) for arg in e.args]
+    if e.op in ("sym", "size", "literal", "num"):
+        return min(len(str(e.data)), 7 if e.op != "sym" else 5) * 0.9 + 0.5 * sum(parts)
+    if e.op == "div":
+        return max(parts) + 0.5
+    if e.op == "where":
+        return parts[0] + max(parts[1:]) + 5
+    if e.op in ("pow", "transpose") or e.data == "e^":
+        return parts[0] * (0.7 if e.data == "e^" else 1) + 0.7 * sum(parts[1:]) + 1
+    if e.op == "add":
+        return sum(parts) + 2.2 * len(parts) - 1
+    extra = {"call": 4, "tensor": 5, "apply": 6, "fn": 3, "diff": 3, "bind": 2, "over": 2, "cmp": 2, "and": 4}
+    return sum(parts) + extra.get(e.op, 0.4 * len(parts) or 1)
+
+
+def elided(e: Expr) -> Expr:
+    """A very long sum with dots for its middle."""
+    if e.size < _MOST_TERMS:
+        return e
+    if e.op == "add" and len(e.args) > _MOST_TERMS:
+        kept = [arg for arg in e.args[3:-2] if has(arg, "diff")][:1]
+        return node("add", None, (*map(elided, e.args[:3]), *kept, node("dots"), *map(elided, e.args[-2:])))
+    return e.with_args([elided(arg) for arg in e.args])
+
+
+@roomy
+def pieces(e: Expr, style: Style) -> list[Piece]:
+    e = elided(e)
+    return _Breaker(Latex(e, style)).pieces(e)
+
+
+def led_by(sign: str, parts: list[Piece], extra: float = 2) -> list[Piece]:
+    return [(sign + parts[0][0], parts[0][1] + extra), *parts[1:]]
+
+
+class _Breaker:
+    def __init__(self, printer: Latex) -> None:
+        self.printer = printer
+
+    def pieces(self, e: Expr, closed: bool = False) -> list[Piece]:
+        size = width(e)
+        split = getattr(self, "_" + e.op, None) if size > _WIDEST or (e.op == "add" and not closed) else None
+        parts = split(e) if split else None
+        if not parts:
+            text = self.printer.show(e)
+            return [(bracketed(text) if closed else text, size + 2 * closed)]
+        return self.enclosed(parts) if closed else parts
+
+    def enclosed(self, parts: list[Piece], opening: str = "(", closing: str = ")") -> list[Piece]:
+        is_tall = any(r"\frac" in text or r"\sum" in text for text, _ in parts)
+        left, right = (r"\biggl", r"\biggr") if is_tall else (r"\bigl", r"\bigr")
+        parts = led_by(left + opening, parts, 1)
+        return [*parts[:-1], (parts[-1][0] + right + closing, parts[-1][1] + 1)]
+
+    def operand(self, e: Expr, at_least: int) -> list[Piece]:
+        return self.pieces(e, self.printer.precedence(e) < at_least)
+
+    def _add(self, e: Expr) -> list[Piece]:
+        found: list[Piece] = []
+        for sign, term in self.printer.terms(e):
+            found += led_by("{}" + sign if found else sign, self.operand(term, PRODUCT), 2.2 if sign else 0)
+        return found
+
+    def _neg(self, e: Expr) -> list[Piece]:
+        return led_by("-", self.operand(e.args[0], PRODUCT), 1)
+
+    def _mul(self, e: Expr) -> list[Piece]:
+        found: list[Piece] = []
+        for sign, factor, closed in self.printer.factors(e):
+            found += led_by("{}" + sign if found else "", self.pieces(factor, closed), 1)
+        return found
+
+    _matmul = _mul
+
+    def _group(self, e: Expr) -> list[Piece]:
+        return self.enclosed(self.pieces(e.args[0]), *("[]" if e.data == "[" else "()"))
+
+    def _div(self, e: Expr) -> list[Piece]:
+        top, bottom = map(ungrouped, e.args)
+        if width(e) < 1.25 * _WIDEST:
+            return []
+        return [*self.operand(top, PRODUCT), *led_by(r"\,\Big/\,", self.operand(bottom, POWER))]
+
+    def _diff(self, e: Expr) -> list[Piece]:
+        formula, variables = nested_derivative(e)
+        head = self.printer.leibniz("", variables, self.printer.style.partial)
+        return led_by(head, self.pieces(ungrouped(formula), closed=True), 3)
+
+    def _bind(self, e: Expr) -> list[Piece]:
+        if e.data not in ("sum", "max", "min"):
+            return []
+        head = self.printer.show(e).removesuffix(self.printer.show(e.args[0], PRODUCT))
+        return led_by(head, self.operand(e.args[0], PRODUCT))
+
+    _over = _bind
+
+    def _call(self, e: Expr) -> list[Piece]:
+        text, inside = self.printer.show(e), self.printer.arguments(e.args[:1])
+        if not text.endswith(inside):
+            return []
+        return led_by(text.removesuffix(inside), self.pieces(e.args[0], closed=True), 3)
+
+    _tensor = _apply = _call
+
+    def _pow(self, e: Expr) -> list[Piece]:
+        if e.args[0].op not in ("add", "group", "mul") or e.data:
+            return []
+        parts = self.pieces(ungrouped(e.args[0]), closed=True)
+        return [*parts[:-1], (f"{parts[-1][0]}^{{{self.printer.exponent(e.args[1])}}}", parts[-1][1] + 1)]

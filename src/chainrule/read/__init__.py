@@ -1,0 +1,1 @@
+"""Notation to trees: text, Unicode, LaTeX, model files and SymPy objects."""

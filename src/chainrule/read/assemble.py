@@ -1,0 +1,188 @@
+"""Declarations and equations, from a file or from SymPy, into a checked and ordered system."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from chainrule.algebra.lower import Lowering, Scope
+from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.core.expr import ONE, ZERO, Expr, diff, names_in_order, node, replace, rewrite, sym, walk
+from chainrule.core.limits import MAX_EQUATIONS
+from chainrule.core.system import Data, Definition, Equation, System, Variable, sizes_in
+from chainrule.printing.text import shape_text
+from chainrule.read.inference import infer_shapes, ranges_in, size_names_in, spare_sizes
+from chainrule.read.statements import Statement
+from chainrule.read.subscripts import index_names
+
+
+@dataclass
+class Draft:
+    """A model as it was said, not yet checked."""
+
+    variables: dict[str, Variable] = field(default_factory=dict)
+    statements: dict[str, Statement] = field(default_factory=dict)
+    functions: dict[str, Definition] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    output: str = ""
+    is_loss: bool | None = None
+    closed: bool = False  # whether an undeclared name is an error
+    title: str = ""
+    train: dict[str, Any] = field(default_factory=dict)
+    data: Data | None = None
+
+    def refuse_second(self, name: str, place: Any) -> None:
+        earlier = self.variables.get(name) or self.statements.get(name) or self.functions.get(name)
+        if earlier is not None:
+            first = earlier.source.place_of(name)
+            raise ChainruleError(
+                f"{name} is defined twice" + (f"; the first time is on line {first.line}." if first else "."),
+                "Give each quantity a name of its own, such as h1 and h2. An input or a parameter has no equation.",
+                place,
+            )
+
+
+def assemble(draft: Draft) -> System:
+    if not draft.statements:
+        raise ChainruleError("The model has no equation.", "Add one, such as: loss L = (w*x - y)^2")
+    if len(draft.statements) > MAX_EQUATIONS:
+        raise ChainruleError(
+            f"A model may have at most {MAX_EQUATIONS:,} equations.", "Use vectors and matrices."
+        )
+    variables = dict(draft.variables)
+    sizes = {*draft.sizes, *sizes_in(*[s for v in variables.values() for s in (*v.shape, v.classes) if s])}
+    for name in sizes & (variables.keys() | draft.statements.keys()):
+        owner = variables.get(name) or draft.statements[name]
+        raise ChainruleError(
+            f"{name} is both a size and a variable.", "Rename one.", owner.source.place_of(name)
+        )
+    scope = Scope(variables, sizes, draft.functions)
+    equations = []
+    for name in _order(draft):
+        equation = _equation(name, draft, variables, sizes, scope)
+        variables[name] = Variable(name, "intermediate", equation.shape, source=equation.source)
+        equations.append(equation)
+    output = draft.output or next(reversed(draft.statements))
+    if draft.is_loss and variables[output].shape:
+        raise ChainruleError(
+            f"The loss {output} must be a scalar, but is {shape_text(variables[output].shape)}.",
+            f"Reduce it with sum(...) or mean(...), or declare it as: output {output} = ...",
+            draft.statements[output].source.place_of(),
+        )
+    is_loss = draft.is_loss is not False and not variables[output].shape
+    arguments = {name: v for name, v in variables.items() if v.role != "intermediate"}
+    return System(
+        arguments | variables, tuple(equations), output, is_loss, draft.title, draft.sizes,
+        draft.functions, draft.train, draft.data,
+    )  # fmt: skip
+
+
+def _uses(e: Expr, draft: Draft, calling: tuple[str, ...] = ()) -> frozenset[str]:
+    """The names that a formula needs, through the user's functions and derivatives too."""
+    names = e.names
+    for part in walk(e):
+        if part.op == "apply" and part.data not in calling:
+            function = draft.functions[part.data]
+            names |= _uses(function.body, draft, (*calling, part.data)).difference(function.parameters)
+        elif part.op == "fn":
+            names |= {part.data[0]} & draft.statements.keys()
+    return names
+
+
+def _order(draft: Draft) -> list[str]:
+    """The order written, unless an equation needs a later one."""
+    needs = {
+        name: (_uses(s.right, draft) if s.needs_lowering else s.right.names)
+        for name, s in draft.statements.items()
+    }
+    for name, statement in draft.statements.items():
+        if statement.has_tensors:
+            needs[name] -= {idx.data for idx in index_names(statement.right)}
+    seen: set[str] = set()
+    for name in needs:
+        if any(used in needs and used not in seen for used in needs[name]):
+            break
+        seen.add(name)
+    else:
+        return list(needs)
+    graph = {name: sorted(used for used in names if used in needs) for name, names in needs.items()}
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise ChainruleError(
+            f"The equations go in a circle: {' needs '.join(cycle[:9])}.",
+            "A name is defined once, and not through itself. Give each stage a name of its own.",
+            draft.statements[cycle[0]].source.place_of(sym(cycle[1])),
+        ) from None
+
+
+def _equation(
+    name: str, draft: Draft, variables: dict[str, Variable], sizes: set[str], scope: Scope
+) -> Equation:
+    statement = draft.statements[name]
+    right, specs = statement.right, statement.left.args if statement.left else ()
+    if not statement.needs_lowering and not specs:
+        equation = Equation(name, (), right, source=statement.source)
+    else:
+        right = rewrite(right, lambda part: _as_derivative(part, draft))
+        if statement.has_tensors or specs:
+            right = _with_shapes(right, specs, draft, variables, sizes)
+        equation = Lowering(scope, statement.source, name, statement.latex).equation_for(name, specs, right)
+        if name == (draft.output or next(reversed(draft.statements))) and set(equation.shape) == {ONE}:
+            equation.body, equation.indices = equation.at([ZERO] * len(equation.indices)), ()
+    equation.caption = statement.caption
+    if not variables.keys() >= equation.body.names:
+        _declare_free_names(equation, draft, variables, sizes)
+    return equation
+
+
+def _as_derivative(e: Expr, draft: Draft) -> Expr:
+    """dy/dx, where the model defines y."""
+    if e.op != "fn" or e.data[0] not in draft.statements:
+        return e
+    result = sym(e.data[0])
+    for variable, order in zip(e.args, e.data[1], strict=True):
+        for _ in range(order):
+            result = diff(result, variable)
+    return result
+
+
+def _with_shapes(
+    right: Expr, specs: tuple[Expr, ...], draft: Draft, variables: dict[str, Variable], sizes: set[str]
+) -> Expr:
+    if draft.closed:
+        # In the sum of x_i from 1 to n, an n that nobody declared is the length of x.
+        for spec in ranges_in(right):
+            end = spec.args[-1]
+            uses = [
+                p for p in walk(right) if p.op == "sym" and spec.args[0] in p.args and p.data in variables
+            ]
+            if end.op == "sym" and end.data not in sizes and end.data not in variables and uses:
+                shape, place = variables[uses[0].data].shape, uses[0].args.index(spec.args[0])
+                right = replace(right, {end: shape[place]}) if place < len(shape) else right
+        return right
+    known = {name: variable.shape for name, variable in variables.items()}
+    spare = spare_sizes({*right.names, *variables, *sizes, *draft.statements})
+    for name, shape in infer_shapes(right, specs, known, spare).items():
+        variables[name] = Variable(name, shape=shape)
+        sizes.update(sizes_in(*shape))
+    sizes.update(size_names_in(right, *specs))
+    return right
+
+
+def _declare_free_names(
+    equation: Equation, draft: Draft, variables: dict[str, Variable], sizes: set[str]
+) -> None:
+    unknown = [name for name in names_in_order(equation.body) if name not in variables]
+    if unknown and draft.closed:
+        known = [*variables, *draft.statements, *sizes]
+        sources = [equation.source, *[function.source for function in draft.functions.values()]]
+        source = next((source for source in sources if node("sym", unknown[0]) in source.spans), sources[0])
+        raise ChainruleError(
+            f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not declared.",
+            nearest(unknown[0], known[:5000]) + f"Declare a new name first: input {unknown[0]}",
+            source.place_of(sym(unknown[0])),
+        )
+    variables.update({name: Variable(name, source=equation.source) for name in unknown})

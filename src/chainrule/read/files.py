@@ -1,0 +1,29 @@
+"""Text out of a user's file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from chainrule.core.errors import ChainruleError
+from chainrule.core.limits import MAX_CHARACTERS
+
+
+def decoded(raw: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise ChainruleError(f"{name} is not a text file.", "Save it as plain text, in UTF-8.")
+    return str(match).removeprefix("\ufeff")
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        with open(path, "rb") as file:
+            raw = file.read(4 * MAX_CHARACTERS + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ChainruleError(f"Cannot read {path}: {reason}.", "Check the path.") from None
+    if len(raw) > 4 * MAX_CHARACTERS:
+        raise ChainruleError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
+    return decoded(raw, str(path))

@@ -1,0 +1,284 @@
+"""SymPy objects as trees in written form.
+
+SymPy does not keep the order in which terms were written, so they are put in the order that a person
+would choose: by the order of the parameters, positive terms first, and one minus sign outside a bracket.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from chainrule.core.errors import ChainruleError
+from chainrule.core.expr import (
+    INF,
+    ONE,
+    PI,
+    ZERO,
+    E,
+    Expr,
+    add,
+    call,
+    compare,
+    diff,
+    mul,
+    neg,
+    node,
+    num,
+    ratio,
+    replace,
+    sym,
+    where,
+)
+from chainrule.core.indices import Shape
+from chainrule.core.names import canonical
+from chainrule.core.system import NO_SOURCE, Variable
+from chainrule.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
+from chainrule.printing.numbers import exact
+from chainrule.read.inference import as_size
+from chainrule.read.statements import Statement
+from chainrule.read.tokens import name_of
+from chainrule.read.vocabulary import Vocabulary
+
+_BY_CLASS = {function.sympy: function.name for function in CATALOGUE.values() if function.sympy}
+_OF_MATRICES = {"Trace": "tr", "Determinant": "det", "Inverse": "inv", "KroneckerDelta": "kronecker"}
+_CONSTANTS = {sp.E: E, sp.pi: PI, sp.oo: INF, -sp.oo: neg(INF)}
+
+
+def _refusal(
+    thing: Any, remedy: str = "See the notation for the functions that chainrule knows."
+) -> ChainruleError:
+    return ChainruleError(f"chainrule cannot read {str(thing)[:80]} ({type(thing).__name__}).", remedy)
+
+
+class SympyReader:
+    def __init__(self, vocabulary: Vocabulary, order: Sequence[str] = ()) -> None:
+        self.vocabulary = vocabulary
+        self.rank = {canonical(name): place for place, name in enumerate(order)}
+        self.symbols: dict[str, Any] = {}
+        self.arrays: dict[str, Variable] = {}
+        self.has_tensors = False
+        self.done: dict[Any, Expr] = {}
+
+    def statement(self, thing: Any) -> Statement:
+        if isinstance(thing, (int, float, Fraction)) and not isinstance(thing, bool):
+            thing = sp.sympify(thing, strict=True)
+        if not isinstance(thing, sp.Basic):
+            raise _refusal(thing, "Give a formula as text or as a SymPy expression.")
+        left, right = (self.left(thing.lhs), thing.rhs) if isinstance(thing, sp.Eq) else (None, thing)
+        written = self.read(right)
+        return Statement(left, written, NO_SOURCE, has_tensors=self.has_tensors)
+
+    def left(self, thing: Any) -> Expr:
+        if isinstance(thing, AppliedUndef):
+            return node(
+                "apply", self.vocabulary.spelling(name_of(thing.name)), tuple(map(self.read, thing.args))
+            )
+        left = self.read(thing)
+        if left.op != "sym":
+            raise ChainruleError(f"The left side {thing} must be a name.", "Write Eq(name, formula).")
+        return left
+
+    def name(self, thing: Any, shape: Any = None) -> str:
+        name = self.vocabulary.spelling(name_of(thing.name))
+        self.symbols.setdefault(name, thing)
+        self.vocabulary.declare([name])
+        if shape is not None:
+            self.has_tensors = True
+            self.vocabulary.shaped.add(canonical(name))
+            self.arrays.setdefault(name, Variable(name, shape=self.shape(shape)))
+        return name
+
+    def shape(self, sizes: Any) -> Shape:
+        return tuple(as_size(self.read(sp.sympify(size, strict=True))) for size in sizes)
+
+    def read(self, thing: Any) -> Expr:
+        if thing not in self.done:
+            methods = (getattr(self, "_" + kind.__name__.lower(), None) for kind in type(thing).__mro__)
+            method = next(filter(None, methods), self.function)
+            self.done[thing] = _CONSTANTS.get(thing) or method(thing)
+        return self.done[thing]
+
+    def each(self, things: Any) -> tuple[Expr, ...]:
+        return tuple([self.read(thing) for thing in things])
+
+    def _rational(self, thing: Any) -> Expr:
+        return ratio(Fraction(thing.p, thing.q))
+
+    def _float(self, thing: Any) -> Expr:
+        return num(
+            exact(float(thing)) if thing._prec <= 53 and 1e-300 < abs(thing) < 1e300 else Fraction(str(thing))
+        )
+
+    def _symbol(self, thing: Any) -> Expr:
+        return sym(self.name(thing))
+
+    _idx = _symbol
+
+    def _matrixsymbol(self, thing: Any) -> Expr:
+        return sym(self.name(thing, thing.shape))
+
+    _indexedbase = _matrixsymbol
+
+    def _indexed(self, thing: Any) -> Expr:
+        self.has_tensors = True
+        return sym(self.read(thing.base).data, *self.each(thing.indices))
+
+    def _matrixelement(self, thing: Any) -> Expr:
+        return node("pick", None, self.each(thing.args))
+
+    def place(self, e: Expr) -> tuple[bool, list[int]]:
+        ranks = sorted(self.rank.get(canonical(name), len(self.rank)) for name in e.names)
+        return e.op == "neg", ranks[:1] or [len(self.rank) + 1]
+
+    def _add(self, thing: Any) -> Expr:
+        terms = self.each(thing.args if thing.is_Matrix else thing.as_ordered_terms())
+        if all(term.op == "neg" for term in terms):
+            return neg(add(*sorted((term.args[0] for term in terms), key=self.place)))
+        if len(terms) == 2 and terms[1] is ONE and terms[0].op == "call":
+            return add(ONE, terms[0])
+        return add(*sorted(terms, key=self.place))
+
+    def _mul(self, thing: Any) -> Expr:
+        if thing.could_extract_minus_sign() and thing.args[0].is_Number and thing.args[0].is_negative:
+            rest = thing.args[1:] if thing.args[0] == -1 else (-thing.args[0], *thing.args[1:])
+            return neg(self.product(rest))
+        return self.product(thing.args)
+
+    def product(self, factors: Any) -> Expr:
+        above, below = [], []
+        for factor in factors:
+            if factor.is_Rational:
+                above += [num(factor.p)] if factor.p != 1 else []
+                below += [num(factor.q)] if factor.q != 1 else []
+            elif factor.is_Pow and factor.exp.is_Number and factor.exp.is_negative:
+                below.append(self.read(sp.Pow(factor.base, -factor.exp)))
+            else:
+                above.append(self.read(factor))
+
+        def order(e: Expr) -> tuple[int, list[int]]:
+            base = e.args[0] if e.op == "pow" else e
+            kind = {"num": 0, "const": 0, "sym": 1, "add": 2}.get(base.op, 3)
+            return kind, self.place(e)[1] if kind == 1 else []
+
+        top, bottom = mul(*sorted(above, key=order)), mul(*sorted(below, key=order))
+        return top / bottom if below else top
+
+    def _pow(self, thing: Any) -> Expr:
+        if thing.exp.is_Number and thing.exp.is_negative:
+            return self.product([thing])
+        base = self.read(thing.base)
+        return call("sqrt", base) if thing.exp == sp.S.Half else base ** self.read(thing.exp)
+
+    def _exp(self, thing: Any) -> Expr:
+        return call("e^", self.read(thing.args[0]))
+
+    def _log(self, thing: Any) -> Expr:
+        return call("ln" if len(thing.args) == 1 else "logb", *self.each(thing.args))
+
+    def _heaviside(self, thing: Any) -> Expr:
+        u, at_zero = self.each(thing.args)
+        if at_zero is ZERO:
+            return call("step", u)
+        return where(compare(">", u, ZERO), ONE, where(compare("==", u, ZERO), at_zero, ZERO))
+
+    def _gamma(self, thing: Any) -> Expr:
+        return call("factorial", self.read(thing.args[0] - 1))
+
+    def _piecewise(self, thing: Any) -> Expr:
+        *rows, (last, otherwise) = thing.args
+        if otherwise is not sp.true and sp.simplify(sp.Or(*[row[1] for row in thing.args])) is not sp.true:
+            raise _refusal(thing, "Its cases may leave some values out: end them with (value, True).")
+        result = self.read(last)
+        for value, condition in reversed(rows):
+            result = where(self.read(condition), self.read(value), result)
+        return result
+
+    def _relational(self, thing: Any) -> Expr:
+        return compare(thing.rel_op, *self.each(thing.args))
+
+    def _and(self, thing: Any) -> Expr:
+        return node(type(thing).__name__.lower(), None, self.each(thing.args))
+
+    _or = _and
+
+    def _derivative(self, thing: Any) -> Expr:
+        result = self.read(thing.expr)
+        for variable in thing.variables:
+            result = diff(result, self.read(variable))
+        return result
+
+    def _integral(self, thing: Any) -> Expr:
+        result = self.read(thing.function)
+        for limits in thing.limits:
+            result = node("integral", None, (result, *self.each(limits)))
+        return result
+
+    def _sum(self, thing: Any) -> Expr:
+        self.has_tensors = True
+        ranges = [node("range", "bounds", self.each(limits)) for limits in reversed(thing.limits)]
+        return node("over", "sum", (self.read(thing.function), *ranges))
+
+    def _matmul(self, thing: Any) -> Expr:
+        scale, matrices = thing.as_coeff_matrices()
+        parts = self.each(matrices)
+        product = node("matmul", None, parts) if len(parts) > 1 else parts[0]
+        return product if scale == 1 else neg(product) if scale == -1 else mul(self.read(scale), product)
+
+    def _transpose(self, thing: Any) -> Expr:
+        return node("transpose", None, self.each(thing.args))
+
+    def _inverse(self, thing: Any) -> Expr:
+        return node("tensor", "inv", (self.read(thing.arg),))
+
+    def _matpow(self, thing: Any) -> Expr:
+        if not (thing.exp.is_Integer and 0 < abs(thing.exp) <= 16):
+            raise _refusal(thing, "A matrix's power must be a whole number up to 16.")
+        base = self.read(thing.base if thing.exp > 0 else sp.Inverse(thing.base))
+        return node("matmul", None, (base,) * abs(int(thing.exp))) if abs(thing.exp) > 1 else base
+
+    def _hadamardproduct(self, thing: Any) -> Expr:
+        return mul(*self.each(thing.args))
+
+    def _hadamardpower(self, thing: Any) -> Expr:
+        return node("pow", "⊙", self.each(thing.args))
+
+    def _elementwiseapplyfunction(self, thing: Any) -> Expr:
+        (variable,), entry = thing.function.variables, sp.Symbol("entry__0")
+        body = self.read(thing.function.expr.xreplace({variable: entry}))
+        return replace(body, {self.read(entry): self.read(thing.expr)})
+
+    def _identity(self, thing: Any) -> Expr:
+        return node("tensor", "eye", self.each(thing.shape[:1]))
+
+    def _onematrix(self, thing: Any) -> Expr:
+        return node("tensor", "ones", self.each(thing.shape))
+
+    def function(self, thing: Any) -> Expr:
+        kind = type(thing).__name__
+        if not isinstance(thing, AppliedUndef):
+            if kind in _OF_MATRICES:
+                return node("tensor", _OF_MATRICES[kind], self.each(thing.args))
+            if kind not in _BY_CLASS:
+                raise _refusal(thing)
+            return call(_BY_CLASS[kind], *self.each(thing.args))
+        args, known = (
+            self.each(thing.args),
+            "sigmoid" if canonical(name_of(kind)) == "sigma" else spelling_of(kind),
+        )
+        if canonical(name_of(kind)) in self.vocabulary.functions:
+            return node("apply", self.vocabulary.spelling(name_of(kind)), args)
+        if known in TENSOR_FUNCTIONS:
+            self.has_tensors = True
+            return node("tensor", known, args)
+        if known and known != "where":
+            if not 0 <= function_of(known).arity - len(args) <= len(function_of(known).defaults):
+                raise _refusal(thing, f"{known} takes {function_of(known).arity} argument(s).")
+            return call(known, *args)
+        name = self.vocabulary.spelling(name_of(kind))
+        self.symbols.setdefault(name + "()", thing.func)
+        return node("fn", (name, (0,) * len(args)), args)

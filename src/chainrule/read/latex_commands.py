@@ -1,0 +1,50 @@
+"""What LaTeX's commands mean to the reader."""
+
+from __future__ import annotations
+
+import re
+
+WRAPPERS = (
+    r"(?:equation|align|aligned|alignat|gather|gathered|split|multline|eqnarray|displaymath|math|flalign)\*?"
+)
+# Spacing, sizes and wrappers say nothing about the formula.
+SILENT = re.compile(
+    r"(?:[\s~$\u200b\u2061\ufeff]|\\[,;:! \[\]()\n]|\\(?:begin|end)\{" + WRAPPERS + r"\}(?:\{\d\})?"
+    r"|\\(?:label|tag\*?|hspace\*?|eqlabel|vphantom|phantom|color|textcolor)\{[^{}]*\}"
+    r"|\\(?:left|right)\.|\\(?:q?quad|displaystyle|textstyle|scriptstyle|nonumber|notag|limits|nolimits"
+    r"|[bB]igg?m?|middle|enspace|thinspace|boxed|mathop|allowbreak)(?![a-zA-Z]))*+"
+)
+OPENERS = frozenset(("left", "bigl", "Bigl", "biggl", "Biggl"))
+CLOSERS = frozenset(("right", "bigr", "Bigr", "biggr", "Biggr"))
+SIGNS = {
+    "cdot": "·", "times": "×", "div": "/", "ast": "*", "odot": "⊙", "circ": "⊙", "frac": "frac", "dfrac": "frac",
+    "tfrac": "frac", "cfrac": "frac", "over": "over", "sqrt": "sqrt", "sum": "∑", "int": "∫", "partial": "∂",
+    "nabla": "∇", "le": "<=", "leq": "<=", "leqslant": "<=", "ge": ">=", "geq": ">=", "geqslant": ">=", "lt": "<",
+    "gt": ">", "ne": "!=", "neq": "!=", "dots": "...", "ldots": "...", "cdots": "...", "dotsb": "...",
+    "mid": "|", "vert": "|", "lvert": "|(", "rvert": "|)", "|": "‖", "Vert": "‖", "lVert": "‖(", "rVert": "‖)",
+    "{": "(", "}": ")", "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "lfloor": "⌊", "rfloor": "⌋",
+    "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "leftarrow": ":=", "gets": ":=", "coloneqq": ":=",
+    "triangleq": "=", "equiv": "=", "approx": "≈", "prime": "'", "land": "and", "wedge": "and", "lor": "or",
+    "vee": "or", "neg": "¬", "lnot": "¬", "cap": "∩", "cup": "∪", "\\": "\\\\", "bmod": "bmod", "binom": "binom",
+}  # fmt: skip
+FONTS = frozenset(
+    ("mathbf", "boldsymbol", "bm", "vec", "mathit", "mathsf", "pmb", "mathcal", "mathbb", "mathscr")
+)
+OTHER_ALPHABETS = frozenset(("mathcal", "mathbb", "mathscr"))
+WORDS = frozenset(
+    ("mathrm", "text", "textrm", "operatorname", "textit", "textbf", "texttt", "mathtt", "mbox")
+)
+ACCENTS = {"hat": "hat", "widehat": "hat", "bar": "bar", "overline": "bar", "tilde": "tilde",
+           "widetilde": "tilde", "dot": "dot"}  # fmt: skip
+CONNECTIVES = {"if": "if", "for": "if", "when": "if", "otherwise": "otherwise", "else": "otherwise",
+               "elsewhere": "otherwise", "and": "and", "or": "or"}  # fmt: skip
+TRANSPOSE = re.compile(
+    r"\^\s*(?:(\{)\s*(?:\\!)?\s*)?(?:\\top|\\intercal|\\(?:mathsf|mathrm|text|rm)\s*(?:\{T\}|T))(?![a-z])(?(1)\s*\})"
+)
+ADVICE = {
+    "prod": r"Write a product as \exp(\sum \log ...).",
+    "pm": "Write the two formulas one at a time.",
+    "lim": "A query's document gives the limits at infinity; other limits are not read.",
+    "%": "Write a percentage as a decimal, such as 0.5.",
+    "begin": "Of the environments, only cases and wrappers such as align are read. Give a matrix as a value.",
+}

@@ -1,0 +1,272 @@
+"""Tokens of LaTeX. A name comes out whole, in its text spelling."""
+
+from __future__ import annotations
+
+import re
+
+from chainrule.core.errors import Source, nearest
+from chainrule.core.names import GREEK, GREEK_VARIANTS, Name, canonical, parse_name
+from chainrule.functions import CATALOGUE, spelling_of
+from chainrule.read import latex_commands as commands
+from chainrule.read.text_tokens import LETTER, MARKS, NUMBER, SIGN, SIGNS, number, sign_tokens
+from chainrule.read.vocabulary import Token, Vocabulary
+
+_PIECE = re.compile(rf"\\([a-zA-Z]+\*?|.)|([a-zA-Z]+)|({NUMBER})|({LETTER}{MARKS}*)|({SIGN})", re.S)
+_SINGLE = re.compile(r"\s*(\\[a-zA-Z]+|[^\s{}])")
+_TAIL = re.compile(rf"(?:[0-9]|{MARKS})+")
+_WORD_TAIL = re.compile(r"(?:\\?_[a-zA-Z0-9]+|[0-9]+)+")
+_LAYER = re.compile(
+    r"\s*\^\s*\{\s*(?:\\left)?[(\[]\s*(\d+|(\\ell|[ijkltLTmn])\s*(?:[-+]\s*\d+)?)\s*(?:\\right)?[)\]]\s*\}"
+)
+_STAR = re.compile(r"\s*\^\s*(?:\{\s*(?:\*|\\ast|\\star)\s*\}|\*|\\ast|\\star)")
+_MARK = re.compile(r"\s*([_^])")
+_BRACE = re.compile(r"\\.|[{}]", re.S)
+_CALL = re.compile(r"\s*(?:\\left|\\[bB]igg?l?)?\(")
+_DECORATION = re.compile(r"\\(?:math[a-z]+|text[a-z]*|operatorname|boldsymbol|rm|left|right)|\\[,;! ]|[{}\s]")
+
+
+class LatexTokens:
+    def __init__(self, source: Source, vocabulary: Vocabulary) -> None:
+        self.source, self.text, self.vocabulary = source, source.text, vocabulary
+        self.tokens: list[Token] = []
+        self.skips: dict[int, int] = {}  # subscripts already read, as in x^2_i
+        self.alphabets: dict[str, str] = {}
+        self.in_cases = 0
+
+    def read(self) -> list[Token]:
+        text, at, fence = self.text, 0, ""
+        while True:
+            at = self.skips.get(at, at)
+            at = commands.SILENT.match(text, at).end()  # type: ignore[union-attr]
+            match = _PIECE.match(text, at)
+            if match is None:
+                return self.tokens
+            count, which, piece = len(self.tokens), match.lastindex, match[match.lastindex or 0]
+            if which == 1 and (piece in commands.OPENERS or piece in commands.CLOSERS):
+                at, fence = match.end(), "(" if piece in commands.OPENERS else ")"
+                continue
+            if which == 1:
+                at = self.command(piece.rstrip("*") if len(piece) > 1 else piece, at, match.end())
+            elif which == 2:
+                at = self.letters(piece, at)
+            elif which == 3:
+                at = self.digits(piece, at)
+            elif which == 4:
+                at = self.name(parse_name(piece), at, match.end())
+            else:
+                at = self.sign(piece, at)
+            if fence and len(self.tokens) > count and self.tokens[count][0] in ("|", "‖"):
+                self.tokens[count] = (self.tokens[count][0] + fence, *self.tokens[count][1:])
+            fence = ""
+
+    def add(self, kind: str, value: object, start: int, end: int) -> int:
+        self.tokens.append((kind, value, start, end))
+        return end
+
+    def sign(self, sign: str, at: int) -> int:
+        transpose = commands.TRANSPOSE.match(self.text, at) if sign == "^" else None
+        if transpose:
+            return self.add(".T", sign, at, transpose.end())
+        if sign in ("&", "&&"):
+            return self.add("&", sign, at, at + len(sign)) if self.in_cases else at + len(sign)
+        if sign in SIGNS:
+            return self.add(SIGNS[sign], sign, at, at + len(sign))
+        self.tokens += sign_tokens(sign, self.source, at)
+        return at + len(sign)
+
+    def digits(self, text: str, at: int) -> int:
+        kinds = [token[0] for token in self.tokens[-2:]]
+        if kinds[-1:] == ["frac"] or kinds == ["frac", "num"]:
+            text = text[0] if text[0] != "." else text
+        elif kinds[-1:] == ["^"] and self.tokens[-1][1] == "^" and len(text) > 1:
+            raise self.source.error(
+                at, at + len(text), f"In LaTeX, ^{text} raises only its first digit.",
+                f"Write ^{{{text}}}, or ^{{{text[0]}}} \\cdot {text[1:]}.",
+            )  # fmt: skip
+        return self.add("num", number(text, self.source, at), at, at + len(text))
+
+    def group(self, at: int) -> tuple[str, int]:
+        """The argument that starts here, and where it ends."""
+        single = _SINGLE.match(self.text, at)
+        if single:
+            takes_more = single[1][1:] in commands.WORDS | commands.FONTS
+            end = self.group(single.end())[1] if takes_more else single.end()
+            return self.text[single.start(1) : end], end
+        depth = 0
+        for brace in _BRACE.finditer(self.text, at):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if depth <= 0:
+                if self.text[at : brace.start()].strip():
+                    return self.text[at : brace.start()].lstrip()[1:], brace.end()
+                break
+        raise self.source.error(at - 1, at + 1, "Something in braces must follow here.", "Close the brace.")
+
+    def command(self, word: str, start: int, end: int) -> int:
+        if word in commands.SIGNS:
+            return self.add(commands.SIGNS[word], "\\" + word, start, end)
+        if word in GREEK or word in GREEK_VARIANTS:
+            return self.name(Name(GREEK_VARIANTS.get(word, word)), start, end)
+        if word in commands.WORDS or word in commands.FONTS or word in commands.ACCENTS:
+            return self.decorated(word, start, end)
+        if word in ("infty", "Pr"):
+            return self.add("name", "inf" if word == "infty" else "P", start, end)
+        if spelling_of(word):
+            return self.add("name", word, start, end)
+        if word in ("begin", "end") and self.group(end)[0] in ("cases", "dcases"):
+            self.in_cases += 1 if word == "begin" else -1
+            return self.add("cases" if word == "begin" else "end cases", word, start, self.group(end)[1])
+        known = ["\\" + name for name in (*commands.SIGNS, *GREEK, *CATALOGUE, *commands.ACCENTS)]
+        remedy = commands.ADVICE.get(word) or nearest("\\" + word, known) + "Write a macro out in full."
+        raise self.source.error(start, end, f"The command \\{word} is not one that chainrule reads.", remedy)
+
+    def decorated(self, command: str, start: int, end: int) -> int:
+        inside, end = self.group(end)
+        word = inside.replace("\\_", "_").strip(" ,.~:")
+        if command in commands.WORDS and (not word or word.lower() in commands.CONNECTIVES):
+            return self.add(commands.CONNECTIVES[word.lower()], word, start, end) if word else end
+        if re.fullmatch(rf"{LETTER}[\w \-]*", word) and (command in commands.WORDS or "_" not in word):
+            word = re.sub(r"[ \-]+", "_", word)
+            if command in commands.WORDS and spelling_of(word) and not self.vocabulary.knows(word):
+                return self.add("name", word, start, end)
+            name = parse_name(word)
+        else:
+            inner = LatexTokens(Source(inside), self.vocabulary).read() if inside.count("{") < 9 else []
+            if [token[0] for token in inner] != ["name"]:
+                raise self.source.error(
+                    start,
+                    end,
+                    f"\\{command} must hold one name here.",
+                    "Move everything else outside its braces.",
+                )
+            name = parse_name(inner[0][1])
+        if command in commands.ACCENTS:
+            if name.accent:
+                raise self.source.error(start, end, "A name takes one accent at most.", "Use a subscript.")
+            name = name._replace(accent=commands.ACCENTS[command])
+        return self.name(name, start, end, command if command in commands.OTHER_ALPHABETS else "")
+
+    def letters(self, run: str, start: int) -> int:
+        """Adjacent letters multiply, unless they spell a declared name or a function."""
+        end = start + len(run)
+        tail = _WORD_TAIL.match(self.text, end)
+        whole = run + tail[0].replace("\\", "") if tail else ""
+        is_known_function = whole and spelling_of(whole) and "_" not in whole[-3:]
+        if tail and (is_known_function or (len(run) > 1 and self.vocabulary.knows(whole))):
+            return self.word(whole, start, tail.end())
+        if len(run) == 1:
+            return self.name(Name(run), start, end)
+        if self.in_cases and run in commands.CONNECTIVES:
+            return self.add(commands.CONNECTIVES[run], run, start, end)
+        if self.tokens and self.tokens[-1][0] in ("^", "frac") and not self.is_word(run):
+            return self.name(Name(run[0]), start, start + 1, scripts=False)
+        is_call = _CALL.match(self.text, end)
+        if self.is_word(run) or (tail and self.vocabulary.knows(run + "_" + tail[0].strip("_"))):
+            return self.word(run, start, end)
+        pieces = self.split(run, bool(is_call))
+        if is_call and len(run) > 3 and len(pieces[-1]) == 1:
+            remedy = nearest(run, CATALOGUE) + "Put spaces between letters that multiply."
+            raise self.source.error(start, end, f"{run} is not a known function.", remedy)
+        for piece in pieces[:-1]:
+            start = self.name(parse_name(piece), start, start + len(piece), scripts=False)
+        return self.word(pieces[-1], start, end)
+
+    def is_word(self, run: str) -> bool:
+        if self.vocabulary.knows(run) or spelling_of(run):
+            return True
+        return len(run) > 3 and parse_name(run).is_letter
+
+    def split(self, run: str, is_call: bool) -> list[str]:
+        pieces, at = [], 0
+        while at < len(run):
+            ends = range(min(len(run), at + 24), at + 1, -1)
+            fits = (
+                end for end in ends
+                if self.vocabulary.knows(run[at:end]) or (spelling_of(run[at:end]) and self.may_call(run, at, end, is_call))
+            )  # fmt: skip
+            end = next(fits, at + 1)
+            pieces.append(run[at:end])
+            at = end
+        return pieces
+
+    def may_call(self, run: str, start: int, end: int, is_call: bool) -> bool:
+        if is_call:
+            return end == len(run)
+        return run[start:end] in ("sin", "cos", "tan", "log", "ln", "exp", "sinh", "cosh", "tanh")
+
+    def word(self, word: str, start: int, end: int) -> int:
+        if spelling_of(word) and not self.vocabulary.knows(word):
+            return self.add("name", word, start, end)
+        return self.name(parse_name(word), start, end)
+
+    def name(self, name: Name, start: int, end: int, alphabet: str = "", scripts: bool = True) -> int:
+        after_mark = (
+            bool(self.tokens) and self.tokens[-1][0] in ("^", "_") and self.text[end : end + 1] != "_"
+        )
+        if scripts and not after_mark and not (self.tokens and self.tokens[-1][0] == "_"):
+            name, end = self.with_scripts(name, end)
+        spelling, typed = name.spelled(), self.text[start:end]
+        if typed.replace("_", "").isalnum() and canonical(typed) == spelling:
+            spelling = typed
+        elif typed != spelling:
+            self.vocabulary.typed.setdefault(spelling, typed)
+        if self.alphabets.setdefault(spelling, alphabet) != alphabet:
+            raise self.source.error(
+                start,
+                end,
+                f"{name.stem} stands here in two alphabets, which would be one name.",
+                "Rename one.",
+            )
+        return self.add("name", spelling, start, end)
+
+    def with_scripts(self, name: Name, at: int) -> tuple[Name, int]:
+        tail = _TAIL.match(self.text, at)
+        if tail and not name.sub and name.stem not in ("e", "pi"):
+            name, at = parse_name(name.spelled() + tail[0]), tail.end()
+        while mark := _MARK.match(self.text, at):
+            if mark[1] == "_":
+                name, at = self.subscripted(name, mark.end())
+            elif (layer := _LAYER.match(self.text, at)) and (name != Name("e") or self.vocabulary.knows("e")):
+                self.check_layer(layer)
+                name, at = name._replace(sup=self.script(layer[1], at)), layer.end()
+            elif (star := _STAR.match(self.text, at)) and not name.accent:
+                name, at = name._replace(accent="star"), star.end()
+            else:
+                return self.with_late_subscript(name, mark.end()), at
+        return name, at
+
+    def check_layer(self, layer: re.Match[str]) -> None:
+        letter = (layer[2] or "").lstrip("\\")
+        if letter and (letter in self.vocabulary.wrt or (letter in "mn" and layer[1].strip() != letter)):
+            raise self.source.error(
+                *layer.span(), "This may be a power or a part of the name.",
+                f"Write ^{{{layer[1]}}} for the power, or use a subscript for the name.",
+            )  # fmt: skip
+
+    def with_late_subscript(self, name: Name, exponent: int) -> Name:
+        """In x^2_i the subscript belongs to the name."""
+        if "_" not in self.text[exponent : exponent + 24] or name.sub:
+            return name
+        after = self.group(exponent)[1]
+        mark = _MARK.match(self.text, after)
+        if mark and mark[1] == "_" and not self.text[exponent:after].strip().isalpha():
+            name, self.skips[after] = self.subscripted(name, mark.end())
+        return name
+
+    def subscripted(self, name: Name, at: int) -> tuple[Name, int]:
+        run = re.compile(r"[0-9]+|[a-zA-Z]+").match(self.text, at)
+        is_whole = run and (run[0].isdigit() or self.vocabulary.knows(name._replace(sub=run[0]).spelled()))
+        inside, end = (run[0], run.end()) if run and is_whole else self.group(at)
+        sub = self.script(inside, at)
+        return name._replace(sub=f"{name.sub},{sub}" if name.sub else sub), end
+
+    def script(self, inside: str, at: int) -> str:
+        plain = _DECORATION.sub("", inside.replace("\\_", ",").replace("\\cdot", "*"))
+        plain = re.sub(r"\\([a-zA-Z]+)", lambda m: GREEK_VARIANTS.get(m[1], m[1]), plain).replace("−", "-")
+        if not re.fullmatch(r"[^\W_][\w,+\-*]*", plain) or "__" in plain or ",," in plain + ",":
+            raise self.source.error(
+                at,
+                at + len(inside) + 2,
+                "This cannot be part of a name.",
+                "Use letters and digits in a subscript.",
+            )
+        return plain

@@ -1,0 +1,170 @@
+"""The statements of a `.eq` file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from chainrule.core.errors import ChainruleError, Source, nearest
+from chainrule.core.expr import Expr
+from chainrule.core.limits import MAX_CHARACTERS, roomy
+from chainrule.core.names import canonical
+from chainrule.core.system import Definition, System, sizes_in
+from chainrule.read.assemble import Draft, assemble
+from chainrule.read.declarations import read_declarations
+from chainrule.read.lines import Line, statements
+from chainrule.read.settings import read_data, read_sizes, read_train
+from chainrule.read.statements import left_side, refuse_glued_words, right_side, split_sides
+from chainrule.read.subscripts import resolve_subscripts
+from chainrule.read.tokens import is_latex, tokenize
+from chainrule.read.vocabulary import Token, Vocabulary
+
+KEYWORDS = ("title", "input", "param", "size", "data", "train", "loss", "output")
+_KEYWORD = re.compile(
+    r"\s*(title|inputs?|param(?:eter)?s?|size|data|train|loss|output)(?::(?!=)\s*|\s+)(?=[^\s=:])", re.I
+)
+_NAME_WITH_BRACKETS = re.compile(r"[(\[][^=]*[)\]]\s*=")
+
+
+@roomy
+def read_model(text: str, file: str = "", first_line: int = 1) -> tuple[System, Vocabulary]:
+    if len(text) > MAX_CHARACTERS:
+        raise ChainruleError(
+            f"A model may have at most {MAX_CHARACTERS:,} characters.", "Keep data in a table."
+        )
+    return read_lines(statements(text, file, first_line))
+
+
+def read_lines(lines: Iterable[Line]) -> tuple[System, Vocabulary]:
+    reader = _Reader()
+    equations = [found for line in lines if (found := reader.take(line))]
+    # Every left side is known before any right side is read, so equations may come in any order.
+    heads = [reader.head(line, keyword) for line, keyword in equations]
+    for (line, keyword), (left, tokens) in zip(equations, heads, strict=True):
+        reader.define(line, keyword, left, tokens)
+    system = assemble(reader.draft)
+    for variable in system.variables.values():
+        variable.spelling = variable.spelling or reader.vocabulary.typed.get(variable.name, "")
+    return system, reader.vocabulary
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.draft, self.vocabulary = Draft(), Vocabulary()
+        self.marked_output = False
+
+    def take(self, line: Line) -> tuple[Line, str] | None:
+        """Act on a declaration or a setting; hand an equation back, with its keyword."""
+        source, draft = line.source, self.draft
+        match = _KEYWORD.match(source.text)
+        if match is None or _NAME_WITH_BRACKETS.match(source.text, match.end()):
+            return line._replace(latex=line.latex or is_latex(source.text)), ""
+        keyword, start = next(word for word in KEYWORDS if match[1].lower().startswith(word)), match.end()
+        if keyword in ("loss", "output"):
+            blanked = Source(" " * start + source.text[start:], source.line, source.file, shown=source.text)
+            return Line(blanked, line.comment, is_latex(source.text)), keyword
+        if (keyword == "title" and draft.title) or (keyword == "train" and draft.train):
+            raise source.error(0, start - 1, f"This is a second {keyword} line.", "Keep one.")
+        if keyword == "title":
+            draft.title = re.sub(r'^["“](.*)["”]$', r"\1", source.text[start:].strip())
+        elif keyword == "train":
+            draft.train = read_train(source, start)
+        elif keyword == "data":
+            draft.data = read_data(source, start, self.vocabulary, draft.data)
+        elif keyword == "size":
+            read_sizes(source, start, self.vocabulary, draft.sizes)
+        else:
+            self.declare(source, start, keyword)
+        return None
+
+    def declare(self, source: Source, start: int, role: str) -> None:
+        self.draft.closed = True
+        for variable in read_declarations(source, start, role, self.vocabulary):
+            if variable.name in self.draft.variables:
+                self.draft.refuse_second(variable.name, source.place_of(variable.name))
+            self.draft.variables[variable.name] = variable
+            self.vocabulary.declared.add(canonical(variable.name))
+            if variable.shape or variable.classes:
+                self.vocabulary.declare(sizes_in(*variable.shape, *filter(None, [variable.classes])))
+
+    def head(self, line: Line, keyword: str) -> tuple[Expr, list[Token]]:
+        source, latex = line.source, bool(line.latex)
+        tokens = tokenize(source, self.vocabulary, latex) if "=" in source.text or latex else []
+        middle = split_sides(tokens)
+        if not middle:
+            word = source.text.split()[0]
+            raise ChainruleError(
+                "This line is neither an equation nor a statement that chainrule knows.",
+                nearest(word, KEYWORDS)
+                + (
+                    "Name it: loss L = ..." if keyword else "Write name = formula, or start a comment with #."
+                ),
+                source.place_of(),
+            )
+        if (
+            tokens[0][0] == tokens[1][0] == "name"
+            and not latex
+            and (guess := nearest(tokens[0][1], KEYWORDS))
+        ):
+            raise source.error(*tokens[0][2:], f"{tokens[0][1]} is not a keyword.", guess.strip())
+        left = left_side(tokens[: middle + 1], source, self.vocabulary, latex)
+        if left.op not in ("sym", "apply"):
+            raise source.error(
+                tokens[0][2], tokens[middle - 1][3], "The left side must be a name.", "Write name = formula."
+            )
+        source.spans[left.data] = (tokens[0][2], tokens[0][3])
+        is_function = left.op == "apply" and not keyword
+        (self.vocabulary.functions if is_function else self.vocabulary.declared).add(canonical(left.data))
+        if left.op == "sym" and left.args:
+            self.vocabulary.shaped.add(canonical(left.data))
+        return left, tokens[middle + 1 :]
+
+    def define(self, line: Line, keyword: str, left: Expr, tokens: list[Token]) -> None:
+        source, latex, name, draft = line.source, bool(line.latex), left.data, self.draft
+        is_function = left.op == "apply" and not keyword
+        vocabulary = self.with_parameters(left, source) if is_function else self.vocabulary
+        if latex or any(token[0] == "∂" for token in tokens):
+            tokens = tokenize(source, vocabulary, latex)
+            tokens = tokens[split_sides(tokens) + 1 :]
+        if not latex and not draft.closed:
+            refuse_glued_words(tokens, source, vocabulary)
+        statement = right_side(tokens, source, vocabulary, latex, bool(vocabulary.shaped))
+        statement.left, statement.caption = left if left.op == "sym" else None, line.comment
+        statement.needs_lowering |= any(token[0] == "∂" for token in tokens)
+        if statement.has_tensors or (vocabulary.shaped and "_" in source.text):
+            resolve_subscripts(statement, vocabulary)
+            statement.has_tensors = True
+        if statement.left is not None and statement.left.data != name:
+            name = statement.left.data
+            self.vocabulary.declared.discard(canonical(left.data))
+            self.vocabulary.declare([name])
+            self.vocabulary.shaped.add(canonical(name))
+        if name in draft.variables or name in draft.statements or name in draft.functions:
+            draft.refuse_second(name, source.place_of(left.data))
+        if is_function:
+            parameters = tuple(arg.data for arg in left.args)
+            draft.functions[name] = Definition(name, parameters, statement.right, line.comment, source)
+            return
+        draft.statements[name] = statement
+        self.mark_output(name, keyword, source)
+
+    def with_parameters(self, left: Expr, source: Source) -> Vocabulary:
+        if len(set(left.args)) < len(left.args) or any(arg.op != "sym" or arg.args for arg in left.args):
+            raise ChainruleError(
+                "A function's parameters must be different names.", "Write f(x, y) = ...", source.place_of()
+            )
+        vocabulary = self.vocabulary.copy()
+        vocabulary.first = self.vocabulary.first
+        vocabulary.declare(arg.data for arg in left.args)
+        return vocabulary
+
+    def mark_output(self, name: str, keyword: str, source: Source) -> None:
+        if keyword and self.marked_output:
+            raise ChainruleError(
+                f"The model already has {self.draft.output} as its result.",
+                "A model has one loss or one output. Add them up, or drop the keyword here.",
+                source.place_of(name),
+            )
+        if keyword or (name.lower() == "loss" and not self.marked_output):
+            self.draft.output, self.draft.is_loss = name, keyword != "output"
+            self.marked_output = bool(keyword)

@@ -1,0 +1,278 @@
+"""Sums, products, powers and conditions, by precedence."""
+
+from __future__ import annotations
+
+from chainrule.core.expr import ONE, E, Expr, add, call, compare, neg, node, sym
+from chainrule.core.names import canonical
+from chainrule.read.parser.cursor import Cursor
+
+STARTS = frozenset((
+    "name", "num", "(", "[", "{", "frac", "sqrt", "√", "∛", "∂", "∑", "∫", "∇", "|(", "‖(", "⌊", "⌈", "⟨", "cases",
+    "binom",
+))  # fmt: skip
+_PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
+_POSTFIX = frozenset(("^", "!", ".T", "_", "["))
+_COMPARISONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "==": "==", "=": "==", "!=": "!="}
+
+
+class Arithmetic(Cursor):
+    open_bar = ""  # the | or ‖ that the next such sign would close
+
+    def primary(self) -> Expr:
+        raise NotImplementedError
+
+    def subscripts(self, closer: str) -> tuple[Expr, ...]:
+        raise NotImplementedError
+
+    def sum(self) -> Expr:
+        tokens, first = self.tokens, self.at
+        terms = [self.signed_term()]
+        while True:
+            kind = tokens[self.at][0]
+            if kind == "+":
+                self.at += 1
+                terms.append(self.signed_term())
+            elif kind == "-":
+                self.at += 1
+                terms.append(neg(self.signed_term()))
+            elif kind == "\\\\" and self.peek() in ("+", "-") and not self.depth:
+                self.at += 1
+            elif len(terms) == 1:
+                return terms[0]
+            else:
+                return self.spanned(add(*terms), first)
+
+    def signed_term(self) -> Expr:
+        kind = self.tokens[self.at][0]
+        if kind == "-" or kind == "+":
+            self.at += 1
+            self.descend()
+            operand = self.signed_term()
+            self.depth -= 1
+            return neg(operand) if kind == "-" else operand
+        if kind == "...":
+            self.at += 1
+            self.saw_tensors = True
+            return self.spanned(node("dots"), self.at - 1)
+        first = self.at
+        term = self.term()
+        if (
+            kind == "("
+            and term.op in ("mul", "div")
+            and self.tokens[self.at][0] in "+-"
+            and self.is_one_bracket(first)
+        ):
+            self.needs_lowering = True
+            return node("group", "(", (term,))
+        return term
+
+    last_bracket = (0, 0)
+
+    def is_one_bracket(self, first: int) -> bool:
+        return self.last_bracket == (first, self.at)
+
+    def starts_operand(self) -> bool:
+        kind = self.tokens[self.at][0]
+        return kind in STARTS or (kind in ("|", "‖") and kind != self.open_bar)
+
+    def term(self, only_adjacent: bool = False) -> Expr:
+        tokens, first, depth = self.tokens, self.at, self.depth
+        factors, signs = [self.power()], list[str]()
+        while True:
+            kind = tokens[self.at][0]
+            if kind in STARTS or (kind in ("|", "‖") and kind != self.open_bar):
+                self.check_adjacent(factors[-1])
+                signs.append(" ")
+                factors.append(self.power())
+            elif only_adjacent:
+                break
+            elif kind in _PRODUCT_SIGNS:
+                self.at += 1
+                self.saw_tensors |= kind == "@"
+                signs.append(_PRODUCT_SIGNS[kind])
+                factors.append(self.signed_power())
+            elif kind == "/" or kind == "bmod":
+                self.descend()
+                factors, signs = [self.quotient(self.product(factors, signs, first), first)], []
+            else:
+                break
+        self.depth = depth
+        return factors[0] if not signs else self.product(factors, signs, first)
+
+    def product(self, factors: list[Expr], signs: list[str], first: int) -> Expr:
+        if not signs:
+            return factors[0]
+        return self.spanned(node("mul", tuple(signs) if self.tensors else None, tuple(factors)), first)
+
+    def check_adjacent(self, previous: Expr) -> None:
+        if previous.op != "num" or self.tokens[self.at - 1][0] != "num":
+            return
+        first, kinds = self.at - 1, [token[0] for token in self.tokens[self.at : self.at + 7]]
+        if kinds[0] == "num" and kinds[1] != "^":
+            self.at += 1
+            raise self.error(
+                first, "Two numbers stand side by side.", "Join their digits, or put * between them."
+            )
+        if kinds == ["frac", "{", "num", "}", "{", "num", "}"] or kinds[:3] == ["frac", "num", "num"]:
+            self.power()
+            whole, part = self.typed(first, first), self.typed(first + 1)
+            raise self.ambiguous(first, f"{whole} + {part}", f"{whole} * {part}")
+
+    def quotient(self, top: Expr, first: int) -> Expr:
+        slash = self.at
+        self.at += 1
+        bottom = self.signed_power()
+        if self.tokens[slash][0] == "bmod":
+            return self.spanned(call("mod", top, bottom), first)
+        rest = self.at
+        if self.starts_operand():
+            self.term(only_adjacent=True)
+            a, b, c = self.typed(first, slash - 1), self.typed(slash + 1, rest - 1), self.typed(rest)
+            raise self.ambiguous(first, f"({a}/{b})*{c}", f"{a}/({b}*{c})")
+        if bottom is ONE and rest == slash + 2 and self.kind in ("+", "-"):
+            self.at += 1
+            self.signed_term()
+            a, below = self.typed(first, slash - 1), self.typed(slash + 1)
+            raise self.ambiguous(first, f"{a}/({below})", f"({a}/1){below[1:]}")
+        return self.spanned(node("div", None, (top, bottom)), first)
+
+    def signed_power(self) -> Expr:
+        kind = self.tokens[self.at][0]
+        if kind != "-" and kind != "+":
+            return self.power()
+        self.at += 1
+        self.descend()
+        operand = self.signed_power()
+        self.depth -= 1
+        return neg(operand) if kind == "-" else operand
+
+    def power(self) -> Expr:
+        first, depth = self.at, self.depth
+        e = self.primary()
+        while (kind := self.tokens[self.at][0]) in _POSTFIX:
+            if kind == "[" and not (
+                self.touches() and self.tensors and e.op in ("tensor", "apply", "transpose", "pick")
+            ):
+                break
+            self.at += 1
+            self.descend()
+            if kind == "^":
+                e = self.raised(e, first)
+            elif kind == "!":
+                if self.accept("!"):
+                    raise self.error(
+                        first, "A double factorial is not read.", "Write (n!)! if that is meant."
+                    )
+                e = call("factorial", e)
+            elif kind == ".T":
+                e = self.transposed(e)
+            else:
+                self.saw_tensors = True
+                e = node("pick", None, (e, *self.subscripts("]" if kind == "[" else "}")))
+            self.spanned(e, first)
+        self.depth = depth
+        return e
+
+    def transposed(self, e: Expr) -> Expr:
+        self.saw_tensors = True
+        return node("transpose", None, (e,))
+
+    def raised(self, base: Expr, first: int) -> Expr:
+        start = self.at
+        entrywise = self.kind == "{" and self.peek() == "⊙"
+        if entrywise:
+            self.at += 2
+            exponent = self.sum()
+            self.close("}", start)
+        elif (
+            self.kind == "{"
+            or (self.latex and self.kind == "name" and self.peek() != "(")
+            or self.is_letter_t()
+        ):
+            exponent = self.primary() if self.kind == "{" else self.bare_name()
+        else:
+            exponent = self.signed_power()
+            self.check_exponent(base, first, start)
+        if exponent is sym("T") and base is not E and base.op != "num" and self.tokens[start][0] != "(":
+            return self.transpose_or_power(base, first)
+        if base is E:
+            return call("e^", exponent)
+        return node("pow", "⊙" if entrywise and self.tensors else None, (base, exponent))
+
+    def is_letter_t(self) -> bool:
+        return self.tokens[self.at][:2] == ("name", "T")
+
+    def bare_name(self) -> Expr:
+        raise NotImplementedError
+
+    def check_exponent(self, base: Expr, first: int, start: int) -> None:
+        if self.tokens[self.at - 1][0] != "num":
+            return
+        is_growth = (base is E or base.op == "num") and (not self.latex or self.tokens[start][0] == "-")
+        runs_on = is_growth and self.kind == "name" and self.touches()
+        is_root = self.kind == "/" and self.tokens[self.at - 1][1] == 1 and self.at == start + 1
+        if runs_on or is_root:
+            rest = self.at
+            self.at += is_root
+            self.signed_power()
+            a, b, c = self.typed(first, start - 2), self.typed(start, rest - 1), self.typed(rest)
+            raise self.ambiguous(first, f"{a}^({b}{c})", f"({a}^{b}){'' if is_root else '*'}{c}")
+
+    def transpose_or_power(self, base: Expr, first: int) -> Expr:
+        vocabulary = self.vocabulary
+        is_array = any(canonical(name) in vocabulary.shaped for name in base.names)
+        if "T" in vocabulary.declared and not is_array:
+            return base ** sym("T")
+        if not is_array and not vocabulary.shaped:
+            self.saw_tensors = True
+            if self.tensors:
+                a = self.typed(first).rpartition("^")[0]
+                raise self.error(
+                    first, f"{self.typed(first)} may be a transpose or a power.",
+                    f'Declare a shape, as in --given "{a}[n]", for the transpose. Write {a}^(T) for the power.',
+                )  # fmt: skip
+        return self.transposed(base)
+
+    def condition(self) -> Expr:
+        return self.joined("or")
+
+    def joined(self, word: str) -> Expr:
+        parts = []
+        while not parts or self.accept(word):
+            part = self.joined("and") if word == "or" else self.comparison()
+            parts += part.args if part.op == word else [part]
+        return parts[0] if len(parts) == 1 else node(word, None, tuple(parts))
+
+    def comparison(self) -> Expr:
+        first = self.at
+        if self.kind == "(" and self.holds_comparison():
+            self.at += 1
+            self.descend()
+            inner = self.condition()
+            self.depth -= 1
+            self.close(")", first)
+            return inner
+        sides, links = [self.sum()], []
+        while self.kind in _COMPARISONS:
+            sign = _COMPARISONS[self.kind]
+            self.at += 1
+            sides.append(self.sum())
+            links.append(compare(sign, *sides[-2:]))
+        if not links:
+            raise self.error(
+                first, "A condition must be a comparison.", f"Write {self.typed(first)} > 0, say."
+            )
+        return self.spanned(links[0] if len(links) == 1 else node("and", None, tuple(links)), first)
+
+    def holds_comparison(self) -> bool:
+        """Whether the bracket that opens here is a condition, not the start of a formula."""
+        calls: list[bool] = []
+        for at in range(self.at, len(self.tokens)):
+            kind = self.tokens[at][0]
+            if kind == "(":
+                calls.append(at > self.at and self.tokens[at - 1][0] == "name")
+            elif kind == ")":
+                calls.pop()
+            if not calls or (kind in _COMPARISONS and not any(calls)):
+                return bool(calls)
+        return False

@@ -1,0 +1,307 @@
+"""Names, and what a bracket after a name means: a call, a product or subscripts."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from chainrule.core.errors import nearest
+from chainrule.core.expr import INF, PI, E, Expr, as_number, call, node, sym, where
+from chainrule.core.names import canonical, is_probability, parse_name
+from chainrule.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
+from chainrule.read.parser.arithmetic import Arithmetic
+from chainrule.read.tokens import closing
+
+_CONSTANTS = {"e": E, "pi": PI, "inf": INF, "infinity": INF, "oo": INF}
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
+
+
+class Calls(Arithmetic):
+    @cached_property
+    def standing_alone(self) -> set[str]:
+        """The names that stand somewhere as variables, with no bracket after them."""
+        tokens = self.tokens
+        pairs = zip(tokens, tokens[1:], strict=False)
+        return {canonical(t[1]) for t, after in pairs if t[0] == "name" and after[0] not in ("(", "'")}
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """For each letter before a bracket, how it was first read."""
+        return {}
+
+    def bare_name(self) -> Expr:
+        _, word, start, end = self.tokens[self.at]
+        self.at += 1
+        vocabulary, name = self.vocabulary, canonical(word)
+        if name in _CONSTANTS and name not in vocabulary.declared:
+            return _CONSTANTS[name]
+        e = node("sym", vocabulary.first.setdefault(name, word))
+        self.source.spans.setdefault(e, (start, end))
+        return e
+
+    def named(self) -> Expr:
+        first, word = self.at, self.tokens[self.at][1]
+        after, vocabulary = self.tokens[first + 1][0], self.vocabulary
+        name = canonical(word)
+        if name in vocabulary.functions:
+            return self.own_function(vocabulary.spelling(word))
+        known = spelling_of(word) if len(word) > 1 else None
+        if known and (after == "(" or name not in vocabulary.declared):
+            return self.known_function(known)
+        if after == "'":
+            return self.primed()
+        if after == "(" and not is_probability(word):
+            return self.before_bracket(name)
+        if after == "^" and name == "sigma" and self.is_power_of_sigmoid():
+            raise self.error(first, "σ²(...) may be a product or a sigmoid.", "Write σ^2*(...) or σ(...)^2.")
+        e = self.bare_name()
+        if after == "[" and e.op == "sym" and self.is_subscript(name):
+            self.at += 1
+            self.saw_tensors = True
+            return self.spanned(sym(e.data, *self.subscripts("]")), first)
+        return e
+
+    def is_power_of_sigmoid(self) -> bool:
+        at = closing(self.tokens, self.at + 2) + 1
+        kinds = [token[0] for token in self.tokens[at : at + 3]]
+        return kinds == ["(", "name", ")"] and "sigma" not in self.vocabulary.declared
+
+    def is_subscript(self, name: str) -> bool:
+        if name in self.vocabulary.shaped:
+            return True
+        inside = self.tokens[self.at + 1 : closing(self.tokens, self.at)]
+        is_plain = all(token[0] in ("name", "num", ",", "[", "]", ":") for token in inside)
+        return self.touches() and (is_plain or self.tensors)
+
+    def subscripts(self, closer: str) -> tuple[Expr, ...]:
+        opening = self.at - 1
+        if closer == "}" and not self.accept("{"):
+            return (self.bare_name() if self.kind == "name" else self.primary(),)
+        parts = self.arguments(closer, opening)
+        if (
+            closer == "}"
+            and len(parts) == 1
+            and parts[0].op == "mul"
+            and all(a.op == "sym" for a in parts[0].args)
+        ):
+            return parts[0].args
+        return parts
+
+    def arguments(self, closer: str, opening: int, condition_first: bool = False) -> tuple[Expr, ...]:
+        self.descend()
+        self.depth += 1
+        bar, self.open_bar = self.open_bar, ""
+        parts = [self.condition() if condition_first else self.argument()]
+        while self.accept(",") or self.accept(";"):
+            parts.append(self.argument())
+        self.close(closer, opening)
+        self.open_bar = bar
+        self.depth -= 2
+        return tuple(parts)
+
+    def argument(self) -> Expr:
+        first = self.at
+        if self.kind == "name" and self.tokens[first + 1][0] == "=":
+            return self.keyword_argument()
+        e = self.sum()
+        if self.accept(":"):
+            self.saw_tensors = True
+            return self.spanned(node("range", None, (e, self.sum())), first)
+        return e
+
+    def keyword_argument(self) -> Expr:
+        first = self.at
+        is_axis = self.tokens[first][1] in ("axis", "dim")
+        name = self.bare_name()
+        self.at += 1
+        value = self.sum()
+        self.saw_tensors = True
+        if self.accept(".."):
+            return self.spanned(node("range", "bounds", (name, value, self.sum())), first)
+        place = as_number(value)
+        if not is_axis or place is None or place.denominator != 1:
+            raise self.error(
+                first, "The only argument that takes a name is axis.", "Write axis = 0, or the value alone."
+            )
+        return node("axis", int(place))
+
+    def bracketed_arguments(self, condition_first: bool = False) -> tuple[Expr, ...]:
+        opening = self.at
+        self.at += 1
+        return self.arguments(_BRACKETS[self.tokens[opening][0]], opening, condition_first)
+
+    def own_function(self, name: str) -> Expr:
+        first = self.at
+        self.at += 1
+        if self.kind != "(":
+            raise self.error(first, f"{name} is a function, and needs its arguments.", f"Write {name}(...).")
+        self.needs_lowering = True
+        return self.spanned(node("apply", name, self.bracketed_arguments()), first)
+
+    def primed(self) -> Expr:
+        first, word = self.at, self.tokens[self.at][1]
+        self.at += 1
+        while self.accept("'"):
+            pass
+        orders: tuple[int, ...] = (self.at - first - 1,)
+        if self.kind == "[":
+            orders = tuple(int(as_number(order) or 0) for order in self.bracketed_arguments())
+        if self.kind == "(":
+            args = self.bracketed_arguments()
+            if len(args) != len(orders) or not all(0 <= order < 100 for order in orders):
+                raise self.error(first, "A prime needs a function of one argument.", "Write ∂f(x, y)/∂x.")
+            if canonical(word) == "sigma":
+                return self.spanned(self.derivative_at("sigmoid", orders[0], args[0], first), first)
+            return self.spanned(node("fn", (self.vocabulary.spelling(word), orders), args), first)
+        name = parse_name(word)
+        if orders != (1,) or name.accent or canonical(word) in self.vocabulary.shaped or is_probability(word):
+            raise self.error(first, "The meaning of this prime is not clear.", "Write X.T, or d/dx (...).")
+        return self.spanned(sym(self.vocabulary.spelling(name._replace(accent="prime").spelled())), first)
+
+    def derivative_at(self, function: str, order: int, argument: Expr, first: int) -> Expr:
+        """σ'(z), for a function of the catalogue."""
+        record = function_of(function) if function in CATALOGUE or function == "log" else None
+        if record is None or order != 1 or record.arity - len(record.defaults) != 1:
+            raise self.error(first, "Only a first derivative is read from a prime here.", "Write d/dx (...).")
+        return record.partials[0](call(function, argument), *record.filled((argument,)))
+
+    def before_bracket(self, name: str) -> Expr:
+        first, word, vocabulary = self.at, self.tokens[self.at][1], self.vocabulary
+        is_variable = name in vocabulary.declared or name in self.standing_alone or name in _CONSTANTS
+        if name == "sigma":
+            if not is_variable:
+                return self.known_function("sigmoid")
+            self.at += 1
+            inside = self.typed(first + 1, closing(self.tokens, first + 1))
+            self.bracketed_arguments()
+            raise self.ambiguous(first, f"sigmoid{inside}", f"{word}*{inside}")
+        if is_variable:
+            return self.bare_name()
+        if not parse_name(word).is_letter:
+            known = [*CATALOGUE, *TENSOR_FUNCTIONS, "where", "log", *vocabulary.functions]
+            remedy = nearest(word, known) + f"To multiply, write {word}*(...)."
+            raise self.error(first, f"{word} is not a known function.", remedy)
+        multiplies = parse_name(word).stem not in "fgh" and self.is_bracketed_sum(first + 1)
+        role = "factor" if multiplies else "function"
+        if self.roles.setdefault(name, role) != role:
+            raise self.error(
+                first,
+                f"{word} may be a function or a factor here.",
+                f"Call the function f, or write {word}*(...).",
+            )
+        if multiplies:
+            return self.bare_name()
+        self.at += 1
+        args = self.bracketed_arguments()
+        return self.spanned(node("fn", (vocabulary.spelling(word), (0,) * len(args)), args), first)
+
+    def is_bracketed_sum(self, opening: int) -> bool:
+        at, end, is_sum = opening + 1, closing(self.tokens, opening), False
+        while at < end:
+            kind = self.tokens[at][0]
+            if kind == ",":
+                return False
+            is_sum |= kind in "+-" and self.tokens[at - 1][0] not in ("(", "^", "*", "/", "·")
+            at = (closing(self.tokens, at) if kind in _BRACKETS else at) + 1
+        return is_sum
+
+    def known_function(self, name: str) -> Expr:
+        first = self.at
+        self.at += 1
+        if self.kind == "'" and self.peek() == "(":
+            self.at += 1
+            return self.derivative_at(name, len(args := self.bracketed_arguments()), args[0], first)
+        lowered, exponent = self.function_scripts()
+        if (
+            self.kind == "{"
+            and self.peek() == "("
+            and closing(self.tokens, self.at + 1) + 1 == closing(self.tokens, self.at)
+        ):
+            self.at += 1
+            args = self.bracketed_arguments(name == "where")
+            self.at += 1
+        elif self.kind in _BRACKETS and not (lowered and name in ("max", "min") and self.kind != "("):
+            args = self.bracketed_arguments(name == "where")
+        elif name in ("max", "min") and lowered:
+            args = (self.signed_term(),)
+        else:
+            args = (self.bare_argument(first),)
+        if exponent is not None and as_number(exponent) == -1:
+            name, exponent = function_of(name).inverse if name in CATALOGUE else "", None
+            if not name:
+                raise self.ambiguous(
+                    first, "the inverse function by its name", f"1/{self.tokens[first][1]}(...)"
+                )
+        e = self.spanned(self.called(name, args, lowered, first), first)
+        return e if exponent is None else e**exponent
+
+    def function_scripts(self) -> tuple[tuple[Expr, ...], Expr | None]:
+        lowered: tuple[Expr, ...] = ()
+        exponent = None
+        for _ in range(2):
+            if not lowered and self.accept("_"):
+                lowered = self.subscripts("}")
+            elif exponent is None and self.accept("^"):
+                negative = self.accept("-")
+                exponent = self.bare_name() if self.kind == "name" else self.primary()
+                exponent = -exponent if negative else exponent
+        return lowered, exponent
+
+    def bare_argument(self, first: int) -> Expr:
+        """The x of `sin x`: the factors that follow, up to the next function."""
+        word, start = self.tokens[first][1], self.at
+        if not self.starts_operand() and not (self.kind == "-" and self.latex):
+            raise self.error(
+                first, f"{word} is a function, and needs its argument.", f"Write {word}(...), or rename it."
+            )
+        self.descend()
+        factors = [self.signed_power()]
+        while self.starts_operand() and not (
+            self.kind == "name" and self.is_function(self.tokens[self.at][1])
+        ):
+            rest, is_plain = self.at, self.kind == "name"
+            factor = self.power()
+            repeats = any(factor.names & earlier.names for earlier in factors)
+            if (repeats or not is_plain or factor.op == "call") and any(earlier.names for earlier in factors):
+                head, a, b = self.typed(first, start - 1), self.typed(start, rest - 1), self.typed(rest)
+                raise self.ambiguous(first, f"{head}({a})*{b}", f"{head}({a}*{b})")
+            factors.append(factor)
+        self.depth -= 1
+        if self.kind == "/" and not (self.peek() == "name" and self.is_function(self.tokens[self.at + 1][1])):
+            rest = self.at
+            self.at += 1
+            self.signed_power()
+            head, a, b = self.typed(first, start - 1), self.typed(start, rest - 1), self.typed(rest)
+            raise self.ambiguous(first, f"{head}({a}){b}", f"{head}({a}{b})")
+        return self.product(factors, [" "] * (len(factors) - 1), start)
+
+    def is_function(self, word: str) -> bool:
+        name = canonical(word)
+        if name == "sigma":
+            return name not in self.standing_alone
+        return name in self.vocabulary.functions or bool(
+            spelling_of(word) and name not in self.vocabulary.declared
+        )
+
+    def called(self, name: str, args: tuple[Expr, ...], lowered: tuple[Expr, ...], first: int) -> Expr:
+        if name in ("log", "logb") and len(args + lowered) == 2:
+            return call("logb", *args, *lowered)
+        is_pointwise = name in ("max", "min") and len(args) > 1 and not lowered and not self.tensors
+        if name in TENSOR_FUNCTIONS and not is_pointwise:
+            self.saw_tensors = True
+            return node("tensor", name, args + lowered)
+        if lowered:
+            raise self.error(first, f"{name} takes no subscript.", "Only log has a base.")
+        if name == "where":
+            if len(args) != 3:
+                raise self.error(first, "where takes three arguments.", "Write where(condition, a, b).")
+            return where(*args)
+        function = function_of(name)
+        fewest = function.arity - len(function.defaults)
+        if not is_pointwise and not fewest <= len(args) <= function.arity:
+            wanted = str(fewest) if fewest == function.arity else f"{fewest} to {function.arity}"
+            raise self.error(
+                first, f"{name} takes {wanted} argument(s), not {len(args)}.", "A decimal has a point: 1.5."
+            )
+        if name == "polygamma" and (args[0].op != "num" or args[0].data not in range(100)):
+            raise self.error(first, "The order of polygamma must be a small whole number.")
+        return call(name, *args)

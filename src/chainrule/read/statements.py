@@ -1,0 +1,160 @@
+"""One statement: a formula, perhaps with a left side."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from chainrule.core.errors import Source
+from chainrule.core.expr import Expr, node, sym
+from chainrule.core.names import GREEK, canonical, parse_name
+from chainrule.functions import spelling_of
+from chainrule.read.parser import Parser
+from chainrule.read.tokens import closing, is_latex, tokenize
+from chainrule.read.vocabulary import Token, Vocabulary
+
+_CONSTANT_WORDS = frozenset(("pi", "inf", "infinity", "oo", "axis", "dim"))
+
+
+@dataclass(slots=True)
+class Statement:
+    left: Expr | None  # a name with any subscripts, or an `apply` of its parameters
+    right: Expr
+    source: Source
+    latex: bool = False
+    needs_lowering: bool = True
+    has_tensors: bool = False
+    sign: str = "="
+    caption: str = ""
+
+
+def split_sides(tokens: list[Token]) -> int:
+    """The place of the = that parts the two sides, or 0."""
+    depth = 0
+    for at, token in enumerate(tokens):
+        kind = token[0]
+        if kind in ("=", ":=") and not depth:
+            return at
+        if kind in ("(", "[", "{", "cases"):
+            depth += 1
+        elif kind in (")", "]", "}", "end cases"):
+            depth -= 1
+    return 0
+
+
+def left_side(tokens: list[Token], source: Source, vocabulary: Vocabulary, latex: bool) -> Expr:
+    """`tokens` end with the = sign."""
+    tokens = [*tokens[:-1], ("end", *tokens[-1][1:])]
+    parser = Parser(tokens, source, vocabulary, latex, tensors=True)
+    if tokens[0][0] == "name" and len(tokens) == 2:
+        return sym(vocabulary.spelling(tokens[0][1]))
+    if tokens[0][0] == "name" and tokens[1][0] in "([" and closing(tokens, 1) == len(tokens) - 2:
+        parser.tokens = [(",", *token[1:]) if token[0] == "|" else token for token in tokens]
+        parser.at = 1
+        parser.vocabulary = vocabulary = _with_arguments(vocabulary, tokens[2:])
+        args = parser.bracketed_arguments()
+        return node("apply" if tokens[1][0] == "(" else "sym", vocabulary.spelling(tokens[0][1]), args)
+    left = parser.formula()
+    if left.op not in ("fn", "diff", "pick"):
+        raise parser.error(
+            0, "The left side must be a name.", "Write name = formula, or give the formula alone."
+        )
+    return left
+
+
+def _with_arguments(vocabulary: Vocabulary, tokens: list[Token]) -> Vocabulary:
+    """On the left, e is a parameter's name like any other."""
+    if not any(token[1] in ("e", "pi") for token in tokens):
+        return vocabulary
+    wider = vocabulary.copy()
+    wider.first = vocabulary.first
+    wider.declare(token[1] for token in tokens if token[0] == "name")
+    return wider
+
+
+def right_side(
+    tokens: list[Token], source: Source, vocabulary: Vocabulary, latex: bool, tensors: bool
+) -> Statement:
+    parser = Parser(tokens, source, vocabulary, latex, tensors)
+    right = parser.formula()
+    if parser.saw_tensors and not tensors:
+        return right_side(tokens, source, vocabulary, latex, True)
+    return Statement(None, right, source, latex, parser.needs_lowering, parser.saw_tensors)
+
+
+def read_statement(source: Source, vocabulary: Vocabulary, latex: bool | None = None) -> Statement:
+    latex = is_latex(source.text) if latex is None else latex
+    tokens = tokenize(source, vocabulary, latex)
+    middle = (
+        split_sides(tokens)
+        if "=" in source.text or latex or not source.text.isascii() or "<-" in source.text
+        else 0
+    )
+    left = left_side(tokens[: middle + 1], source, vocabulary, latex) if middle else None
+    if left is not None and left.op == "apply":
+        vocabulary.declare(arg.data for arg in left.args if arg.op == "sym")
+    rest = tokens[middle + 1 :] if middle else tokens
+    if not latex:
+        refuse_glued_words(rest, source, vocabulary)
+    statement = right_side(rest, source, vocabulary, latex, bool(vocabulary.shaped))
+    statement.left, statement.sign = left, tokens[middle][0] if middle else "="
+    return statement
+
+
+def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabulary) -> None:
+    """In text, `ax` is one name. Where it looks like a product, ask."""
+    suspects = [
+        token for token in tokens
+        if token[0] == "name" and 1 < len(token[1]) < 24 and not vocabulary.knows(token[1]) and not spelling_of(token[1])
+    ]  # fmt: skip
+    if not suspects:
+        return
+    wrt = vocabulary.wrt or {"x"}
+    letters = {canonical(token[1]) for token in tokens if token[0] == "name"} | vocabulary.declared | wrt
+    for _, word, start, end in dict((token[1], token) for token in reversed(suspects)).values():
+        name = parse_name(word)
+        if (
+            word in _CONSTANT_WORDS
+            or (name.is_letter and (name.sub + "0").replace(",", "").isdigit())
+            or not word.isalnum()
+        ):
+            continue
+        pieces = _pieces(word, letters - {canonical(word)})
+        if pieces is None and len(name.stem) <= 3 and not name.is_letter and wrt & set(word):
+            pieces = [*name.stem[:-1], word[len(name.stem) - 1 :]]
+        if (
+            pieces
+            and (word + "(") not in source.text[start : end + 1]
+            or (pieces and spelling_of(pieces[-1]))
+        ):
+            product = "*".join(pieces)
+            for piece in pieces[:-1]:
+                product = product.replace(f"{piece}*", f"{piece} ") if spelling_of(piece) else product
+            raise source.error(
+                start, end, f"{word} may be one name, or several run together.",
+                f"Write {product} if that is meant. For one name, declare it or give it a value.",
+            )  # fmt: skip
+
+
+def _pieces(word: str, names: set[str]) -> list[str] | None:
+    """The word as a run of names and functions, if it is one."""
+    ways: dict[int, list[str]] = {0: []}
+    for end in range(1, len(word) + 1):
+        for start in [start for start in ways if start < end]:
+            piece = word[start:end]
+            is_function = piece in (
+                "sin",
+                "cos",
+                "tan",
+                "log",
+                "ln",
+                "exp",
+                "sqrt",
+                "sinh",
+                "cosh",
+                "tanh",
+                "sec",
+            )
+            if piece[0].isalpha() and (canonical(piece) in names or piece in GREEK or is_function) or piece.isdigit() and ways[start] and spelling_of(ways[start][-1]):
+                ways.setdefault(end, [*ways[start], piece])
+    found = ways.get(len(word))
+    return found if found and len(found) > 1 else None

@@ -1,0 +1,234 @@
+"""Subscripts that are indices: x_i under a sum is an entry of x, and x_1 + ... + x_n is a sum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from chainrule.core.errors import ChainruleError, Source
+from chainrule.core.expr import ONE, ZERO, Expr, add, as_number, neg, node, num, replace, rewrite, sym, walk
+from chainrule.core.names import Name, canonical, parse_name
+from chainrule.read.statements import Statement, right_side
+from chainrule.read.tokens import tokenize
+from chainrule.read.vocabulary import Vocabulary
+
+_MOST_UNROLLED = 1000
+
+
+def resolve_subscripts(statement: Statement, vocabulary: Vocabulary) -> None:
+    """Rewrite a statement so that its entries and sums are those of index notation."""
+    reader = _Subscripts(statement.source, vocabulary)
+    right = rewrite(statement.right, reader.structured)
+    left = statement.left
+    reader.survey(right, left)
+    statement.right = rewrite(right, reader.entry)
+    if left is not None and left.op == "sym" and not left.args:
+        base, parts = reader.parts(left.data)
+        if parts and all(part.op == "sym" and part.data in reader.indices - reader.summed for part in parts):
+            statement.left = sym(vocabulary.spelling(base), *parts)
+
+
+def index_names(e: Expr) -> Iterator[Expr]:
+    """The names that stand in subscripts, and are not labels with subscripts of their own."""
+    for part in walk(e):
+        for subscript in part.args[part.op == "pick" :] if part.op in ("sym", "pick") else ():
+            yield from (inner for inner in walk(subscript) if inner.op == "sym" and not inner.args)
+
+
+class _Subscripts:
+    def __init__(self, source: Source, vocabulary: Vocabulary) -> None:
+        self.source, self.vocabulary = source, vocabulary
+        self.summed: set[str] = set()
+        self.indices: set[str] = set()
+        self.arrays: set[str] = set()
+        self.on_the_left: frozenset[str] = frozenset()
+        self.counts_from: Expr | None = None
+
+    def error(self, part: Expr, cause: str, remedy: str) -> ChainruleError:
+        return ChainruleError(cause, remedy, self.source.place_of(part))
+
+    def parts(self, spelling: str) -> tuple[str, list[Expr]]:
+        """A name as a base and subscripts. In x_j^{(i)} the example i comes first."""
+        name = parse_name(spelling)
+        base, pieces = name._replace(sub=""), name.sub.split(",") if name.sub else []
+        if name.sup and name.sup in self.indices:
+            base, pieces = base._replace(sup=""), [name.sup, *pieces]
+            if len(pieces) == 2 and not self.indices.issuperset(pieces[1]):
+                base, pieces = name._replace(sup=""), pieces[:1]
+        if len(pieces) > 1 and self.vocabulary.knows(base._replace(sub=pieces[0]).spelled()):
+            base, pieces = base._replace(sub=pieces[0]), pieces[1:]
+        if len(pieces) == 1 and pieces[0].isalpha() and self.are_letters(pieces[0], base):
+            pieces = list(pieces[0])
+        try:
+            return base.spelled(), [self.parsed(piece) for piece in pieces]
+        except ChainruleError:
+            return spelling, []
+
+    def are_letters(self, word: str, base: Name) -> bool:
+        is_array = base.spelled() in self.vocabulary.shaped or base.spelled() in self.arrays
+        return len(word) < 5 and (
+            is_array or not self.indices.isdisjoint(word) and set(word) <= self.indices | set("ijkl")
+        )
+
+    def parsed(self, text: str) -> Expr:
+        source = Source(text)
+        return right_side(
+            tokenize(source, self.vocabulary, False), source, self.vocabulary, False, False
+        ).right
+
+    def structured(self, e: Expr) -> Expr:
+        if e.op == "add" and any(_unsigned(term).op == "dots" for term in e.args):
+            return self.without_dots(e)
+        if e.op == "over":
+            return self.reduction(e)
+        if e.op == "pick" and e.args[0].op == "sym" and not e.args[0].args:
+            return sym(e.args[0].data, *e.args[1:])
+        return e
+
+    def reduction(self, e: Expr) -> Expr:
+        body, specs = e.args[0], e.args[1:]
+        if not specs:
+            letters = {parse_name(name).sub for name in body.names if len(parse_name(name).sub) == 1}
+            letters = {letter for letter in letters if letter.isalpha()} | {n.data for n in index_names(body)}
+            if len(letters) > 1:
+                raise self.error(e, "This sum does not say which index it runs over.", r"Write \sum_i.")
+            return (
+                node("over", "sum", (body, *map(sym, letters))) if letters else node("tensor", "sum", (body,))
+            )
+        if specs[0].op == "range" and specs[0].data == "bounds":
+            name, first, last = specs[0].args[0].data, *map(as_number, specs[0].args[1:])
+            if (
+                first is not None
+                and last is not None
+                and 0 <= last - first < _MOST_UNROLLED
+                and first % 1 == 0
+            ):
+                terms = [self.renamed(body, name, str(k)) for k in range(int(first), int(last) + 1)]
+                if any(self.vocabulary.knows(new) for term in terms for new in term.names - body.names):
+                    return add(*terms)  # the user has x1, x2, ... as names of their own
+        return e
+
+    def renamed(self, e: Expr, old: str, new: str) -> Expr:
+        """The term with another subscript: x_n as x_1."""
+        swaps = {sym(old): num(int(new)) if new.isdigit() else sym(new)}
+        for spelling in e.names:
+            name = parse_name(spelling)
+            sub = ",".join(new if piece == old else piece for piece in name.sub.split(","))
+            changed = name._replace(sub=sub, sup=new if name.sup == old else name.sup)
+            if changed != name:
+                swaps[sym(spelling)] = sym(self.vocabulary.spelling(changed.spelled()))
+        return replace(e, swaps)
+
+    def without_dots(self, e: Expr) -> Expr:
+        terms = list(e.args)
+        while (
+            at := next((k for k, term in enumerate(terms) if _unsigned(term).op == "dots"), None)
+        ) is not None:
+            last = terms[at + 1] if at + 1 < len(terms) else terms[at]
+            scripts = [script for name in last.names for script in parse_name(name)[2:] if script]
+            for end in dict.fromkeys(sorted(piece for script in scripts for piece in script.split(","))):
+                found = self.pattern(terms[:at], last, end)
+                if found and (terms[at].op == "neg") == (last.op == "neg"):
+                    terms[at - found[1] : at + 2] = self.spread(last, end, found[0])
+                    break
+            else:
+                raise self.error(
+                    node("dots"), "The terms around these dots follow no regular pattern.",
+                    r"Write them as x_1 + x_2 + \dots + x_n, or as a sum.",
+                )  # fmt: skip
+        return add(*terms)
+
+    def pattern(self, before: list[Expr], last: Expr, end: str) -> tuple[int, int] | None:
+        """The first subscript of the pattern, and how many of the terms before the dots follow it."""
+        for final in range(10) if before else ():
+            count = 0
+            while (
+                count <= final
+                and count < len(before)
+                and self.renamed(last, end, str(final - count)) is before[-1 - count]
+            ):
+                count += 1
+            # β_0 before β_1 + ... stays a scalar of its own only where it breaks the pattern.
+            if count and (count > 1 or final <= 1):
+                return final - count + 1, count
+        return None
+
+    def spread(self, last: Expr, end: str, first: int) -> list[Expr]:
+        if end.isdigit() and int(end) <= _MOST_UNROLLED and not self.mentions_array(last):
+            return [self.renamed(last, end, str(k)) for k in range(first, int(end) + 1)]
+        letter = next(
+            c for c in "ijklpqrs" if c != end and c not in last.names and not self.vocabulary.knows(c)
+        )
+        bounds = node("range", "bounds", (sym(letter), num(first), self.parsed(end)))
+        total = node("over", "sum", (self.renamed(_unsigned(last), end, letter), bounds))
+        return [neg(total) if last.op == "neg" else total]
+
+    def mentions_array(self, e: Expr) -> bool:
+        return any(self.vocabulary.knows(parse_name(name)._replace(sub="").spelled()) for name in e.names)
+
+    def survey(self, right: Expr, left: Expr | None) -> None:
+        """Find the indices and the arrays, each of which gives away more of the other."""
+        self.on_the_left = left.names if left and left.op == "apply" else frozenset()
+        for part in walk(right):
+            specs = part.args[1:] if part.op in ("over", "tensor") else ()
+            for spec in specs:
+                named = spec.args[0] if spec.op == "range" else spec
+                if named.op == "sym" and (part.op == "over" or not self.vocabulary.knows(named.data)):
+                    self.summed.add(named.data)
+                if spec.data == "bounds" and self.counts_from is not ZERO:
+                    self.counts_from = ZERO if spec.args[1] is ZERO else ONE
+        self.indices = self.summed | {name.data for name in index_names(right)}
+        self.indices |= (
+            {arg.data for arg in left.args if arg.op == "sym"} if left and left.op == "sym" else set()
+        )
+        for _ in range(3):
+            for spelling in right.names:
+                base, parts = self.parts(spelling)
+                inside = {name for part in parts for name in self.letters_in(part)}
+                if self.is_own_name(spelling, base) or not inside:
+                    continue
+                if canonical(base) in self.vocabulary.shaped | self.arrays or inside & self.indices:
+                    self.arrays.add(canonical(base))
+                    self.indices |= {name for name in inside if not self.vocabulary.knows(name)}
+
+    def letters_in(self, subscript: Expr) -> set[str]:
+        return {
+            piece for name in subscript.names for piece in (parse_name(name).sub or name,) if len(piece) == 1
+        }
+
+    def is_own_name(self, spelling: str, base: str) -> bool:
+        """Whether the user declared the name with its subscript, as in W_q."""
+        only_mentioned = canonical(spelling) in self.vocabulary.wrt or spelling in self.on_the_left
+        return self.vocabulary.knows(spelling) and not (
+            only_mentioned and (self.summed or self.vocabulary.knows(base))
+        )
+
+    def entry(self, e: Expr) -> Expr:
+        if e.op != "sym" or e.args:
+            return e
+        base, parts = self.parts(e.data)
+        if not parts or self.is_own_name(e.data, base):
+            return e
+        is_declared = canonical(base) in self.vocabulary.shaped
+        if not is_declared and canonical(base) not in self.arrays:
+            return e
+        if base == "delta" and len(parts) == 2 and not self.vocabulary.knows(base):
+            return node("tensor", "kronecker", tuple(rewrite(part, self.entry) for part in parts))
+        if any(part.op == "num" for part in parts):
+            if self.counts_from is ONE and ZERO in parts:
+                return e
+            if self.counts_from is None:
+                first = next(part.data for part in parts if part.op == "num")
+                raise self.error(
+                    e, f"{base} is an array, so {e.data} is ambiguous: subscripts may count from 0 or from 1.",
+                    f"Write {base}[{max(first - 1, 0)}] or {base}[{first}]: brackets count from 0.",
+                )  # fmt: skip
+        elif not all(self.letters_in(part) for part in parts):
+            return e
+        made = sym(self.vocabulary.spelling(base), *[rewrite(part, self.entry) for part in parts])
+        if e in self.source.spans:
+            self.source.spans.setdefault(made, self.source.spans[e])
+        return made
+
+
+def _unsigned(e: Expr) -> Expr:
+    return e.args[0] if e.op == "neg" else e

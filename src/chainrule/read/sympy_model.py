@@ -1,0 +1,162 @@
+"""A model from SymPy equations, with all that a file can say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from chainrule.core.errors import ChainruleError, Source, listed, nearest
+from chainrule.core.expr import sym
+from chainrule.core.limits import roomy
+from chainrule.core.names import canonical
+from chainrule.core.system import Data, Definition, System, Variable
+from chainrule.read.assemble import Draft, assemble
+from chainrule.read.declarations import literal_shape, read_declarations
+from chainrule.read.from_sympy import SympyReader
+from chainrule.read.inference import as_size, infer_shapes, ranges_in, spare_sizes
+from chainrule.read.settings import read_data, read_train
+from chainrule.read.statements import read_statement
+from chainrule.read.subscripts import resolve_subscripts
+from chainrule.read.tokens import name_of
+from chainrule.read.vocabulary import Vocabulary
+
+
+@roomy
+def read_equations(
+    equations: Iterable[Any],
+    *,
+    params: Iterable[Any] = (),
+    inputs: Iterable[Any] = (),
+    values: Mapping[Any, Any] | None = None,
+    loss: Any = None,
+    output: Any = None,
+    title: str = "",
+    given: str = "",
+    onehot: Iterable[Any] = (),
+    classes: Mapping[Any, Any] | None = None,
+    sizes: Mapping[Any, int] | None = None,
+    meanings: Mapping[Any, str] | None = None,
+    captions: Mapping[Any, str] | None = None,
+    train: str | Mapping[str, Any] = "",
+    data: str | Mapping[Any, Any] | None = None,
+) -> tuple[System, Vocabulary, dict[str, Any]]:
+    """The system, its vocabulary, and the caller's symbols by name. Values are floats or nested lists."""
+    vocabulary, draft, equations = Vocabulary(), Draft(title=str(title)), list(equations)
+    declared = read_declarations(Source(given), 0, "input", vocabulary) if given else []
+    params, inputs, values = [name_of(p) for p in params], [name_of(i) for i in inputs], values or {}
+    vocabulary.declare([*params, *inputs, *map(name_of, values), *(variable.name for variable in declared)])
+    reader = SympyReader(vocabulary, [*params, *inputs])
+
+    def spelled(name: Any) -> str:
+        return vocabulary.spelling(name_of(name))
+
+    for equation in equations:
+        if isinstance(getattr(equation, "lhs", None), AppliedUndef):
+            vocabulary.functions.add(canonical(name_of(equation.lhs.name)))
+    for equation in equations:
+        _add(equation, reader, draft)
+    arrays = reader.arrays | {variable.name: variable for variable in declared}
+    for name in (*map(spelled, inputs), *map(spelled, values), *map(spelled, params), *arrays):
+        if name not in draft.statements:
+            draft.variables.setdefault(name, arrays.get(name) or Variable(name))
+    used = {name for statement in draft.statements.values() for name in statement.right.names}
+    used |= {name for function in draft.functions.values() for name in function.body.names}
+
+    def argument(key: Any) -> Variable:
+        name = spelled(key)
+        if name in draft.statements or name not in used:
+            remedy = (
+                nearest(name, used - draft.statements.keys())
+                + "It must stand on a right side, and on no left."
+            )
+            raise ChainruleError(f"{name} is not an input or a parameter of these equations.", remedy)
+        return draft.variables.setdefault(name, Variable(name))
+
+    for name in params:
+        argument(name).role = "param"
+    for key, value in values.items():
+        variable = argument(key)
+        variable.value, variable.shape = value, variable.shape or literal_shape(value)
+    for key in onehot:
+        argument(key).onehot = True
+    for key, count in (classes or {}).items():
+        argument(key).classes = as_size(
+            sym(spelled(count)) if isinstance(count, str) else reader.statement(count).right
+        )
+    for key, meaning in (meanings or {}).items():
+        argument(key).meaning = str(meaning)
+    for key, caption in (captions or {}).items():
+        draft.statements[_defined(spelled(key), draft)].caption = str(caption)
+    draft.sizes = {spelled(key): int(value) for key, value in (sizes or {}).items()}
+    if loss is not None or output is not None:
+        draft.output, draft.is_loss = (
+            _defined(spelled(output if loss is None else loss), draft),
+            loss is not None,
+        )
+    if train:
+        draft.train = read_train(Source(train if isinstance(train, str) else _train_line(train)), 0)
+    if isinstance(data, Mapping):
+        draft.data = Data(inline={spelled(key): value for key, value in data.items()})
+    elif data is not None:
+        draft.data = read_data(Source(data), 0, vocabulary, None) if "=" in str(data) else Data(str(data))
+    _infer_shapes(draft, set(arrays))
+    return assemble(draft), vocabulary, reader.symbols
+
+
+def _train_line(options: Mapping[str, Any]) -> str:
+    rest = ", ".join(f"{key} = {value}" for key, value in options.items() if key != "optimizer")
+    return f"{options.get('optimizer', 'sgd')} {rest}"
+
+
+def _defined(name: str, draft: Draft) -> str:
+    if name not in draft.statements:
+        raise ChainruleError(
+            f"No equation defines {name}.", f"The equations define {listed(draft.statements)}."
+        )
+    return name
+
+
+def _add(equation: Any, reader: SympyReader, draft: Draft) -> None:
+    if isinstance(equation, str):
+        statement = read_statement(Source(equation), reader.vocabulary)
+        resolve_subscripts(statement, reader.vocabulary)
+        statement.needs_lowering = True
+    elif isinstance(equation, tuple) and len(equation) == 2:
+        statement = reader.statement(equation[1])
+        statement.left = reader.left(equation[0])
+    elif isinstance(equation, sp.Eq):
+        statement = reader.statement(equation)
+    else:
+        raise ChainruleError(
+            f"{str(equation)[:60]} is not an equation.",
+            "Give Eq(name, formula). If SymPy turns it into True or False, give the pair (name, formula).",
+        )
+    left = statement.left
+    if left is None or left.op not in ("sym", "apply"):
+        raise ChainruleError(f"{str(equation)[:60]} has no name on its left.", "Write name = formula.")
+    draft.refuse_second(left.data, None)
+    if left.op == "apply":
+        reader.vocabulary.functions.add(canonical(left.data))
+        draft.functions[left.data] = Definition(
+            left.data, tuple(arg.data for arg in left.args), statement.right
+        )
+    else:
+        draft.statements[left.data] = statement
+
+
+def _infer_shapes(draft: Draft, shaped: set[str]) -> None:
+    """An IndexedBase without a shape takes it from the sums that run over it, in whichever equation."""
+    statements = list(draft.statements.values())
+    spare = spare_sizes({name for s in statements for name in s.right.names} | draft.statements.keys())
+    known = {name: draft.variables[name].shape for name in shaped if name in draft.variables}
+    # Sums name their sizes, so the equations that have them go first.
+    for statement in sorted(statements, key=lambda s: not ranges_in(s.right)):
+        left = statement.left
+        specs = left.args if left else ()
+        entries = statement.right + left if left and specs else statement.right
+        known |= infer_shapes(entries, specs, known, spare) if statement.has_tensors else {}
+    for name in known.keys() - draft.statements.keys():
+        draft.variables.setdefault(name, Variable(name)).shape = known[name]

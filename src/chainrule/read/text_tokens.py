@@ -1,0 +1,151 @@
+"""Tokens of text and Unicode notation, and the signs that LaTeX shares with it."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from fractions import Fraction
+
+from chainrule.core.errors import ChainruleError, Source
+from chainrule.core.expr import Rational
+from chainrule.core.limits import MAX_DIGITS
+from chainrule.read.vocabulary import Token, Vocabulary
+
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿⁱˣ"
+_LOWERED = "₀-₋ₐ-ₜᵢ-ᵪⱼ"
+LETTER = rf"[^\W\d_{_RAISED}{_LOWERED}ᵀ¼-¾⅐-↋①-⓿❶-➓]"
+MARKS = rf"[\u0300-\u036f{_LOWERED}]"
+NUMBER = r"(?:[0-9]+(?:\.(?![.T])[0-9]*)?|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?"
+_SCRIPT = r"_{1,2}(?:\{[\w,+\- ]+\}|\([\w,+\-*]+\))|\^\{\([\w+\-]+\)\}|⁽[⁰¹²³⁴-⁹ⁱˡᵗᵏ⁺⁻]+⁾"
+_NAME = rf"{LETTER}(?:[A-Za-z0-9]+|{LETTER}|{MARKS}|{_SCRIPT}|_{{1,2}}(?=[^\W_]))*+"
+SIGN = rf"\*\*|:=|<-(?=\s)|[<>=!]=|&&|\.T(?!\w)|\.{{2,3}}|[{_RAISED}]+|\S"
+_TOKEN = re.compile(rf"[\s\u200b-\u200d\u2060\u2061\ufeff]*+(?:({_NAME})|({NUMBER})|({SIGN}))")
+_GREEK_RUN = re.compile(rf"[α-ωΑ-Ωϵϕϑµ](?:{MARKS}|[0-9]|_\w+)*|[^α-ωΑ-Ωϵϕϑµ_]+(?:_.*)?")
+
+SIGNS = {
+    sign: sign
+    for sign in [*"+-*/^()[]{}|,=<>!@:'·×⊙√∛∂∫∑∇‖;_⌊⌋⌈⌉¬∩∪", "<=", ">=", "==", "!=", ":=", ".T", "..", "..."]
+}
+SIGNS |= {
+    "**": "^", "−": "-", "–": "-", "‐": "-", "‑": "-", "—": "-", "⋅": "·", "∙": "·", "•": "·", "∗": "*", "÷": "/",
+    "⁄": "/", "∕": "/", "≤": "<=", "≥": ">=", "≠": "!=", "≔": ":=", "←": ":=", "<-": ":=", "′": "'", "’": "'",
+    "ᵀ": ".T", "…": "...", "⋯": "...", "∘": "⊙", "∣": "|", "∥": "‖", "&&": "and", "&": "and", "∧": "and",
+    "∨": "or", "（": "(", "）": ")", "＋": "+", "＝": "=", "\u2062": "*", "ˆ": "^", ".": ".", "≈": "≈",
+}  # fmt: skip
+_ADVICE = {
+    "%": "Write a percentage as a decimal, such as 0.5, and a remainder as mod(a, b).",
+    "±": "Write the two formulas one at a time.",
+    "°": "Angles are in radians: write 30*pi/180.",
+    "#": "A comment stands only in a model file.",
+    "∏": "Write a product as exp(sum(log(...))).",
+}
+
+
+def number(text: str, source: Source, start: int) -> Rational:
+    if len(text) < 18 and text.isdigit():
+        return int(text)
+    digits, _, exponent = text.lower().replace("−", "-").partition("e")
+    if len(digits) > MAX_DIGITS or len(exponent) > 8 or abs(int(exponent or 0)) > MAX_DIGITS:
+        raise source.error(
+            start,
+            start + len(text),
+            f"A number may have at most {MAX_DIGITS:,} digits.",
+            "Use its logarithm.",
+        )
+    whole, _, decimals = digits.partition(".")
+    shift = int(exponent or 0) - len(decimals)
+    value = Fraction(int(whole + decimals) * 10 ** max(shift, 0), 10 ** max(-shift, 0))
+    return value.numerator if value.denominator == 1 else value
+
+
+def unknown_sign(sign: str, source: Source, start: int) -> ChainruleError:
+    shown = sign if sign.isprintable() else f"U+{ord(sign[0]):04X}"
+    return source.error(
+        start,
+        start + len(sign),
+        f"The sign {shown} has no meaning in a formula.",
+        _ADVICE.get(sign, "Remove it."),
+    )
+
+
+def sign_tokens(sign: str, source: Source, start: int) -> list[Token]:
+    """A sign that is not one token as it stands: raised digits, ½, ∞."""
+    end = start + len(sign)
+    if sign[0] in _RAISED:
+        inner = text_tokens(Source(unicodedata.normalize("NFKC", sign)), Vocabulary())
+        return [(kind, value, start, end) for kind, value, *_ in [("^", ""), ("{", ""), *inner, ("}", "")]]
+    if sign == "∞":
+        return [("name", "inf", start, end)]
+    if sign == "″":
+        return [("'", sign, start, end)] * 2
+    top, _, bottom = unicodedata.normalize("NFKC", sign).partition("⁄")
+    if top and bottom:
+        parts = [("frac", sign), ("num", int(top)), ("num", int(bottom))]
+        return [(kind, value, start, end) for kind, value in parts]
+    raise unknown_sign(sign, source, start)
+
+
+def _script_spelling(name: str) -> str:
+    name = re.sub(
+        "⁽(.*)⁾", lambda m: "^{(" + unicodedata.normalize("NFKC", m[1]).replace("−", "-") + ")}", name
+    )
+    name = re.sub(r"\^\{\((.*?)\)\}", r"__{\1}", name).replace(" ", "")
+    name = re.sub(r"\{(.*?)\}", lambda m: m[1] if m[1].isalnum() else f"({m[1]})", name)
+    return re.sub(r"(__(?:[^\W_]+|\([^)]*\)))(_(?:[^\W_]+|\([^)]*\)))$", r"\2\1", name)
+
+
+def _unusual_name(name: str, start: int, vocabulary: Vocabulary) -> list[Token]:
+    end = start + len(name)
+    if name.startswith("e^{("):
+        return [("name", "e", start, start + 1), *_shifted(name[1:], start + 1, vocabulary)]
+    if "{" in name or "⁽" in name:
+        return [("name", _script_spelling(name), start, end)]
+    pieces = list(_GREEK_RUN.finditer(name))
+    if vocabulary.knows(name) or sum(len(piece[0]) for piece in pieces) != len(name):
+        return [("name", name, start, end)]
+    if name[0] == "Σ":
+        return [("∑", "Σ", start, start + 1), *_shifted(name[1:], start + 1, vocabulary)]
+    if name[0] in "dΔδ" or len(pieces) == 1:
+        return [("name", name, start, end)]
+    # A Greek letter beside another letter is a product: 2πr.
+    return [("name", piece[0], start + piece.start(), start + piece.end()) for piece in pieces]
+
+
+def _shifted(text: str, start: int, vocabulary: Vocabulary) -> list[Token]:
+    return [
+        (kind, value, start + a, start + b) for kind, value, a, b in text_tokens(Source(text), vocabulary)
+    ]
+
+
+def text_tokens(source: Source, vocabulary: Vocabulary) -> list[Token]:
+    tokens: list[Token] = []
+    for match in _TOKEN.finditer(source.text.rstrip()):
+        which = match.lastindex or 0
+        text = match[which]
+        end = match.end()
+        start = end - len(text)
+        if which == 3:
+            if text in SIGNS:
+                tokens.append((SIGNS[text], text, start, end))
+            else:
+                tokens += _raised_or_lowered(text, source, start)
+        elif which == 2:
+            tokens.append(("num", number(text, source, start), start, end))
+        elif text in ("and", "or"):
+            tokens.append((text, text, start, end))
+        elif text.isascii() and "{" not in text:
+            tokens.append(("name", text, start, end))
+        else:
+            tokens += _unusual_name(text, start, vocabulary)
+    return tokens
+
+
+def _raised_or_lowered(sign: str, source: Source, start: int) -> list[Token]:
+    if not re.fullmatch(f"[{_LOWERED}]", sign):
+        return sign_tokens(sign, source, start)
+    # Lowered digits that follow no name, as in ∫₀³, come one at a time.
+    run = re.compile(f"[{_LOWERED}]+").match(source.text, start)
+    if run is None or (start and re.fullmatch(f"[{_LOWERED}]", source.text[start - 1])):
+        return []
+    inner = text_tokens(Source(unicodedata.normalize("NFKC", run[0])), Vocabulary())
+    return [(kind, value, start, run.end()) for kind, value, *_ in [("_", ""), ("{", ""), *inner, ("}", "")]]

@@ -1,0 +1,40 @@
+"""What is known of the names before a statement is read, and the first spelling of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from chainrule.core.names import canonical
+
+# (kind, value, start, end). The kind is "num", "name", or the sign itself.
+Token = tuple[str, Any, int, int]
+
+
+class Vocabulary:
+    """Every set here holds canonical names."""
+
+    def __init__(self) -> None:
+        self.declared: set[str] = set()  # declared, defined, given a value, or differentiated by
+        self.shaped: set[str] = set()
+        self.functions: set[str] = set()  # the user's own
+        self.wrt: set[str] = set()
+        self.words: set[str] = set()  # further runs of letters that LaTeX must not take apart
+        self.first: dict[str, str] = {}
+        self.typed: dict[str, str] = {}  # the LaTeX behind a spelling
+
+    def spelling(self, name: str) -> str:
+        """The spelling that stands for this name in trees: the first one met."""
+        return self.first.setdefault(canonical(name), name)
+
+    def declare(self, names: Iterable[str]) -> None:
+        self.declared.update(map(canonical, names))
+
+    def knows(self, name: str) -> bool:
+        name = canonical(name)
+        return name in self.declared or name in self.functions or name in self.words
+
+    def copy(self) -> Vocabulary:
+        twin = Vocabulary()
+        twin.__dict__.update({key: value.copy() for key, value in self.__dict__.items()})
+        return twin
