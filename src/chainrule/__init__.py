@@ -8,15 +8,24 @@ from typing import TYPE_CHECKING, Any
 from chainrule.core.errors import ChainruleError
 
 if TYPE_CHECKING:
+    from chainrule.api.checking import check
+    from chainrule.api.integrals import integrate
     from chainrule.api.model import Model
     from chainrule.api.queries import diff, evaluate
     from chainrule.api.results import Derivation
 
 __version__ = "0.1.0"
-__all__ = ["ChainruleError", "Derivation", "Model", "diff", "evaluate"]
+__all__ = ["ChainruleError", "Derivation", "Model", "check", "diff", "evaluate", "integrate"]
 
 # Loaded on first use, so that a command pays only for what it needs.
-_HOMES = {"Model": "model", "diff": "queries", "evaluate": "queries", "Derivation": "results"}
+_HOMES = {
+    "Model": "model",
+    "diff": "queries",
+    "evaluate": "queries",
+    "Derivation": "results",
+    "integrate": "integrals",
+    "check": "checking",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from chainrule.api.backends import compiled, source_code
 from chainrule.api.results import Derivation
 from chainrule.core.errors import ChainruleError, listed, nearest
 from chainrule.core.names import canonical
@@ -15,7 +16,7 @@ from chainrule.derive.backprop import Backward
 from chainrule.derive.local import without_derivatives
 from chainrule.document.subject import gradient_subject
 from chainrule.examples import example_path
-from chainrule.numeric.compiled import Compiled, forward_program, gradient_program, with_values
+from chainrule.numeric.compiled import Compiled, forward_program, with_values
 from chainrule.numeric.values import by_name
 from chainrule.read.files import read_text
 from chainrule.read.model_file import read_model
@@ -23,6 +24,7 @@ from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from chainrule.api.training import Run
     from chainrule.document.pages import Document
 
 
@@ -108,20 +110,19 @@ class Model:
     def backprop(self, wrt: Iterable[Any] | None = None) -> Backprop:
         return Backprop(self, self._wrt(wrt))
 
-    def compile(self, backend: str = "numpy", wrt: Iterable[Any] | None = None) -> Compiled:
+    def compile(self, backend: str = "numpy", wrt: Iterable[Any] | None = None, **options: Any) -> Compiled:
         """`value, grads = f(**values)`, from the code that `code()` prints."""
-        if backend != "numpy":
-            raise ChainruleError(f"There is no back end called {backend}.", "Use numpy.")
-        program = gradient_program(self._backward, self._wrt(wrt))
-        return Compiled(program, self._system, list(self._backward.equations.values()))
+        return compiled(self._backward, self._wrt(wrt), backend, **options)
 
-    def code(self, target: str = "numpy", wrt: Iterable[Any] | None = None) -> str:
+    def code(self, target: str = "numpy", wrt: Iterable[Any] | None = None, **options: Any) -> str:
         """A stand-alone module that defines `value_and_grad(**values)`."""
-        from chainrule.codegen.module import NumpyModule
+        return source_code(self._backward, self._wrt(wrt), target, **options)
 
-        if target != "numpy":
-            raise ChainruleError(f"There is no target called {target}.", "Use numpy.")
-        return NumpyModule(gradient_program(self._backward, self._wrt(wrt))).source()
+    def train(self, data: Any = None, **options: Any) -> Run:
+        """Fit the parameters. `data` is a path, a frame, or arrays by input; by default, the model's own."""
+        from chainrule.api.training import train_model
+
+        return train_model(self, data, **options)
 
     @cached_property
     def _forward(self) -> Compiled:
@@ -143,7 +144,12 @@ class Model:
         from chainrule.document.model import model_page
         from chainrule.document.pages import Document
 
-        return Document(model_page(self._backward, by_name(values), lr, digits, self._wrt(wrt)))
+        named, training = by_name(values), list[Any]()
+        if self._system.train and self._system.data:
+            from chainrule.api.training import explained_training
+
+            named, training = explained_training(self, named, digits)
+        return Document(model_page(self._backward, named, lr, digits, self._wrt(wrt), training))
 
     def with_values(self, values: Mapping[Any, Any]) -> Model:
         """The same model with other default values."""
@@ -168,7 +174,7 @@ class Gradients(Mapping[str, Derivation]):
         self._made: dict[str, Derivation] = {}
 
     def __getitem__(self, spelling: Any) -> Derivation:
-        (name,) = self._model._wrt([spelling]) or ()
+        name = (self._model._wrt([spelling]) or [])[0]
         if name not in self._made:
             self._made[name] = Derivation(gradient_subject(self._model._backward, name), self._model._symbols)
         return self._made[name]

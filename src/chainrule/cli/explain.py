@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from chainrule.cli import options as shared
-from chainrule.cli import output
+from chainrule.cli import output, params
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,11 +22,12 @@ def configure(parser: ArgumentParser) -> None:
         help="a quantity to differentiate by (default: the parameters)",
     )
     shared.add_values(parser)
+    params.add_params(parser)
     output.add_document(parser)
 
 
 def run(options: Namespace) -> None:
-    model = shared.load_model(options.model)
+    model = params.applied(shared.load_model(options.model), options)
     options.output = options.output or f"{'model' if options.model == '-' else Path(options.model).stem}.html"
     output.save(
         model.explain(shared.values_of(options), options.lr, output.digits_of(options), options.wrt), options

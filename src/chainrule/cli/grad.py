@@ -9,7 +9,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from chainrule.cli import options as shared
-from chainrule.cli import output
+from chainrule.cli import output, params
 from chainrule.cli.terminal import faint, number_text, step_lines, text_of
 from chainrule.core.expr import sym
 from chainrule.document.model.equations import sides_of
@@ -34,12 +34,13 @@ def configure(parser: ArgumentParser) -> None:
         "--steps", action="store_true", help="print the working for a matrix model or a large one too"
     )
     shared.add_values(parser)
+    params.add_params(parser)
     shared.add_json(parser)
     output.add_document(parser)
 
 
 def run(options: Namespace) -> None:
-    model, typed = shared.load_model(options.model), shared.values_of(options)
+    model, typed = params.applied(shared.load_model(options.model), options), shared.values_of(options)
     digits = check_digits(output.digits_of(options))
     study = Study(model._backward, by_name(typed), digits, model._wrt(options.wrt))
     if options.json:

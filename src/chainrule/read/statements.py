@@ -154,7 +154,13 @@ def _pieces(word: str, names: set[str]) -> list[str] | None:
                 "tanh",
                 "sec",
             )
-            if piece[0].isalpha() and (canonical(piece) in names or piece in GREEK or is_function) or piece.isdigit() and ways[start] and spelling_of(ways[start][-1]):
+            if (
+                piece[0].isalpha()
+                and (canonical(piece) in names or piece in GREEK or is_function)
+                or piece.isdigit()
+                and ways[start]
+                and spelling_of(ways[start][-1])
+            ):
                 ways.setdefault(end, [*ways[start], piece])
     found = ways.get(len(word))
     return found if found and len(found) > 1 else None
