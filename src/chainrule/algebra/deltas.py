@@ -85,8 +85,23 @@ def pieces(root: Expr) -> list[Piece]:
 
 def _joined_branches(then: list[Piece], otherwise: list[Piece]) -> list[Piece]:
     if len(then) == len(otherwise) == 1 and then[0][:2] == otherwise[0][:2]:
-        return [then[0]._replace(rest=where(*then[0].rest.args[:2], otherwise[0].rest.args[2]))]
-    return then + otherwise
+        condition, value, _ = then[0].rest.args
+        return [then[0]._replace(rest=where(condition, value, otherwise[0].rest.args[2]))]
+    return [piece._replace(rest=_masked(piece.rest)) for piece in then + otherwise]
+
+
+def _masked(e: Expr) -> Expr:
+    """A mask times the factors that are defined everywhere, so that those can join a matrix product."""
+    place = 1 if e.args[2] is ZERO else 2
+    term = term_of(tidy(e.args[place]))
+    plain = [
+        (base, power)
+        for base, power in term.factors
+        if not base.names or (base.op == "sym" and power == 1 and all(s.op == "idx" for s in base.args))
+    ]
+    inside = Term(1, [factor for factor in term.factors if factor not in plain]).built()
+    mask = e.with_args([inside if k == place else arg for k, arg in enumerate(e.args)])
+    return mul(mask, term.with_factors(plain).built())
 
 
 def _multiplied(choice: tuple[Piece, ...], whole: Expr) -> Piece:
@@ -189,4 +204,4 @@ def _solvable(piece: Piece) -> tuple[Expr, Expr, Expr] | None:
 
 
 def _leading_plus(e: Expr) -> Expr:
-    return add(*sorted(summands(e), key=lambda part: part.op == "neg"))
+    return add(*sorted(summands(e), key=lambda part: (not part.free, part.op == "neg")))

@@ -33,7 +33,7 @@ def _combine(e: Expr, labels: Mapping[Expr, object], depth: int) -> int:
         parts.sort()
     # Numbers go in as text, since Python's own hashes of different numbers can be equal.
     data = function_of(e.data).name if op == "call" else e.data
-    return hash((op, f"{data.numerator:x}/{data.denominator:x}" if op == "num" else data, *parts))
+    return hash((op, f"{e.data.numerator:x}/{e.data.denominator:x}" if op == "num" else data, *parts))
 
 
 def _of_reduction(e: Expr, outer: Mapping[Expr, object], depth: int) -> int:

@@ -9,7 +9,7 @@ from math import gcd, lcm
 
 from chainrule.algebra.fingerprint import fingerprint
 from chainrule.algebra.normal import tidy
-from chainrule.algebra.terms import Term, sum_of, summands, term_of, terms_of
+from chainrule.algebra.terms import Term, magnitude, sum_of, summands, term_of, terms_of
 from chainrule.core.expr import Expr, add, as_number, neg, rewrite, walk
 from chainrule.core.indices import is_sum, total
 
@@ -28,7 +28,7 @@ def cost(e: Expr) -> int:
         return cost(e.args[0]) + (e.data != "array")
     if e.op == "entry":
         return cost(e.args[0]) + 1
-    return sum(map(cost, e.args)) + (e.op in ("call", "fn", "where"))
+    return sum(map(cost, e.args)) + (e.op in ("call", "fn", "where") and e.data != "sqrt")
 
 
 def denominators(e: Expr) -> list[Expr]:
@@ -69,19 +69,19 @@ def _expanded(e: Expr, chosen: Callable[[Expr], bool]) -> list[Term]:
     return result
 
 
-def factor(e: Expr) -> Expr:
-    """Take common factors out of a tidy sum, or out of some of its terms."""
+def factor(e: Expr, partly: bool = True) -> Expr:
+    """Take common factors out of a tidy sum or, with `partly`, out of some of its terms."""
     terms = terms_of(e)
     if not 1 < len(terms) <= MOST_TERMS:
         return e
     common = _common(terms)
     if common.powers:
-        return common.times(factor(_divided(terms, common))).built()
+        return common.times(factor(_divided(terms, common), partly)).built()
     counts = Counter(
         (mark, power > 0) for term in terms for mark, (base, power) in term.powers.items() if base.names
     )
     for (mark, above), times in counts.most_common(1):
-        if times > 1:
+        if times > 1 and partly:
             sharing = [t for t in terms if mark in t.powers and (t.powers[mark][1] > 0) == above]
             grouped = term_of(factor(sum_of(sharing)))
             rest = [grouped if t is sharing[0] else t for t in terms if t is sharing[0] or t not in sharing]
@@ -98,7 +98,7 @@ def _common(terms: list[Term]) -> Term:
     for base, _ in terms[0].factors:
         powers = [term.power_of(base) for term in terms]
         if min(powers) > 0 or max(powers) < 0:
-            common.times(base, min(powers, key=abs))
+            common.times(base, min(powers, key=magnitude))
     return common
 
 
@@ -133,13 +133,13 @@ def arrange(e: Expr, keep_order: bool = False) -> Expr:
 
     def rule(part: Expr) -> Expr:
         if part.op in ("neg", "mul", "div"):
-            return _signed(part)
+            return _signed(part, keep_order)
         return positive_first(part) if part.op == "add" and not keep_order and len(part.args) < 9 else part
 
     return rewrite(e, rule)
 
 
-def _signed(e: Expr) -> Expr:
+def _signed(e: Expr, keep_order: bool) -> Expr:
     if as_number(e) is not None:
         return e
     term = term_of(e)
@@ -149,7 +149,7 @@ def _signed(e: Expr) -> Expr:
         negative = [part.op == "neg" for part in base.args]
         # 1 - p is how people write it, whatever sign stands in front.
         complement = len(negative) == 2 and base.args[0].op == "num"
-        if all(negative) or (term.coefficient < 0 and any(negative) and not complement):
+        if all(negative) or (term.coefficient < 0 and any(negative) and not (complement or keep_order)):
             flipped = positive_first(tidy(neg(base)))
             result = term.with_factors((flipped if b is base else b, p) for b, p in term.factors)
             result.coefficient = -result.coefficient

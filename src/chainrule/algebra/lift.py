@@ -8,8 +8,8 @@ from itertools import permutations
 from chainrule.algebra.forms import arrange, expand
 from chainrule.algebra.normal import nested, same
 from chainrule.algebra.shapes import placements
-from chainrule.algebra.terms import Factor, Term, term_of
-from chainrule.core.expr import ONE, Expr, mul, neg, node, walk
+from chainrule.algebra.terms import Factor, Term, magnitude, term_of
+from chainrule.core.expr import ONE, TWO, ZERO, Expr, mul, neg, node, walk
 from chainrule.core.indices import element, shape_of, size_of
 
 Axes = tuple[Expr, ...]
@@ -76,6 +76,14 @@ def _axis_names(chosen: Sequence[Expr], axes: Axes) -> list[Expr]:
     return [name(axis) for axis in chosen]
 
 
+def _as_norm(written: Expr) -> Expr | None:
+    """For a sum of squares, the norm that is its root."""
+    if written.op == "tensor" and written.data == "sum" and written.args[0].op == "pow":
+        base, exponent = written.args[0].args
+        return _tensor("norm", base, *written.args[1:]) if exponent is TWO else None
+    return None
+
+
 def _product(factors: Sequence[Factor]) -> Expr:
     return Term(1, factors).built()
 
@@ -90,6 +98,8 @@ class _Lifter:
         if own == axes:
             return self.lift(e, axes)
         ones = _tensor("ones", *shape_of(axes))
+        if e is ZERO:
+            return _tensor("zeros", *shape_of(axes))
         if not own:
             term = term_of(e)
             above = Term(abs(term.coefficient.numerator), [f for f in term.factors if f[1] > 0]).built()
@@ -107,8 +117,14 @@ class _Lifter:
         key = (e, _within(e, axes))
         if key not in self.done:
             self.done[key] = None
-            method = {"mul": self.product, "div": self.product, "sym": self.entry_of_name, "bind": self.reduction,
-                      "entry": self.entry_of_function, "delta": self.identity}.get(e.op, self.entrywise)  # fmt: skip
+            method = {
+                "mul": self.product,
+                "div": self.product,
+                "sym": self.entry_of_name,
+                "bind": self.reduction,
+                "entry": self.entry_of_function,
+                "delta": self.identity,
+            }.get(e.op, self.entrywise)
             self.done[key] = method(*key)
         result = self.done[key]
         if result is None:
@@ -149,10 +165,11 @@ class _Lifter:
             raise _NoMatrixFormError
         has_all = any(arg.free == e.free for arg in e.args)
         parts = [
-            self.lift(arg, axes) if has_all and _broadcasts(_within(arg, axes), axes) or not arg.free
+            self.lift(arg, axes)
+            if has_all and _broadcasts(_within(arg, axes), axes) or not arg.free
             else self.whole(arg, axes)
             for arg in e.args
-        ]  # fmt: skip
+        ]
         if e.op == "pow" and len(base := _within(e.args[0], axes)) == 2 and same(*shape_of(base)):
             return node("pow", "⊙", tuple(parts))
         return e.with_args(parts)
@@ -194,7 +211,9 @@ class _Lifter:
             if base.op == "size":
                 left_over.times(base, power)
                 continue
-            written = self.lift(Term(1, [(base, abs(power))], term.decimal).built(), axes)
+            written = self.lift(Term(1, [(base, magnitude(power))], term.decimal).built(), axes)
+            if power.denominator == 2 and (norm := _as_norm(self.lift(base, axes))):
+                written = norm if abs(power.numerator) == 1 else norm ** abs(power.numerator)
             if power == 1 and written.op == "tensor" and written.data == "sum":
                 over = list(shape_of(base.args[1:]))
                 if len(set(over)) == len(over) and set(over) <= set(counts):
@@ -205,8 +224,8 @@ class _Lifter:
         if array is not None:
             sides[0].append((array, axes))
         plain = left_over.built()
-        magnitude = plain.args[0] if plain.op == "neg" else plain
-        numbers = magnitude.args if magnitude.op == "div" else (magnitude, ONE)
+        unsigned = plain.args[0] if plain.op == "neg" else plain
+        numbers = unsigned.args if unsigned.op == "div" else (unsigned, ONE)
         top, bottom = (self.side(number, side) for number, side in zip(numbers, sides, strict=True))
         result = top if bottom is ONE else top / bottom
         return neg(result) if plain.op == "neg" else result

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from chainrule.algebra.fingerprint import fingerprint
 from chainrule.algebra.terms import Term, sum_of, term_of
 from chainrule.core.expr import ONE, ZERO, E, Expr, as_number, call, mul, rewrite
-from chainrule.core.indices import is_sum, rebound, size_of, total
+from chainrule.core.indices import element, is_sum, rebound, size_of, total
 from chainrule.functions import function_of
 
 COMPARISONS = {
@@ -47,6 +47,13 @@ def _tidy(e: Expr) -> Expr:
         return _tidy_sum(args[0], args[1:])
     if e.op == "call":
         return _tidy_call(e.with_args(args))
+    if e.op == "entry" and e.data == "inv" and args[0].args[0].data == "inv":
+        inner = args[0].args[0]
+        if inner.op == "entry" and inner.args[1:] == args[0].args[1:] and not inner.args[0].free:
+            return tidy(element(inner.args[0], args[1:]))
+    if e.op == "and":
+        open_parts = [arg for arg in args if not _truth(arg)] or args[:1]
+        return e.with_args(open_parts) if len(open_parts) > 1 else open_parts[0]
     if e.op == "where":
         holds = _truth(args[0])
         if holds is not None or args[1] is args[2]:
@@ -75,6 +82,11 @@ def _term(e: Expr) -> Term:
 def _truth(condition: Expr) -> bool | None:
     if condition.op != "cmp":
         return None
+    a, b = condition.args
+    if (condition.data == "<=" and a is ZERO and b.op == "idx") or (
+        condition.data == "<" and a.op == "idx" and b is size_of(a)
+    ):
+        return True
     left, right = map(as_number, condition.args)
     if condition.args[0] is condition.args[1]:
         left = right = 0

@@ -22,6 +22,7 @@ At = Mapping[Expr, int]
 Entry = tuple[str, tuple[int, ...]]
 
 _EXACT = (int, Fraction)
+_EXACT_TYPES = frozenset(_EXACT)
 _LARGEST_EXPONENT = 2**48
 _MOST_ARGUMENT_BITS = 20_000
 _threads = threading.local()
@@ -89,7 +90,7 @@ class Evaluator:
         return self.alike([self.value(part, at) for part in parts])
 
     def alike(self, values: list[Number]) -> list[Number]:
-        if all([type(value) in _EXACT for value in values]):
+        if _EXACT_TYPES.issuperset(map(type, values)):
             return values
         return [self.real(value) if type(value) is Fraction else value for value in values]
 
@@ -208,9 +209,8 @@ class Evaluator:
                 return self.value(spelled_out(e), at)
             except UndefinedError as error:
                 raise UndefinedError(e, error.reason) from None
-        if values[0] in (0, 1) and type(values[0]) in _EXACT and function.name in ("exp", "ln"):
-            if (function.name == "ln") == values[0]:
-                return 1 - values[0]
+        if type(values[0]) in _EXACT and (function.name, values[0]) in (("exp", 0), ("ln", 1)):
+            return 1 - values[0]
         result = self.primitive(function.name, function.mpmath, values, e)
         if function.kink and (values[0] == result if function.name in ("floor", "ceil") else not values[0]):
             self.kinks.append(e)

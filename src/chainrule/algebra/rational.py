@@ -90,7 +90,7 @@ def _rebuilt(fraction: Any, unknowns: list[Expr], original: Expr) -> Expr:
         factored = Term(number(content), (), decimal)
         for part, power in factors:
             factored.times(oriented(polynomial(part)).built(), power)
-        whole = whole_numbers(polynomial(poly)).built()
+        whole = whole_numbers(positive_first(polynomial(poly))).built()
         return min(factored.built(), whole, key=cost)
 
     return tidy(side(fraction.numer) / side(fraction.denom))

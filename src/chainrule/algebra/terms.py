@@ -92,7 +92,7 @@ class Term:
     def built(self) -> Expr:
         if not self.coefficient:
             return ZERO
-        size = abs(self.coefficient)
+        size = magnitude(self.coefficient)
         above, below = [], []
         if size != 1:
             if size.denominator == 1 or (self.decimal and is_decimal(size)):
@@ -102,9 +102,13 @@ class Term:
                 below.append(num(size.denominator))
         factors = self.factors
         if len(factors) > 1:
-            factors.sort(key=lambda factor: _PLACE.get(factor[0].op, 3) if factor[1] % 1 == 0 else 3)
+            factors.sort(
+                key=lambda factor: (
+                    _PLACE.get(factor[0].op, 3) if factor[1] % 1 == 0 or not factor[0].names else 3
+                )
+            )
         for base, power in factors:
-            (above if power > 0 else below).append(self._raised(base, abs(power)))
+            (above if power > 0 else below).append(self._raised(base, magnitude(power)))
         product = mul(*above) / mul(*below) if below else mul(*above)
         return neg(product) if self.coefficient < 0 else product
 
@@ -116,6 +120,10 @@ class Term:
         return base ** (num(power) if self.decimal and is_decimal(power) else ratio(power))
 
 
+def magnitude(value: Rational) -> Rational:
+    return -value if value < 0 else value
+
+
 def _whole(value: Rational) -> Rational:
     return value.numerator if value.denominator == 1 else value
 
@@ -124,7 +132,7 @@ def _is_small(value: Rational, power: Rational) -> bool:
     if not value:
         return power > 0
     bits = value.numerator.bit_length() + value.denominator.bit_length() - 2
-    return abs(power) == 1 or bits * abs(power) <= _MOST_BITS
+    return abs(power) == 1 or bits * magnitude(power) <= _MOST_BITS
 
 
 def _exact_root(value: Rational, degree: int) -> int | None:

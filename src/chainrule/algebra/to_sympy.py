@@ -19,11 +19,11 @@ from chainrule.printing.layout import index_letter, names_taken
 _CONSTANTS = {"e": sp.E, "pi": sp.pi, "inf": sp.oo}
 
 
-class MaxOver(sp.Function):  # type: ignore[misc]
+class MaxOver(sp.Function):
     """The largest value of a formula as an index runs through a range, which SymPy lacks."""
 
 
-class MinOver(sp.Function):  # type: ignore[misc]
+class MinOver(sp.Function):
     """The smallest value of a formula as an index runs through a range."""
 
 
@@ -198,7 +198,8 @@ def matrix_to_sympy(written: Expr, symbols: Mapping[str, Any], variables: Mappin
 
 
 _MATRIX_FUNCTIONS = {
-    "inv": sp.Inverse, "det": sp.Determinant, "tr": sp.Trace, "eye": sp.Identity, "outer": lambda a, b: a * b.T,
+    "inv": sp.Inverse, "det": sp.Determinant, "tr": sp.Trace, "eye": sp.Identity,
+    "outer": lambda a, b: a * b.T,
 }  # fmt: skip
 
 
@@ -209,8 +210,12 @@ def _matrix_operation(e: Expr, args: list[Any]) -> Any:
         return sp.Trace(result) if e.op == "matmul" and result.shape == (1, 1) else result
     if e.op == "div" and not args[1].is_Matrix:
         return first / args[1]
-    operations = {"add": lambda: sp.MatAdd(*args), "neg": lambda: -first,
-                  "transpose": lambda: first.T, "mul": lambda: sp.HadamardProduct(*args)}  # fmt: skip
+    operations = {
+        "add": lambda: sp.MatAdd(*args),
+        "neg": lambda: -first,
+        "transpose": lambda: first.T,
+        "mul": lambda: sp.HadamardProduct(*args),
+    }
     if e.op in ("add", "mul") and not all(arg.is_Matrix and arg.shape == first.shape for arg in args):
         raise TypeError
     return operations[e.op]()

@@ -55,8 +55,14 @@ class Line:
 
     def to_dict(self) -> dict[str, Any]:
         before = to_text(self._step.before, self._subject.style.taken)
-        return {"rule": self.rule, "explanation": self.explanation, "before": before, "after": self.text,
-                "latex": self.latex, "verdict": self.verdict}  # fmt: skip
+        return {
+            "rule": self.rule,
+            "explanation": self.explanation,
+            "before": before,
+            "after": self.text,
+            "latex": self.latex,
+            "verdict": self.verdict,
+        }
 
     def __repr__(self) -> str:
         return f"= {self.text}   [{self.rule}]"
@@ -135,7 +141,8 @@ class Derivation:
         self.explain(values, digits).save(path, **options)
 
     def _repr_latex_(self) -> str:
-        return f"$\\displaystyle {self._subject.question_latex} = {to_latex(self._subject.result, self._subject.style)}$"
+        result = to_latex(self._subject.result, self._subject.style)
+        return f"$\\displaystyle {self._subject.question_latex} = {result}$"
 
     def __str__(self) -> str:
         return self.text

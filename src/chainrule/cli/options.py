@@ -28,9 +28,12 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_values(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--at", action="append", default=[], metavar="NAME=VALUE",
+        "--at",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
         help="a number, a list such as 1,2,3 or [[1,2],[3,4]], a range such as 0..1:0.25, or an .npy file",
-    )  # fmt: skip
+    )
 
 
 def add_given(parser: ArgumentParser) -> None:

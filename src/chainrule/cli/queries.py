@@ -23,7 +23,8 @@ def as_read(subject: Subject) -> str:
 def note_unused(subject: Subject, values: Mapping[str, Any]) -> None:
     if unused := subject.query.ignored(values):
         note(
-            f"{listed(unused)} {'does' if len(unused) == 1 else 'do'} not occur in the formula, and so changes nothing."
+            f"{listed(unused)} {'does' if len(unused) == 1 else 'do'} not occur in the formula, and "
+            "so changes nothing."
         )
 
 

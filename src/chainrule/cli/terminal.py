@@ -52,7 +52,7 @@ def step_lines(subject: Subject, steps: Sequence[Step], indent: str = "  ") -> l
 
 
 def number_text(value: Any, digits: int | None = None) -> str:
-    def one(x: float) -> str:
+    def one(x: Any) -> str:
         return full_digits(float(x)) if digits is None else rounded_digits(float(x), digits)
 
     if not getattr(value, "ndim", 0):

@@ -280,7 +280,7 @@ class ArrayPrinter:
             return self.einsum(operands, term, axes, over) if len(groups) == 2 else None
         if len(groups) > 2 or len(over) > 1 or term.coefficient != 1:
             return self.einsum(operands, term, axes, over)
-        return self.matmul(*operands, over[0], axes) or self.einsum(operands, term, axes, over)
+        return self.matmul(operands[0], operands[1], over[0], axes) or self.einsum(operands, term, axes, over)
 
     def matmul(self, a: Expr, b: Expr, k: Expr, axes: Axes) -> Code | None:
         for left, right in ((a, b), (b, a)):

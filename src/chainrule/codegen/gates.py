@@ -12,7 +12,8 @@ from chainrule.core.system import Equation
 from chainrule.functions import function_of
 
 _TOTAL = frozenset((
-    "sigmoid", "tanh", "sech", "sin", "cos", "atan", "abs", "sign", "step", "relu", "leaky_relu", "max", "min", "erf",
+    "sigmoid", "tanh", "sech", "sin", "cos", "atan", "abs", "sign", "step", "relu", "leaky_relu", "max",
+    "min", "erf",
     "erfc", "softplus", "silu", "gelu", "floor", "ceil", "normal_cdf", "normal_pdf", "elu", "logaddexp",
 ))  # fmt: skip
 _SWITCHES = frozenset(("step", "sign"))
@@ -80,11 +81,15 @@ class _Gates:
             if power < 0 or not (is_switch or self.is_gate(gate)):
                 continue
             risks = [
-                (base, exponent) for base, exponent in term.factors
-                if base is not gate and base.free <= gate.free and (
-                    self.is_unbounded(base, exponent) or (not is_switch and (self.may_fail(base) or exponent % 1 != 0))
+                (base, exponent)
+                for base, exponent in term.factors
+                if base is not gate
+                and base.free <= gate.free
+                and (
+                    self.is_unbounded(base, exponent)
+                    or (not is_switch and (self.may_fail(base) or exponent % 1 != 0))
                 )
-            ]  # fmt: skip
+            ]
             if risks:
                 rest = term.with_factors(f for f in term.factors if f not in risks and f[0] is not gate)
                 inside = Term(1, [(gate, power), *risks], term.decimal).built()

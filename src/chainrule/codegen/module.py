@@ -185,12 +185,11 @@ class NumpyModule:
                 )
             )
         for bound in self.program.bounds:
-            lowest, highest, size = (printer.integer(e, ()).text for e in bound[1:])
-            fault = (
-                f"a subscript of {bound.what} runs from {to_text(bound.lowest)} to {to_text(bound.highest)}, "
-            )
-            fault += f"which is outside its axis of size {to_text(bound.size)}"
-            lines.append(self.helper("require", f"0 <= {lowest} and {highest} < {size}", repr(fault)))
+            lowest, highest, count = (printer.integer(e, ()).text for e in bound[1:])
+            span = f"{to_text(bound.lowest)} to {to_text(bound.highest)}"
+            fault = f"a subscript of {bound.what} runs from {span}, "
+            fault += f"outside its axis of size {to_text(bound.size)}"
+            lines.append(self.helper("require", f"0 <= {lowest} and {highest} < {count}", repr(fault)))
         return lines
 
     def section(self, heading: str, assignments: Iterable[Assignment]) -> list[str]:

@@ -16,7 +16,21 @@ from chainrule.codegen.gates import guarded
 from chainrule.codegen.sharing import Assignment, Scatter, share
 from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import ONE, ZERO, Expr, add, as_number, call, has, mul, num, ratio, walk
+from chainrule.core.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    as_number,
+    call,
+    has,
+    mul,
+    num,
+    ratio,
+    replace,
+    sym,
+    walk,
+)
 from chainrule.core.indices import Shape, size_of, substitute
 from chainrule.core.limits import roomy
 from chainrule.core.steps import Step
@@ -89,10 +103,17 @@ def build_program(
         else set()
     )
     return Program(
-        arguments, assignments[:turn], assignments[turn:], shapes, value, results, sizes or {},
+        arguments,
+        assignments[:turn],
+        assignments[turn:],
+        shapes,
+        value,
+        results,
+        sizes or {},
         [] if is_scalar else _bounds(forward, shapes),
-        [step for before, step in stabiliser.rewrites.items() if before in used], title,
-    )  # fmt: skip
+        [step for before, step in stabiliser.rewrites.items() if before in used],
+        title,
+    )
 
 
 class _Primitives:
@@ -131,7 +152,11 @@ class _Primitives:
                 f"{brief(e)} cannot be compiled.", "Work it out first.", self.source.place_of(e)
             )
         if e.op == "call" and not function_of(e.data).numpy:
-            return self.rewrite(spelled_out(e))
+            if len(e.args) == function_of(e.data).arity:
+                return self.rewrite(spelled_out(e))
+            # Tidying drops the zeros and ones of the default arguments.
+            slots = {sym(f"#{place}"): arg for place, arg in enumerate(e.args)}
+            return self.rewrite(replace(tidy(spelled_out(e.with_args(list(slots)))), slots))
         if e.op == "call" and len(e.args) > 2 and e.data in ("max", "min"):
             half = len(e.args) // 2
             halves = (e.args[:half], e.args[half:])
@@ -154,7 +179,7 @@ class _Primitives:
         return e
 
     def constant(self, e: Expr) -> Expr:
-        """Python's own arithmetic on constants can raise or turn complex, so only plain ones stay as written."""
+        """Python's arithmetic on constants can raise or turn complex, so only plain ones stay."""
         numbers = [part.data for part in walk(e) if part.op == "num"]
         if e is ZERO or (
             all(1e-100 < number < 1e100 for number in numbers) and not has(e, "add", "neg", "pow")

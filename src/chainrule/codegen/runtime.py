@@ -34,7 +34,8 @@ def shaped(name: Any, value: Any, shape: Any, sizes: Any) -> Any:
             for size, known in zip(shape, wanted, strict=True)
         )
         raise ValueError(
-            f"{name} must be {f'of shape [{expected}]' if shape else 'one number'}, but has shape {list(array.shape)}"
+            f"{name} must be {f'of shape [{expected}]' if shape else 'one number'}, but has shape "
+            f"{list(array.shape)}"
         )
     return array
 

@@ -66,8 +66,10 @@ class _Sharing:
             self.add(assignment)
 
     def key(self, e: Expr) -> tuple[object, tuple[Expr, ...]]:
+        """What equal arrays share, and the axes in an order on which they agree."""
         if e not in self.keys:
-            axes = _axes(e)
+            others = dict.fromkeys(e.free, "other")
+            axes = tuple(sorted(_axes(e), key=lambda idx: labelled(e, others | {idx: "this"})))
             is_plain = not axes and e.op not in ("bind", "entry")
             self.keys[e] = (
                 e if is_plain else labelled(e, {idx: ("axis", k) for k, idx in enumerate(axes)}),
@@ -134,7 +136,8 @@ class _Sharing:
             )
             if not (is_needed or (self.uses[key] > 1 and self.is_worth_naming(e))):
                 return body, depth
-            self.named[key] = (self.temporary(body, axes), tuple(range(len(axes))))
+            stored = _axes(whole)
+            self.named[key] = (self.temporary(body, stored), tuple(map(axes.index, stored)))
         name, order = self.named[key]
         places = dict(zip(whole.args[1:], e.args[1:], strict=True)) if whole is not e else {}
         return sym(name, *[places.get(axes[place], axes[place]) for place in order]), 0
@@ -148,5 +151,6 @@ class _Sharing:
                 chunk = e.with_args([first, *args[start : start + _MOST_TERMS]])
                 if start + _MOST_TERMS >= len(args):
                     return chunk, depth
-                first = sym(self.temporary(chunk, axes := _axes(chunk)), *axes)
+                axes = _axes(chunk)
+                first = sym(self.temporary(chunk, axes), *axes)
         return e.with_args(args), depth

@@ -94,6 +94,18 @@ def renumber(e: Expr, outer: Iterable[Expr] = ()) -> Expr:
     return visit(e, {}, frozenset(map(number_of, [*outer, *e.free])))
 
 
+def unshadowed(e: Expr) -> Expr:
+    """Rename only those bound indices whose letter is also in use around them."""
+
+    def visit(part: Expr, around: frozenset[Expr]) -> Expr:
+        if part.op == "bind":
+            part = rebound(part, *around)
+            around = around.union(part.args[1:])
+        return part if part.op == "sym" else part.with_args([visit(arg, around) for arg in part.args])
+
+    return visit(e, e.free) if any(part.op == "bind" for part in walk(e)) else e
+
+
 def element(array: Expr, subscripts: Sequence[Expr]) -> Expr:
     """One entry of an `array` node."""
     return substitute(array.args[0], dict(zip(array.args[1:], subscripts, strict=True)))

@@ -54,7 +54,7 @@ WORDING = {
     "definition": "Write out the definition.",
     "recognise": "Call a known function by its name.",
     "simplify": "Multiply the constants, and collect like terms.",
-    "multiply out": "Multiply out, and cancel what is on both top and bottom.",
+    "multiply out": "Open the brackets, and cancel what can be cancelled.",
     "common denominator": "Bring the terms over one denominator, and cancel.",
     "factor": "Take out the common factor.",
     "contract deltas": "A δ keeps just one term of a sum: the one where its indices agree.",
@@ -64,6 +64,7 @@ WORDING = {
     "reuse forward values": "The forward pass has already computed this.",
     "substitute gradient": "Put in what is known of the gradient upstream.",
     "use a fact": "This sum is known.",
+    "symmetry": "A symmetric matrix is its own transpose.",
     "matrix form": "Read the indices off as matrix operations.",
     "stable form": "The same function, in a form that keeps its digits.",
 }

@@ -125,8 +125,14 @@ class Backward:
             for user, path in zip(users, paths, strict=True)
         ]
         note = f"{direct} also uses {name} directly; that local derivative is a term of its own."
-        first = Step("sum over paths", sym(self.names[name], *at), add(*terms), (), tuple(users),
-                     note if any(user.name == direct for user in users) else "")  # fmt: skip
+        first = Step(
+            "sum over paths",
+            sym(self.names[name], *at),
+            add(*terms),
+            (),
+            tuple(users),
+            note if any(user.name == direct for user in users) else "",
+        )
         trail = Trail(first.after, [first])
         moves = [Move("local derivatives", path.question, path.body) for path in paths]
         trail.go("local derivatives", line, moves, users)

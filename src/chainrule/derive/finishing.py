@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from chainrule.algebra.deltas import contract
 from chainrule.algebra.forms import arrange, cost, denominators, expand, factor, positive_first
+from chainrule.algebra.merging import merge_sums
 from chainrule.algebra.normal import is_call, tidy
 from chainrule.algebra.rational import cancelled
-from chainrule.algebra.recognise import has_exponential, recognise
+from chainrule.algebra.recognise import has_exponential, recognise, spelled_out
 from chainrule.algebra.terms import Term, sum_of, summands, term_of, terms_of
-from chainrule.core.expr import Expr, call, has, sym, walk
+from chainrule.core.expr import Expr, call, has, mul, sym, walk
 from chainrule.core.steps import Move
 from chainrule.derive.trail import Trail
-from chainrule.functions import function_of
 
 LARGE = 600  # past this size a formula is tidied, and no nicer form is looked for
 
@@ -21,20 +21,23 @@ def name_functions(trail: Trail, softmax: bool = True) -> bool:
     named = recognise(trail.line, softmax)
     calls = [part for part in walk(named) if part.op == "call"] if named is not trail.line else []
     is_clean = not has_exponential(named) and all(
-        function_of(c.data).name in ("sigmoid", "tanh", "ln") for c in calls
+        _is_squashing(c) or (is_call(c, "ln") and any(map(_is_squashing, walk(c)))) for c in calls
     )
     if named is trail.line or not (is_clean or has(named, "entry")):
         return False
-    laws = {"sigmoid": function_of("sigmoid").definition, "tanh": _tanh}
-    u = sym("u")
-    found = dict.fromkeys(c.data for c in calls if c.data in laws)
-    moves = [Move("recognise", trail.line, named, (call(name, u), laws[name](u))) for name in found]  # type: ignore[misc]
+    found = dict.fromkeys(c.data for c in calls if _is_squashing(c))
+    moves = [Move("recognise", trail.line, named, _definition(name)) for name in found]
     return trail.go("recognise", named, moves)
 
 
-def _tanh(u: Expr) -> Expr:
+def _is_squashing(e: Expr) -> bool:
+    return is_call(e, "sigmoid") or is_call(e, "tanh")
+
+
+def _definition(name: str) -> tuple[Expr, Expr]:
+    u = sym("u")
     up, down = call("e^", u), call("e^", -u)
-    return (up - down) / (up + down)
+    return call(name, u), (up - down) / (up + down) if name == "tanh" else spelled_out(call(name, u))
 
 
 def prepare(trail: Trail) -> None:
@@ -70,19 +73,26 @@ def shorten(trail: Trail) -> None:
 
 
 def _with_numerator_expanded(term: Term) -> Term:
-    above = term.with_factors(f for f in term.factors if f[1] > 0)
-    expanded = positive_first(expand(above.built()))
-    forms = [above.built(), expanded, factor(expanded)]
-    if cost(forms[2]) * 3 > cost(expanded) * 2:
+    """The shortest of: as it is, with common factors cancelled, and with the top multiplied out."""
+    reduced = term.with_factors(
+        (factor(base, partly=False) if base.op == "add" and power == 1 else base, power)
+        for base, power in term.factors
+    )
+    if all(reduced.power_of(base) == power for base, power in term.factors if power < 0):
+        reduced = term
+    above = reduced.with_factors(f for f in reduced.factors if f[1] > 0).built()
+    expanded = positive_first(expand(above))
+    forms = [above, expanded, factor(expanded, partly=False)]
+    if cost(forms[2]) * 4 > cost(expanded) * 3:
         forms.pop()
-    result = Term(1, (f for f in term.factors if f[1] < 0), term.decimal)
-    return term_of(min(forms, key=cost) * result.built())
+    below = Term(1, (f for f in reduced.factors if f[1] < 0), term.decimal)
+    return term_of(mul(min(forms, key=cost), below.built()))
 
 
 def shorten_whole(trail: Trail) -> None:
     expanded = expand(trail.line)
     if cost(expanded) < cost(trail.line):
-        trail.go("multiply out", expanded)
+        trail.go("multiply out", positive_first(expanded) if len(summands(expanded)) == 2 else expanded)
 
 
 def polish(trail: Trail) -> None:
@@ -97,7 +107,7 @@ def polish(trail: Trail) -> None:
 
 
 def take_out_factors(trail: Trail) -> None:
-    factored = factor(trail.line)
+    factored = factor(merge_sums(trail.line))
     if cost(factored) < cost(trail.line):
         trail.go("factor", factored)
 

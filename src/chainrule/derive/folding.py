@@ -7,10 +7,10 @@ from fractions import Fraction
 from itertools import product
 
 from chainrule.algebra.forms import cost, denominators
-from chainrule.algebra.normal import opened, same, tidy
+from chainrule.algebra.normal import is_call, opened, same, tidy
 from chainrule.algebra.recognise import recognise, subscripts_in
 from chainrule.algebra.terms import Term, term_of
-from chainrule.core.expr import Expr, sym
+from chainrule.core.expr import Expr, neg, sym
 from chainrule.core.indices import in_order, size_of, substitute, total
 from chainrule.core.steps import Move
 from chainrule.core.system import Equation
@@ -90,6 +90,10 @@ class Folder:
             subscripts = _match(rule.body, rule.indices, e)
             if subscripts is not None:
                 return sym(rule.name, *subscripts)
+        for rule in self.rules if is_call(e, "sigmoid") else ():
+            subscripts = _match(rule.body, rule.indices, e.with_args([tidy(neg(e.args[0]))]))
+            if subscripts is not None:
+                return 1 - sym(rule.name, *subscripts)
         return None
 
     def in_product(self, e: Expr) -> Expr:
@@ -101,7 +105,11 @@ class Folder:
             for pivot, power in term_of(rule.body).factors:
                 for candidate in self.pivots(flat, rule, pivot, power):
                     result = tidy(total(candidate.built(), bound))
-                    if cost(result) < cost(best) and _divides_by_no_more(result, e, rule):
+                    if (
+                        cost(result) < cost(e)
+                        and _burden(result) < _burden(best)
+                        and _divides_by_no_more(result, e, rule)
+                    ):
                         best = result
         return best
 
@@ -109,14 +117,22 @@ class Folder:
         """The term with one factor of a rule's right side written through the rule's name."""
         for base, has in term.factors:
             times = Fraction(has, power)
-            subscripts = _match(pivot, rule.indices, base) if times.denominator == 1 else None
-            if subscripts is not None:
-                for count in {int(times), 1 if times > 0 else -1}:
+            turned = [tidy(neg(base))] if base.op == "add" and has.denominator == 1 else []
+            for form in [base, *turned] if times.denominator == 1 else ():
+                subscripts = _match(pivot, rule.indices, form)
+                if subscripts is None:
+                    continue
+                start = term if form is base else term.copy().times(base, -has).times(neg(form), has)
+                for count in (int(times), 1 if times > 0 else -1):
                     yield (
-                        term.copy()
+                        start.copy()
                         .times(sym(rule.name, *subscripts), count)
                         .times(rule.at(subscripts), -count)
                     )
+
+
+def _burden(e: Expr) -> tuple[int, int]:
+    return cost(e), len(denominators(e))
 
 
 def _divides_by_no_more(after: Expr, before: Expr, rule: Equation) -> bool:

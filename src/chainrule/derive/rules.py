@@ -123,19 +123,28 @@ def _power(e: Expr, x: Expr) -> Rule:
     if x.data not in exponent.names:
         plain = base is x
         return Rule(
-            "power rule", lambda d, u, n: _times(n, lowered(u, n), _inner(d, u, plain)), e.args,
-            "xn" if plain else "un", Expr.__pow__,
-        )  # fmt: skip
+            "power rule",
+            lambda d, u, n: _times(n, lowered(u, n), _inner(d, u, plain)),
+            e.args,
+            "xn" if plain else "un",
+            Expr.__pow__,
+        )
     if x.data not in base.names:
         plain = exponent is x
         return Rule(
-            "exponential rule", lambda d, a, u: _times(a**u, call("ln", a), _inner(d, u, plain)), e.args,
-            "ax" if plain else "au", Expr.__pow__,
-        )  # fmt: skip
+            "exponential rule",
+            lambda d, a, u: _times(a**u, call("ln", a), _inner(d, u, plain)),
+            e.args,
+            "ax" if plain else "au",
+            Expr.__pow__,
+        )
     return Rule(
-        "general power rule", lambda d, u, v: mul(u**v, add(mul(d(v), call("ln", u)), mul(v / u, d(u)))), e.args,
-        "uv", Expr.__pow__,
-    )  # fmt: skip
+        "general power rule",
+        lambda d, u, v: mul(u**v, add(mul(d(v), call("ln", u)), mul(v / u, d(u)))),
+        e.args,
+        "uv",
+        Expr.__pow__,
+    )
 
 
 def _through(e: Expr, x: Expr, title: str, partial: Callable[[Expr, int], Expr], note: str = "") -> Rule:

@@ -11,12 +11,13 @@ from chainrule.algebra.normal import is_call, same, tidy
 from chainrule.algebra.rational import cancelled
 from chainrule.algebra.reveal import Revealer
 from chainrule.algebra.terms import terms_of
-from chainrule.core.expr import Expr, has, neg, replace, walk
+from chainrule.core.expr import Expr, has, mul, neg, replace, rewrite, walk
 from chainrule.core.steps import Move
 from chainrule.core.system import Equation, System, Variable, unfold
 from chainrule.derive import finishing
 from chainrule.derive.facts import Facts
 from chainrule.derive.folding import Folder
+from chainrule.derive.symmetry import Symmetry
 from chainrule.derive.trail import Trail
 
 _DEPTH = 3  # how many gradients upstream a cancellation is looked for
@@ -30,8 +31,9 @@ class Simplifier:
     def __init__(
         self, system: System, variables: Mapping[str, Variable], known: Mapping[str, Equation]
     ) -> None:
-        self.system, self.known = system, known
+        self.system, self.variables, self.known = system, variables, known
         self.facts = Facts(variables, system.definitions)
+        self.symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name))
         self.folders: dict[frozenset[str], Folder] = {}
         self.pole_names: dict[tuple[str, int], frozenset[str]] = {}
 
@@ -56,8 +58,22 @@ class Simplifier:
             substituted = True
         if is_tensor or substituted:
             if is_tensor and trail.line.size < finishing.LARGE:
+                self.symmetry.use(trail)
                 finishing.take_out_factors(trail)
             finishing.set_signs(trail)
+            if trail.line.size < finishing.LARGE:
+                trail.amend(rewrite(trail.line, self.gradients_first))
+
+    def gradients_first(self, e: Expr) -> Expr:
+        """dY·g, as the chain rule has it."""
+        if e.op != "mul":
+            return e
+
+        def place(factor: Expr) -> int:
+            is_gradient = factor.op == "sym" and self.variables[factor.data].role in ("gradient", "upstream")
+            return 0 if not factor.names else 1 if is_gradient else 2
+
+        return e.with_args(sorted(e.args, key=place))
 
     def upstream(self, e: Expr) -> list[str]:
         return sorted(self.known.keys() & e.names) if len(e.names) < 500 else []
@@ -182,20 +198,30 @@ class Simplifier:
             finishing.shorten_whole(trail)
 
     def use_odds(self, trail: Trail) -> None:
-        """Where p is a sigmoid made from the exponential e, e is (1 - p)/p or p/(1 - p)."""
+        """Where p is a sigmoid built in stages, write the stages through p: e^-z is (1 - p)/p."""
         revealer = self.revealer
         shown = {part: revealer.reveal(part) for part in walk(trail.line) if part.op == "sym"}
-        for e, exponential in shown.items():
-            for p, sigmoid in shown.items() if is_call(exponential, "exp") else ():
-                if is_call(sigmoid, "sigmoid"):
-                    u, z = exponential.args[0], sigmoid.args[0]
-                    odds = p / (1 - p) if same(u, z) else (1 - p) / p if same(u, neg(z)) else None
-                    if odds is not None:
-                        move = Move("reuse forward values", e, odds)
-                        trail.go(
-                            move.rule, tidy(replace(trail.line, {e: odds})), [move], revealer.given(e * p)
-                        )
-                        return
+        for p, sigmoid in shown.items():
+            if not is_call(sigmoid, "sigmoid"):
+                continue
+            stages = {name: _through_odds(stage, p, sigmoid.args[0]) for name, stage in shown.items()}
+            stages = {
+                name: stage for name, stage in stages.items() if stage.names == p.names and name is not p
+            }
+            if stages:
+                moves = [Move("reuse forward values", name, stage) for name, stage in stages.items()]
+                given = revealer.given(mul(p, *stages))
+                trail.go("reuse forward values", tidy(replace(trail.line, stages)), moves, given)
+                return
+
+
+def _through_odds(e: Expr, p: Expr, z: Expr) -> Expr:
+    def rule(part: Expr) -> Expr:
+        if is_call(part, "exp") and same(part.args[0], z):
+            return p / (1 - p)
+        return (1 - p) / p if is_call(part, "exp") and same(part.args[0], neg(z)) else part
+
+    return rewrite(e, rule)
 
 
 def _divisions(e: Expr) -> set[tuple[str, frozenset[str]]]:

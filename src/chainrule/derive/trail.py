@@ -7,8 +7,11 @@ from dataclasses import replace
 
 from chainrule.algebra.fingerprint import fingerprint
 from chainrule.core.expr import Expr
+from chainrule.core.indices import unshadowed
 from chainrule.core.steps import Move, Step
 from chainrule.core.system import Equation
+
+_LONG = 2000
 
 
 class Trail:
@@ -32,6 +35,7 @@ class Trail:
         """Write the next line, if it differs. A mere change of order or letters is no step of its own."""
         if after is self.line:
             return False
+        after = unshadowed(after) if after.size < _LONG and after.free else after
         if self.steps and fingerprint(after) == fingerprint(self.line):
             self.amend(after)
             return False

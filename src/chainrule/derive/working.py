@@ -18,6 +18,7 @@ from chainrule.derive import finishing
 from chainrule.derive.facts import Facts
 from chainrule.derive.lines import write_out
 from chainrule.derive.rules import Differentiator
+from chainrule.derive.symmetry import Symmetry
 from chainrule.derive.trail import Trail
 
 Finish = Callable[[Trail], None]
@@ -83,7 +84,7 @@ def steps_of(trail: Trail, finish: Finish, result: Expr) -> list[Step]:
 
 
 def _finish_query(variables: Mapping[str, Variable]) -> Finish:
-    facts = Facts(variables, {})
+    facts, symmetry = Facts(variables, {}), Symmetry(lambda name: None)
 
     def finish(trail: Trail) -> None:
         is_tensor = trail.line.size < 99_999 and any(part.op == "idx" for part in walk(trail.line))
@@ -91,6 +92,7 @@ def _finish_query(variables: Mapping[str, Variable]) -> Finish:
         finishing.polish(trail)
         if is_tensor:
             facts.use(trail)
+            symmetry.use(trail)
             finishing.take_out_factors(trail)
         finishing.set_signs(trail, keep_order=not is_tensor)
 

@@ -34,7 +34,7 @@ def say(template: str, *parts: Inline | Rich) -> list[Inline]:
     """Our own sentence, with a part for each `{}`."""
     found: list[Inline] = []
     for words, part in zip(template.split("{}"), [*parts, ""], strict=True):
-        found += [words, *(part if isinstance(part, (list, tuple)) else [part])]  # type: ignore[list-item]
+        found += [words, *(part if isinstance(part, (list, tuple)) else [part])]
     return [part for part in found if part != ""]
 
 

@@ -29,12 +29,11 @@ _NO_DATES = {
 
 def image(plot: Plot, kind: str) -> bytes:
     """The plot as "svg", "pdf" or "png". The same plot gives the same bytes."""
-    import matplotlib as mpl
+    from matplotlib import style as styles
     from matplotlib.figure import Figure
 
-    with mpl.rc_context(
-        {**mpl.rcParamsDefault, **_STYLE, "backend": "agg", "axes.prop_cycle": mpl.cycler(color=PALETTE)}
-    ):  # type: ignore[attr-defined]
+    style: Any = {**_STYLE, "axes.prop_cycle": f"cycler(color={list(PALETTE)})"}
+    with styles.context(["default", style]):
         figure, buffer = Figure(figsize=plot.size, layout="constrained"), io.BytesIO()
         plot.draw(figure)
         figure.savefig(buffer, format=kind, transparent=kind != "png", metadata=_NO_DATES.get(kind), dpi=150)

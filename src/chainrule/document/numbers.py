@@ -77,10 +77,14 @@ def array_piece(value: Any, digits: int) -> Piece:
     columns = _kept(matrix.shape[1], _MOST_COLUMNS)
     rows = [
         " & ".join(
-            (r"\ddots" if c is None else r"\vdots") if r is None else r"\cdots" if c is None else number(matrix[r, c], digits).latex
+            (r"\ddots" if c is None else r"\vdots")
+            if r is None
+            else r"\cdots"
+            if c is None
+            else number(matrix[r, c], digits).latex
             for c in columns
         )
         for r in _kept(matrix.shape[0], _MOST_ROWS)
-    ]  # fmt: skip
+    ]
     latex = r"\begin{bmatrix} " + r" \\ ".join(rows) + r" \end{bmatrix}"
     return latex + (r", \ \dots" if array.ndim > 2 else ""), len(columns) * (digits + 5)

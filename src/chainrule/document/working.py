@@ -55,6 +55,7 @@ def _move_words(move: Move, style: Style) -> list[Inline]:
         is_cited = move.rule in (
             "reuse forward values",
             "substitute gradient",
+            "symmetry",
             "use a fact",
             "local derivatives",
         )

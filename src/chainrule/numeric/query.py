@@ -144,8 +144,9 @@ class Query:
         indices = tuple(idx for idx in self.working.indices if idx in body.free or body is self._trees[1])
         arguments = [
             replace(v, value=None if v.shape or v.name in body.names else 0.0, spelling="")
-            for v in self.variables.values() if v.name in names
-        ]  # fmt: skip
+            for v in self.variables.values()
+            if v.name in names
+        ]
         return build_program(arguments, [Equation(result, indices, body, source=self.source)], [], result, {})
 
     @cached_property

@@ -19,6 +19,8 @@ from chainrule.printing.layout import (
     POWER,
     PRODUCT,
     SUM,
+    as_pick,
+    chained,
     has_function_in_front,
     index_letter,
     names_taken,
@@ -152,6 +154,7 @@ class Latex:
         for place, factor in enumerate(e.args):
             is_last = place == len(e.args) - 1
             inline = factor.op == "matmul" and (e.data == "scale" and is_last if e.op == "mul" else not place)
+            inline |= factor.op == "mul" and factor.data == "scale" and not place and e.data == "⊙"
             closed = (self.precedence(factor) < POWER and not inline) or (
                 is_open_ended(factor) and not is_last
             )
@@ -168,6 +171,7 @@ class Latex:
         while not closed and first.op in ("pow", "matmul", "transpose", "mul", "pick"):
             closed = first.op != "matmul" and first.op != "mul" and self.precedence(first.args[0]) < ATOM
             first = first.args[0]
+            closed |= first.op == "sym" and bool(parse_name(first.data).sup)
         if e.op == "matmul":
             return r"\, " if closed or _is_word(left) or _is_word(first) else ""
         if not e.names and has(e, "literal") and (left.op != "literal" or ungrouped(first).op != "add"):
@@ -185,6 +189,8 @@ class Latex:
                 else r"\, "
             )
         if (_is_word(left) or _is_word(first)) and left.op != "num":
+            return r"\cdot "
+        if left.op == "div" and left.names:
             return r"\cdot "
         return r"\, " if left.op in ("call", "fn", "apply", "diff") or self.is_gradient(left) else ""
 
@@ -222,6 +228,7 @@ class Latex:
     def _pow(self, e: Expr) -> str:
         base, exponent = e.args
         raised = (r"\odot " if e.data == "⊙" else "") + self.exponent(exponent)
+        raised = "{T}" if raised == "T" else raised  # not a transpose
         if has_function_in_front(base) and exponent.op == "num" and not e.data:
             return f"{self.operator(base.data)}^{{{raised}}}{self.arguments(base.args)}"
         return f"{self.base(base)}^{{{raised}}}"
@@ -272,9 +279,15 @@ class Latex:
         return (_operator(e.data) if is_long(e.data) else name_latex(e.data)) + self.arguments(e.args)
 
     def _cmp(self, e: Expr) -> str:
-        return f"{self.show(e.args[0], SUM)} {_SIGNS[e.data]} {self.show(e.args[1], SUM)}"
+        links = zip(e.data.split(), e.args[1:], strict=True)
+        return self.show(e.args[0], SUM) + "".join(
+            f" {_SIGNS[sign]} {self.show(side, SUM)}" for sign, side in links
+        )
 
     def _and(self, e: Expr) -> str:
+        e = chained(e)
+        if e.op == "cmp":
+            return self.show(e)
         return rf" \text{{ {e.op} }} ".join([self.show(part, AND + 1) for part in e.args])
 
     _or = _and
@@ -331,6 +344,8 @@ class Latex:
         return f"{self.show(e.args[0])} : {self.show(e.args[1])}"
 
     def _entry(self, e: Expr) -> str:
+        if (picked := as_pick(e)) is not e:
+            return self.show(picked)
         whole = self._tensor(node("tensor", e.data, e.args[:1]))
         if len(e.args) == 1:
             return whole
@@ -351,7 +366,7 @@ class Latex:
             order = f"_{{{self.show(rest[0])}}}" if rest else ""
             return bracketed(self.bare(first), r"\lVert ", r"\rVert ") + order
         head = "\\" + name if name in ("det", "max", "min") and not rest else _operator(name)
-        if rest and all(arg.op in ("size", "axis") for arg in rest) and name != "ones":
+        if rest and all(arg.op in ("size", "axis") for arg in rest) and name not in ("ones", "zeros"):
             return f"{head}_{{{','.join(self.show(arg) for arg in rest)}}}{self.arguments([first])}"
         return head + self.arguments(e.args)
 
@@ -402,7 +417,7 @@ def _is_word(e: Expr) -> bool:
 
 
 def _names_a_function(e: Expr) -> bool:
-    if e.op == "idx":
+    if e.op not in ("sym", "size"):
         return False
     stem = parse_name(e.data).stem
     return (

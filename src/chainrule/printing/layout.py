@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, walk
+from chainrule.core.expr import Expr, node, sym, walk
 from chainrule.core.indices import number_of, size_of
 from chainrule.core.limits import MAX_PRINTED_NODES
 
@@ -53,14 +53,24 @@ def names_taken(e: Expr, others: Collection[str]) -> frozenset[str]:
 
 def range_is_evident(idx: Expr, body: Expr) -> bool:
     """Whether a reader can tell an index's range from an axis that it subscripts."""
-    return size_of(idx).op == "size" and any(
-        part.op in ("sym", "entry") and idx in part.args for part in walk(body)
-    )
+    return size_of(idx).op == "size" and any(part.op == "sym" and idx in part.args for part in walk(body))
 
 
 def has_function_in_front(e: Expr) -> bool:
-    return e.op == "call" and e.data in ("sin", "cos", "tan", "sec", "csc", "cot", "sinh", "cosh", "tanh",
-                                         "sech", "csch", "coth")  # fmt: skip
+    return e.op == "call" and e.data in (
+        "sin",
+        "cos",
+        "tan",
+        "sec",
+        "csc",
+        "cot",
+        "sinh",
+        "cosh",
+        "tanh",
+        "sech",
+        "csch",
+        "coth",
+    )
 
 
 def nested_derivative(e: Expr) -> tuple[Expr, list[Expr]]:
@@ -70,3 +80,29 @@ def nested_derivative(e: Expr) -> tuple[Expr, list[Expr]]:
         variables.append(e.args[1])
         e = e.args[0]
     return e, variables
+
+
+def chained(e: Expr) -> Expr:
+    """`a <= b and b < c` as `a <= b < c`, for printing alone."""
+    parts: list[Expr] = []
+    for part in e.args:
+        if (
+            e.op == "and"
+            and parts
+            and parts[-1].op == part.op == "cmp"
+            and parts[-1].args[-1] is part.args[0]
+        ):
+            parts[-1] = node("cmp", f"{parts[-1].data} {part.data}", (*parts[-1].args, part.args[1]))
+        else:
+            parts.append(part)
+    return parts[0] if len(parts) == 1 else e.with_args(parts)
+
+
+def as_pick(e: Expr) -> Expr:
+    """An entry of the softmax of one row of Z, as an entry of softmax(Z)."""
+    row, *over = e.args[0].args
+    if e.data in ("softmax", "log_softmax") and row.op == "sym" and list(row.args[-1:]) == over:
+        others = row.args[:-1]
+        if not any(over[0] in subscript.free for subscript in others):
+            return node("pick", None, (node("tensor", e.data, (sym(row.data),)), *others, *e.args[1:]))
+    return e

@@ -25,12 +25,15 @@ def _word(word: str) -> str:
 def _script(text: str) -> str:
     pieces = re.findall(r"[^\W\d_]+|\d+|.", text)
     return "".join(
-        piece if len(piece) == 2 and piece.isascii() and piece not in GREEK and piece.isalpha()
-        else _word(piece) if piece.isalnum()
-        else piece if piece in _PLAIN_SIGNS
+        piece
+        if len(piece) == 2 and piece.isascii() and piece not in GREEK and piece.isalpha()
+        else _word(piece)
+        if piece.isalnum()
+        else piece
+        if piece in _PLAIN_SIGNS
         else _SIGNS.get(piece, "")
         for piece in pieces
-    ).strip()  # fmt: skip
+    ).strip()
 
 
 @lru_cache(maxsize=65536)
@@ -38,7 +41,10 @@ def name_latex(spelling: str, subscripts: str = "") -> str:
     """A name, with the subscripts of one of its entries if any."""
     if is_probability(spelling):
         inside = re.findall(r"\w+|.", spelling[2:-1])
-        parts = [name_latex(p) if p[0].isalpha() else p if p.isdigit() else _script(p) for p in inside]
+        parts = [
+            name_latex(p) if p[0].isalpha() else p if p.isdigit() else _script(p) + " " * (p in _SIGNS)
+            for p in inside
+        ]
         return f"{spelling[0]}({''.join(parts)})"
     name = parse_name(spelling)
     stem, sub, sup = _word(name.stem).strip(), _script(name.sub), _script(name.sup)

@@ -14,6 +14,8 @@ from chainrule.printing.layout import (
     POWER,
     PRODUCT,
     SUM,
+    as_pick,
+    chained,
     index_letter,
     names_taken,
     precedence,
@@ -94,9 +96,10 @@ class _Text:
 
     def _product(self, e: Expr, sign: str) -> str:
         first, last = e.args[0], e.args[-1]
-        parts = [self.show(first, PRODUCT if first.op in ("matmul", "mul") and sign == " @ " else POWER)]
-        if first.op == "mul" and sign == " @ ":
-            parts[0] = f"({parts[0]})"
+        is_scaled = first.op == "mul" and first.data == "scale" and first.args[-1].op != "matmul"
+        parts = [
+            self.show(first, PRODUCT if is_scaled or (first.op == "matmul" and sign == " @ ") else POWER)
+        ]
         parts += [self.show(factor, POWER) for factor in e.args[1:-1]]
         return sign.join([*parts, self.show(last, PRODUCT if last.op == "diff" else POWER)])
 
@@ -122,7 +125,8 @@ class _Text:
         return f"{above}/({below})" if guarded else f"{above}/{below}"
 
     def _pow(self, e: Expr) -> str:
-        return f"{self.show(e.args[0], ATOM)}^{self.show(e.args[1], ATOM)}"
+        exponent = self.show(e.args[1], ATOM)
+        return f"{self.show(e.args[0], ATOM)}^{'(T)' if exponent == 'T' else exponent}"  # not a transpose
 
     def _call(self, e: Expr) -> str:
         if e.data == "e^":
@@ -141,9 +145,13 @@ class _Text:
     _tensor = _apply
 
     def _cmp(self, e: Expr) -> str:
-        return f"{self.show(e.args[0], SUM)} {e.data} {self.show(e.args[1], SUM)}"
+        links = zip(e.data.split(), e.args[1:], strict=True)
+        return self.show(e.args[0], SUM) + "".join(f" {sign} {self.show(side, SUM)}" for sign, side in links)
 
     def _and(self, e: Expr) -> str:
+        e = chained(e)
+        if e.op == "cmp":
+            return self.show(e)
         return f" {e.op} ".join([self.show(part, AND + 1) for part in e.args])
 
     _or = _and
@@ -166,6 +174,8 @@ class _Text:
         return f"{e.data}({self.show(body)}, {', '.join(ranges)})"
 
     def _entry(self, e: Expr) -> str:
+        if (picked := as_pick(e)) is not e:
+            return self.show(picked)
         return f"{e.data}({self.show(e.args[0])}){self.subscripts(e.args[1:])}"
 
     def _diff(self, e: Expr) -> str:

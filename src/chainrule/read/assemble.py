@@ -38,7 +38,8 @@ class Draft:
             first = earlier.source.place_of(name)
             raise ChainruleError(
                 f"{name} is defined twice" + (f"; the first time is on line {first.line}." if first else "."),
-                "Give each quantity a name of its own, such as h1 and h2. An input or a parameter has no equation.",
+                "Give each quantity a name of its own, such as h1 and h2. An input or a parameter "
+                "has no equation.",
                 place,
             )
 
@@ -73,9 +74,16 @@ def assemble(draft: Draft) -> System:
     is_loss = draft.is_loss is not False and not variables[output].shape
     arguments = {name: v for name, v in variables.items() if v.role != "intermediate"}
     return System(
-        arguments | variables, tuple(equations), output, is_loss, draft.title, draft.sizes,
-        draft.functions, draft.train, draft.data,
-    )  # fmt: skip
+        arguments | variables,
+        tuple(equations),
+        output,
+        is_loss,
+        draft.title,
+        draft.sizes,
+        draft.functions,
+        draft.train,
+        draft.data,
+    )
 
 
 def _uses(e: Expr, draft: Draft, calling: tuple[str, ...] = ()) -> frozenset[str]:

@@ -22,7 +22,8 @@ from chainrule.read.vocabulary import Vocabulary
 QUOTED = r"\"[^\"\n]*\"|[“„][^“”\n]*[”“]|(?<![\w)}'])'[^'\n]*'|‘[^’\n]*’"
 _SEPARATORS = re.compile(rf"{QUOTED}|[(\[{{,;}}\])]")
 _ITEM = re.compile(
-    rf"\s*(?P<name>(?:[^\s\[=\"“„‘({{]|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|\([^()]*\))+)\s*(?:\[(?P<shape>[^\]]*)\])?"
+    rf"\s*(?P<name>(?:[^\s\[=\"“„‘({{]|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|\([^()]*\))+)"
+    r"\s*(?:\[(?P<shape>[^\]]*)\])?"
     rf"(?:\s*(?:(?P<meaning>{QUOTED})|(?P<onehot>(?i:one-?hot))\b|(?i:in)\s+(?P<classes>[^\s=\"“]+)))*"
     rf"\s*(?:=(?P<value>[^\"“]*)(?P<late>{QUOTED})?)?\s*",
     re.S,
@@ -74,10 +75,12 @@ def _declaration(source: Source, start: int, end: int, role: str, vocabulary: Vo
         name = ""
     if match is None or not name:
         raise source.error(
-            end - len(source.text[start:end].lstrip()), end, "This is not a declaration.",
+            end - len(source.text[start:end].lstrip()),
+            end,
+            "This is not a declaration.",
             'Write a name, then any shape, meaning and value: W[d,h] "weights", b = 0.5. '
             "Put commas between names, and a point in a decimal.",
-        )  # fmt: skip
+        )
     variable = Variable(vocabulary.spelling(name), role, source=source, onehot=bool(match["onehot"]))
     source.spans[variable.name] = match.span("name")
     variable.spelling = match["name"] if match["name"] != name else ""
@@ -95,9 +98,10 @@ def _declaration(source: Source, start: int, end: int, role: str, vocabulary: Vo
         role == "param" and (variable.onehot or variable.classes)
     ):
         raise source.error(
-            *match.span("name"), f"{name} cannot be declared like this.",
+            *match.span("name"),
+            f"{name} cannot be declared like this.",
             "Only an input holds labels: input Y[n,K] onehot, t[n] in K.",
-        )  # fmt: skip
+        )
     if variable.shape:
         vocabulary.shaped.add(canonical(name))
     return variable
@@ -160,9 +164,12 @@ def _constant(source: Source, start: int, end: int) -> float:
     statement = read_statement(part_of(source, start, end), Vocabulary())
     if statement.right.names or statement.left is not None or statement.needs_lowering:
         raise source.error(
-            end - len(source.text[start:end].lstrip()), end, "A value must be a number or a list of numbers.",
-            "Put commas between values and between names. A formula in other names is an equation of its own.",
-        )  # fmt: skip
+            end - len(source.text[start:end].lstrip()),
+            end,
+            "A value must be a number or a list of numbers.",
+            "Put commas between values and between names. A formula in other names is an equation of "
+            "its own.",
+        )
     return value_at(statement.right, {}, statement.source)
 
 

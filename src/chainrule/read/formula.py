@@ -135,7 +135,13 @@ def _lowered(
     arrays.update({key: Variable(key, shape=shape) for key, shape in shapes.items()})
     sizes = sizes_in(*[size for v in arrays.values() for size in (*v.shape, v.classes) if size])
     sizes += size_names_in(right, *specs)
-    sizes += [arg.data for p in walk(right) if p.data in ("eye", "ones") for arg in p.args if arg.op == "sym"]
+    sizes += [
+        arg.data
+        for p in walk(right)
+        if p.data in ("eye", "ones", "zeros")
+        for arg in p.args
+        if arg.op == "sym"
+    ]
     _refuse_escaped_indices(statement, free := free_indices(right, dict.fromkeys([*arrays, *sizes])))
     lowering = Lowering(Scope(arrays, sizes), statement.source, latex=statement.latex)
     return lowering.equation_for(name, specs or free, right)

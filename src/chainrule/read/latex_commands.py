@@ -17,15 +17,21 @@ SILENT = re.compile(
 OPENERS = frozenset(("left", "bigl", "Bigl", "biggl", "Biggl"))
 CLOSERS = frozenset(("right", "bigr", "Bigr", "biggr", "Biggr"))
 SIGNS = {
-    "cdot": "·", "times": "×", "div": "/", "ast": "*", "odot": "⊙", "circ": "⊙", "frac": "frac", "dfrac": "frac",
+    "cdot": "·", "times": "×", "div": "/", "ast": "*", "odot": "⊙", "circ": "⊙", "frac": "frac",
+    "dfrac": "frac",
     "tfrac": "frac", "cfrac": "frac", "over": "over", "sqrt": "sqrt", "sum": "∑", "int": "∫", "partial": "∂",
-    "nabla": "∇", "le": "<=", "leq": "<=", "leqslant": "<=", "ge": ">=", "geq": ">=", "geqslant": ">=", "lt": "<",
+    "nabla": "∇", "le": "<=", "leq": "<=", "leqslant": "<=", "ge": ">=", "geq": ">=", "geqslant": ">=",
+    "lt": "<",
     "gt": ">", "ne": "!=", "neq": "!=", "dots": "...", "ldots": "...", "cdots": "...", "dotsb": "...",
-    "mid": "|", "vert": "|", "lvert": "|(", "rvert": "|)", "|": "‖", "Vert": "‖", "lVert": "‖(", "rVert": "‖)",
-    "{": "(", "}": ")", "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "lfloor": "⌊", "rfloor": "⌋",
-    "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "leftarrow": ":=", "gets": ":=", "coloneqq": ":=",
+    "mid": "|", "vert": "|", "lvert": "|(", "rvert": "|)", "|": "‖", "Vert": "‖", "lVert": "‖(",
+    "rVert": "‖)",
+    "{": "(", "}": ")", "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "lfloor": "⌊",
+    "rfloor": "⌋",
+    "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "leftarrow": ":=", "gets": ":=",
+    "coloneqq": ":=",
     "triangleq": "=", "equiv": "=", "approx": "≈", "prime": "'", "land": "and", "wedge": "and", "lor": "or",
-    "vee": "or", "neg": "¬", "lnot": "¬", "cap": "∩", "cup": "∪", "\\": "\\\\", "bmod": "bmod", "binom": "binom",
+    "vee": "or", "neg": "¬", "lnot": "¬", "cap": "∩", "cup": "∪", "\\": "\\\\", "bmod": "bmod",
+    "binom": "binom",
 }  # fmt: skip
 FONTS = frozenset(
     ("mathbf", "boldsymbol", "bm", "vec", "mathit", "mathsf", "pmb", "mathcal", "mathbb", "mathscr")
@@ -34,12 +40,28 @@ OTHER_ALPHABETS = frozenset(("mathcal", "mathbb", "mathscr"))
 WORDS = frozenset(
     ("mathrm", "text", "textrm", "operatorname", "textit", "textbf", "texttt", "mathtt", "mbox")
 )
-ACCENTS = {"hat": "hat", "widehat": "hat", "bar": "bar", "overline": "bar", "tilde": "tilde",
-           "widetilde": "tilde", "dot": "dot"}  # fmt: skip
-CONNECTIVES = {"if": "if", "for": "if", "when": "if", "otherwise": "otherwise", "else": "otherwise",
-               "elsewhere": "otherwise", "and": "and", "or": "or"}  # fmt: skip
+ACCENTS = {
+    "hat": "hat",
+    "widehat": "hat",
+    "bar": "bar",
+    "overline": "bar",
+    "tilde": "tilde",
+    "widetilde": "tilde",
+    "dot": "dot",
+}
+CONNECTIVES = {
+    "if": "if",
+    "for": "if",
+    "when": "if",
+    "otherwise": "otherwise",
+    "else": "otherwise",
+    "elsewhere": "otherwise",
+    "and": "and",
+    "or": "or",
+}
 TRANSPOSE = re.compile(
-    r"\^\s*(?:(\{)\s*(?:\\!)?\s*)?(?:\\top|\\intercal|\\(?:mathsf|mathrm|text|rm)\s*(?:\{T\}|T))(?![a-z])(?(1)\s*\})"
+    r"\^\s*(?:(\{)\s*(?:\\!)?\s*)?"
+    r"(?:\\top|\\intercal|\\(?:mathsf|mathrm|text|rm)\s*(?:\{T\}|T))(?![a-z])(?(1)\s*\})"
 )
 ADVICE = {
     "prod": r"Write a product as \exp(\sum \log ...).",

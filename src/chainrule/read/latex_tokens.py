@@ -80,9 +80,11 @@ class LatexTokens:
             text = text[0] if text[0] != "." else text
         elif kinds[-1:] == ["^"] and self.tokens[-1][1] == "^" and len(text) > 1:
             raise self.source.error(
-                at, at + len(text), f"In LaTeX, ^{text} raises only its first digit.",
+                at,
+                at + len(text),
+                f"In LaTeX, ^{text} raises only its first digit.",
                 f"Write ^{{{text}}}, or ^{{{text[0]}}} \\cdot {text[1:]}.",
-            )  # fmt: skip
+            )
         return self.add("num", number(text, self.source, at), at, at + len(text))
 
     def group(self, at: int) -> tuple[str, int]:
@@ -180,9 +182,11 @@ class LatexTokens:
         while at < len(run):
             ends = range(min(len(run), at + 24), at + 1, -1)
             fits = (
-                end for end in ends
-                if self.vocabulary.knows(run[at:end]) or (spelling_of(run[at:end]) and self.may_call(run, at, end, is_call))
-            )  # fmt: skip
+                end
+                for end in ends
+                if self.vocabulary.knows(run[at:end])
+                or (spelling_of(run[at:end]) and self.may_call(run, at, end, is_call))
+            )
             end = next(fits, at + 1)
             pieces.append(run[at:end])
             at = end
@@ -238,9 +242,10 @@ class LatexTokens:
         letter = (layer[2] or "").lstrip("\\")
         if letter and (letter in self.vocabulary.wrt or (letter in "mn" and layer[1].strip() != letter)):
             raise self.source.error(
-                *layer.span(), "This may be a power or a part of the name.",
+                *layer.span(),
+                "This may be a power or a part of the name.",
                 f"Write ^{{{layer[1]}}} for the power, or use a subscript for the name.",
-            )  # fmt: skip
+            )
 
     def with_late_subscript(self, name: Name, exponent: int) -> Name:
         """In x^2_i the subscript belongs to the name."""

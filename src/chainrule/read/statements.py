@@ -103,14 +103,18 @@ def read_statement(source: Source, vocabulary: Vocabulary, latex: bool | None = 
 def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabulary) -> None:
     """In text, `ax` is one name. Where it looks like a product, ask."""
     suspects = [
-        token for token in tokens
-        if token[0] == "name" and 1 < len(token[1]) < 24 and not vocabulary.knows(token[1]) and not spelling_of(token[1])
-    ]  # fmt: skip
+        token
+        for token in tokens
+        if token[0] == "name"
+        and 1 < len(token[1]) < 24
+        and not vocabulary.knows(token[1])
+        and not spelling_of(token[1])
+    ]
     if not suspects:
         return
     wrt = vocabulary.wrt or {"x"}
     letters = {canonical(token[1]) for token in tokens if token[0] == "name"} | vocabulary.declared | wrt
-    for _, word, start, end in dict((token[1], token) for token in reversed(suspects)).values():
+    for _, word, start, end in {token[1]: token for token in reversed(suspects)}.values():
         name = parse_name(word)
         if (
             word in _CONSTANT_WORDS
@@ -130,9 +134,11 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
             for piece in pieces[:-1]:
                 product = product.replace(f"{piece}*", f"{piece} ") if spelling_of(piece) else product
             raise source.error(
-                start, end, f"{word} may be one name, or several run together.",
+                start,
+                end,
+                f"{word} may be one name, or several run together.",
                 f"Write {product} if that is meant. For one name, declare it or give it a value.",
-            )  # fmt: skip
+            )
 
 
 def _pieces(word: str, names: set[str]) -> list[str] | None:

@@ -132,9 +132,10 @@ class _Subscripts:
                     break
             else:
                 raise self.error(
-                    node("dots"), "The terms around these dots follow no regular pattern.",
+                    node("dots"),
+                    "The terms around these dots follow no regular pattern.",
                     r"Write them as x_1 + x_2 + \dots + x_n, or as a sum.",
-                )  # fmt: skip
+                )
         return add(*terms)
 
     def pattern(self, before: list[Expr], last: Expr, end: str) -> tuple[int, int] | None:
@@ -219,9 +220,10 @@ class _Subscripts:
             if self.counts_from is None:
                 first = next(part.data for part in parts if part.op == "num")
                 raise self.error(
-                    e, f"{base} is an array, so {e.data} is ambiguous: subscripts may count from 0 or from 1.",
+                    e,
+                    f"{base} is an array, so {e.data} is ambiguous: subscripts may count from 0 or from 1.",
                     f"Write {base}[{max(first - 1, 0)}] or {base}[{first}]: brackets count from 0.",
-                )  # fmt: skip
+                )
         elif not all(self.letters_in(part) for part in parts):
             return e
         made = sym(self.vocabulary.spelling(base), *[rewrite(part, self.entry) for part in parts])

@@ -27,7 +27,8 @@ SIGNS = {
     for sign in [*"+-*/^()[]{}|,=<>!@:'·×⊙√∛∂∫∑∇‖;_⌊⌋⌈⌉¬∩∪", "<=", ">=", "==", "!=", ":=", ".T", "..", "..."]
 }
 SIGNS |= {
-    "**": "^", "−": "-", "–": "-", "‐": "-", "‑": "-", "—": "-", "⋅": "·", "∙": "·", "•": "·", "∗": "*", "÷": "/",
+    "**": "^", "−": "-", "–": "-", "‐": "-", "‑": "-", "—": "-", "⋅": "·", "∙": "·", "•": "·", "∗": "*",
+    "÷": "/",
     "⁄": "/", "∕": "/", "≤": "<=", "≥": ">=", "≠": "!=", "≔": ":=", "←": ":=", "<-": ":=", "′": "'", "’": "'",
     "ᵀ": ".T", "…": "...", "⋯": "...", "∘": "⊙", "∣": "|", "∥": "‖", "&&": "and", "&": "and", "∧": "and",
     "∨": "or", "（": "(", "）": ")", "＋": "+", "＝": "=", "\u2062": "*", "ˆ": "^", ".": ".", "≈": "≈",
@@ -68,12 +69,17 @@ def unknown_sign(sign: str, source: Source, start: int) -> ChainruleError:
     )
 
 
+def _script(mark: str, inner: list[Token], start: int, end: int) -> list[Token]:
+    parts = [(mark, ""), ("{", ""), *[(token[0], token[1]) for token in inner], ("}", "")]
+    return [(kind, value, start, end) for kind, value in parts]
+
+
 def sign_tokens(sign: str, source: Source, start: int) -> list[Token]:
     """A sign that is not one token as it stands: raised digits, ½, ∞."""
     end = start + len(sign)
     if sign[0] in _RAISED:
         inner = text_tokens(Source(unicodedata.normalize("NFKC", sign)), Vocabulary())
-        return [(kind, value, start, end) for kind, value, *_ in [("^", ""), ("{", ""), *inner, ("}", "")]]
+        return _script("^", inner, start, end)
     if sign == "∞":
         return [("name", "inf", start, end)]
     if sign == "″":
@@ -148,4 +154,4 @@ def _raised_or_lowered(sign: str, source: Source, start: int) -> list[Token]:
     if run is None or (start and re.fullmatch(f"[{_LOWERED}]", source.text[start - 1])):
         return []
     inner = text_tokens(Source(unicodedata.normalize("NFKC", run[0])), Vocabulary())
-    return [(kind, value, start, run.end()) for kind, value, *_ in [("_", ""), ("{", ""), *inner, ("}", "")]]
+    return _script("_", inner, start, run.end())

@@ -17,8 +17,17 @@ from chainrule.core.indices import size_of
 from chainrule.core.system import Equation, System, Variable, sizes_in
 
 # The first three are always tried; the rest only until enough points lie inside the domain.
-RANGES = ((-2, 2), (0.05, 0.95), (0, 0), (-2, 2), *[(0.01, 0.12), (1.1, 4), (-4, -1.1), (0.1, 3), (5, 120), (-0.9, 0.9)] * 4,
-          (200, 5000), (-120, -5), (200, 5000), (-120, -5))  # fmt: skip
+RANGES = (
+    (-2, 2),
+    (0.05, 0.95),
+    (0, 0),
+    (-2, 2),
+    *[(0.01, 0.12), (1.1, 4), (-4, -1.1), (0.1, 3), (5, 120), (-0.9, 0.9)] * 4,
+    (200, 5000),
+    (-120, -5),
+    (200, 5000),
+    (-120, -5),
+)
 _LARGEST_LITERAL, _MOST_ENTRIES = 6, 20
 
 

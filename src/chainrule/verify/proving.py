@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from chainrule.algebra.terms import magnitude
 from chainrule.core.expr import Expr, as_number, diff, rewrite, walk
 from chainrule.core.system import Equation, unfold
 
@@ -42,7 +43,9 @@ def proves_equal(left: Expr, right: Expr, given: Sequence[Equation] = ()) -> boo
     if remainder == 0:
         return True
     powers = [
-        abs(as_number(part.args[1]) or 0) for part in parts if part.op == "pow" and part.args[0].op != "sym"
+        magnitude(as_number(part.args[1]) or 0)
+        for part in parts
+        if part.op == "pow" and part.args[0].op != "sym"
     ]
     if (
         max(powers, default=0) > _HIGHEST_POWER

@@ -55,6 +55,11 @@ def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> st
     elif step.rule == "sum over paths":
         before, given = _total_derivative(before, setting)
     outcome = judge(before, after, setting, given)
+    if outcome.verdict == "undecided" and setting.system is not None:
+        # Some formulas have a value only where their names agree, as a maximum does with its entries.
+        known, defined = setting.system.definitions, {equation.name for equation in given}
+        more = [known[name] for name in sorted((before.names | after.names) & known.keys() - defined)]
+        outcome = judge(before, after, setting, [*given, *more])
     if outcome.counterexample is not None:
         found = outcome.counterexample
         raise _refuted(
@@ -65,7 +70,8 @@ def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> st
 
 def _refuted(step: Step, why: str) -> RefutedStepError:
     return RefutedStepError(
-        f"The verifier refuted chainrule's own step ({step.rule}) from {brief(step.before)} to {brief(step.after)}: {why}.",
+        f"The verifier refuted chainrule's own step ({step.rule}) from {brief(step.before)} to "
+        f"{brief(step.after)}: {why}.",
         "This is a fault in chainrule, and nothing was written. Please report the formula.",
     )
 

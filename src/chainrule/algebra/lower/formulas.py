@@ -119,7 +119,8 @@ class Lowering(Arrays):
             if part is body and label and label.classes and not same(label.classes, size):
                 raise self.error(
                     whole,
-                    f"{part.data} counts up to {to_text(label.classes)}, but this axis has size {to_text(size)}.",
+                    f"{part.data} counts up to {to_text(label.classes)}, but this axis has size "
+                    f"{to_text(size)}.",
                     f"Declare it with: in {to_text(size)}",
                 )
             whole_number = part.op != "num" or part.data.denominator == 1
@@ -207,7 +208,7 @@ class Lowering(Arrays):
         """The indices that a reduction runs over; none if its arguments are axes or values."""
         if e.op == "over":
             return e.args[1:]
-        if e.data not in REDUCTIONS or len(e.args) < 2:
+        if e.data not in (*REDUCTIONS, "array") or len(e.args) < 2:
             return ()
         subscripts = [
             s
@@ -227,6 +228,8 @@ class Lowering(Arrays):
         with self.indices(specs, e.args[0]) as over:
             value = self.value(e.args[0])
         written = node("over", e.data, (value.written, *specs))
+        if e.data == "array":
+            return Value((*over, *value.axes), value.body, written)
         return Value(value.axes, reduced(self, e.data, value.body, over), written)
 
     def _tensor(self, e: Expr) -> Value:

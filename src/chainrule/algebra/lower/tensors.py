@@ -7,13 +7,21 @@ from collections.abc import Sequence
 from chainrule.algebra.lower.values import Arrays, Value
 from chainrule.algebra.normal import same
 from chainrule.algebra.shapes import is_size
-from chainrule.core.expr import INF, ONE, TWO, Expr, as_number, call, mul, node
+from chainrule.core.expr import INF, ONE, TWO, ZERO, Expr, as_number, call, mul, node
 from chainrule.core.indices import bind, delta, shape_of, size_of, substitute, total
 from chainrule.printing.text import brief
 
 REDUCTIONS = ("sum", "mean", "var", "max", "min", "logsumexp")
-_ARITY = {"dot": (2, 2), "outer": (2, 2), "kronecker": (2, 2), "norm": (1, 3), "ones": (1, 8),
-          "softmax": (1, 2), "log_softmax": (1, 2)} | dict.fromkeys(REDUCTIONS, (1, 9))  # fmt: skip
+_ARITY = {
+    "dot": (2, 2),
+    "outer": (2, 2),
+    "kronecker": (2, 2),
+    "norm": (1, 3),
+    "ones": (1, 8),
+    "zeros": (1, 8),
+    "softmax": (1, 2),
+    "log_softmax": (1, 2),
+} | dict.fromkeys(REDUCTIONS, (1, 9))
 
 
 def reduced(arrays: Arrays, kind: str, body: Expr, over: Sequence[Expr]) -> Expr:
@@ -62,7 +70,8 @@ class TensorCall:
                 raise self.arrays.error(
                     self.part,
                     f"{self.x.described()}, which has {count} called {brief(choice.written)}.",
-                    f"Name an axis by its size, or by its place: {self.name}({brief(self.x.written)}, axis = 0).",
+                    f"Name an axis by its size, or by its place: {self.name}({brief(self.x.written)}, "
+                    "axis = 0).",
                 )
             chosen.append(found[0])
         return chosen
@@ -151,6 +160,12 @@ class TensorCall:
                 "sizes", f"Write {self.name}(n), where n is the size of an axis, or {self.name}(3)."
             )
         return self.arrays.new_axes(shape), ONE
+
+    def zeros(self) -> tuple[Sequence[Expr], Expr]:
+        return self.ones()[0], ZERO
+
+    def array(self) -> tuple[Sequence[Expr], Expr]:
+        raise self.refuse("an entry and its indices", "Write array(x[i]*y[j], i, j).")
 
     def eye(self) -> tuple[Sequence[Expr], Expr]:
         i, j = self.arrays.new_axes(shape_of(self.ones()[0]) * 2)

@@ -110,9 +110,12 @@ def check_section(study: Study) -> list[Block]:
         )
     target = study.symbol(study.backward.target).latex
     opening = say(
-        "A check that uses no calculus: nudge one value {} by a small {}, and compare the slope {} with the derived gradient.{}",
-        Math("w"), Math("h"), Math(rf"\bigl({target}(w + h) - {target}(w - h)\bigr)/(2h)"),
+        "A check that uses no calculus: nudge one value {} by a small {}, and compare the slope {} "
+        "with the derived gradient.{}",
+        Math("w"),
+        Math("h"),
+        Math(rf"\bigl({target}(w + h) - {target}(w - h)\bigr)/(2h)"),
         "" if study.system.is_scalar else " For an array, the entry with the largest gradient is nudged.",
-    )  # fmt: skip
+    )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
     return [Section(["Finite-difference check"], [Paragraph(opening), table])] if rows else []

@@ -155,10 +155,15 @@ def forward_section(study: Study) -> Section:
         for made, equation in zip(rows, study.system.equations, strict=True):
             left, right = sides_of(equation)
             made.sides = [*([] if left.args else [pieces(right, study.style)]), *made.sides]
-        return Section(["Forward pass"], [
-            Paragraph(["The inputs and parameters have these values."]), Equations(given),
-            Paragraph(["Each equation then gives the next quantity. ", rounding]), Equations(rows),
-        ])  # fmt: skip
+        return Section(
+            ["Forward pass"],
+            [
+                Paragraph(["The inputs and parameters have these values."]),
+                Equations(given),
+                Paragraph(["Each equation then gives the next quantity. ", rounding]),
+                Equations(rows),
+            ],
+        )
     rows = []
     for group in study.shown(groups):
         equation = group[0]

@@ -18,7 +18,7 @@ _MOST_NODES, _LETTER, _LINE = 80, 6.7, 15
 
 @contextmanager
 def _quiet_fonts() -> Iterator[None]:
-    """Graphviz's bundled Fontconfig complains when it finds no settings. Boxes are sized here, so it needs none."""
+    """Graphviz's Fontconfig complains when it finds no settings. Boxes are sized here: it needs none."""
     was_set = "FONTCONFIG_FILE" in os.environ
     os.environ.setdefault("FONTCONFIG_FILE", str(TEMPLATES / "fonts" / "none.conf"))
     try:
@@ -68,9 +68,11 @@ def graph_section(study: Study) -> list[Block]:
     words = "An arrow leads from each quantity to the equations that use it."
     if any(node.backward for node in nodes):
         graph.caption = say(
-            "Under each name is its value, in blue, which flows down the arrows. Below that, in red, is the gradient of {} by it, "
-            "which flows back up.", study.symbol(study.backward.target),
-        )  # fmt: skip
+            "Under each name is its value, in blue, which flows down the arrows. Below that, in red, "
+            "is the gradient of {} by it, "
+            "which flows back up.",
+            study.symbol(study.backward.target),
+        )
     return [Section(["Computation graph"], [Paragraph([words, " Parameters are shaded."]), graph])]
 
 

@@ -71,13 +71,9 @@ def model_page(
 
 def _summary(study: Study) -> Paragraph:
     names: list[Inline] = [study.symbol(name) for name in study.wrt[:9]]
-    by = (
-        series(names)
-        if len(study.wrt) <= 8
-        else [
-            f"each of its {len(study.wrt):,} {'parameters' if study.system.is_loss or not study.system.is_scalar else 'inputs and parameters'}"
-        ]
-    )
+    has_inputs = any(study.system.variables[name].role != "param" for name in study.wrt)
+    many = f"each of its {len(study.wrt):,} {'inputs and ' * has_inputs}parameters"
+    by = series(names) if len(study.wrt) <= 8 else [many]
     words = say("How {} responds to {}, derived step by step.", study.symbol(study.backward.target), by)
     if study.missing and len(study.missing) < len(study.system.arguments):
         missing = series([study.symbol(variable.name) for variable in study.missing[:8]])
@@ -109,8 +105,12 @@ def _code_section(study: Study, wrt: Sequence[str] | None) -> Section:
         "The same derivation as NumPy code, a line for each equation. {} writes it to a file.",
         Literal("chainrule code"),
     )
-    return Section(["The code"], [
-        Paragraph(opening), Listing("\n".join(lines)),
-        *([Fold(["Helper functions"], [Listing((mark + helpers).strip())])] if helpers else []),
-        *rewrite_blocks(rewrites, study.style, lambda step: verdict_of(step, study.setting)),
-    ])  # fmt: skip
+    return Section(
+        ["The code"],
+        [
+            Paragraph(opening),
+            Listing("\n".join(lines)),
+            *([Fold(["Helper functions"], [Listing((mark + helpers).strip())])] if helpers else []),
+            *rewrite_blocks(rewrites, study.style, lambda step: verdict_of(step, study.setting)),
+        ],
+    )

@@ -28,7 +28,8 @@ def local_section(study: Study) -> Section:
     blocks: list[Block] = [
         Paragraph(
             [
-                "Each equation is differentiated on its own, by each name on its right side. These are the links of the chain."
+                "Each equation is differentiated on its own, by each name on its right side. These "
+                "are the links of the chain."
             ]
         )
     ]
@@ -73,9 +74,11 @@ def _groups(study: Study, names: list[str]) -> list[list[str]]:
 def backward_section(study: Study) -> Section:
     output, groups = study.symbol(study.system.output), _groups(study, study.order)
     opening = say(
-        "Working back from {}, each gradient is the gradient of what uses the quantity, times the link between "
-        "the two. Where several equations use it, the paths add up.", output,
-    )  # fmt: skip
+        "Working back from {}, each gradient is the gradient of what uses the quantity, times the "
+        "link between "
+        "the two. Where several equations use it, the paths add up.",
+        output,
+    )
     blocks: list[Block] = [Paragraph(opening)]
     for name, *others in study.shown(groups):
         subject, gradient = study.gradient(name), study.backward.names[name]
@@ -103,7 +106,10 @@ def backward_section(study: Study) -> Section:
 
 def _paths(study: Study, name: str) -> list[list[tuple[str, str]]] | None:
     """Each way from a name to the output, as links from the output back; None if there are too many."""
-    found, waiting = [], [[(user.name, name)] for user in study.system.consumers.get(name, ())]
+    found, waiting = (
+        list[list[tuple[str, str]]](),
+        [[(user.name, name)] for user in study.system.consumers.get(name, ())],
+    )
     while waiting:
         path = waiting.pop(0)
         if len(path) > _MOST_LINKS or len(found) + len(waiting) >= _MOST_PATHS:

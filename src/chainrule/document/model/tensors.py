@@ -34,8 +34,10 @@ def gradients_section(study: Study) -> Section:
     if backward.upstream:
         opening += say(
             " The output {} feeds some loss {} further on, which hands back {}.",
-            study.symbol(system.output), study.symbol(backward.target), study.symbol(backward.upstream.name),
-        )  # fmt: skip
+            study.symbol(system.output),
+            study.symbol(backward.target),
+            study.symbol(backward.upstream.name),
+        )
     blocks: list[Block] = []
     results = []
     for name in study.order:

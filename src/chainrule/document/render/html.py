@@ -26,8 +26,8 @@ def _converter() -> Any:
 @lru_cache(maxsize=20_000)
 def mathml(latex: str, display: bool = False) -> Markup:
     """Always inline, so that pieces can wrap; `display` sets fractions and sums at full size."""
-    converted = _converter().convert_with_local_state(latex, displaystyle=False)
-    return Markup(converted.replace("<math", '<math displaystyle="true"', 1) if display else converted)
+    converted = _converter().convert_with_local_state(latex, displaystyle=display)
+    return Markup(converted.replace('<math display="block"', '<math displaystyle="true"', 1))
 
 
 def _highlighted(source: str) -> Markup:
@@ -68,13 +68,22 @@ def plain(parts: Rich) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(TEMPLATES / "html"), autoescape=True, undefined=StrictUndefined, trim_blocks=True,
-        lstrip_blocks=True, keep_trailing_newline=True, auto_reload=False,
-    )  # fmt: skip
+        loader=FileSystemLoader(TEMPLATES / "html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
     environment.filters.update(
-        mathml=mathml, highlighted=_highlighted, svg=_svg, label=_label, kind=lambda block: type(block).__name__.lower(),
+        mathml=mathml,
+        highlighted=_highlighted,
+        svg=_svg,
+        label=_label,
+        kind=lambda block: type(block).__name__.lower(),
         anchor=lambda title: re.sub(r"\W+", "-", plain(title).lower()).strip("-"),
-    )  # fmt: skip
+    )
     environment.globals["font"] = base64.b64encode((TEMPLATES / "fonts" / "math.woff2").read_bytes()).decode()
     return environment
 

@@ -20,12 +20,16 @@ from chainrule.printing.symbols import digits_latex, name_latex
 _LINE = 66  # letters
 _ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", '"': r"\textquotedbl{}", "`": r"\textasciigrave{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}",
+    "]": "{]}", '"': r"\textquotedbl{}", "`": r"\textasciigrave{}",
 }  # fmt: skip
 _SIGNS = {
-    "−": "-", "×": r"\times", "·": r"\cdot", "∂": r"\partial", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "≈": r"\approx",
-    "∞": r"\infty", "√": r"\surd", "∑": r"\Sigma", "∫": r"\int", "⊙": r"\odot", "→": r"\to", "←": r"\leftarrow",
-    "⁻": "^{-}", "¹": "^{1}", "²": "^{2}", "³": "^{3}", "ᵀ": r"^{\top}", "′": "'", "∇": r"\nabla", "±": r"\pm",
+    "−": "-", "×": r"\times", "·": r"\cdot", "∂": r"\partial", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
+    "≈": r"\approx",
+    "∞": r"\infty", "√": r"\surd", "∑": r"\Sigma", "∫": r"\int", "⊙": r"\odot", "→": r"\to",
+    "←": r"\leftarrow",
+    "⁻": "^{-}", "¹": "^{1}", "²": "^{2}", "³": "^{3}", "ᵀ": r"^{\top}", "′": "'", "∇": r"\nabla",
+    "±": r"\pm",
 } | {letter: "o" if name == "omicron" else "\\" + name for letter, name in GREEK_NAMES.items()}  # fmt: skip
 _UNSET = frozenset("ĦħĸĿŀŉŦŧſ")
 
@@ -112,14 +116,30 @@ def _quadratics(points: Sequence[tuple[float, float]], height: float) -> list[st
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        "((*", "*))", "(((", ")))", "((=", "=))", loader=FileSystemLoader(TEMPLATES / "latex"), undefined=StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, auto_reload=False,
-    )  # fmt: skip
+        "((*",
+        "*))",
+        "(((",
+        ")))",
+        "((=",
+        "=))",
+        loader=FileSystemLoader(TEMPLATES / "latex"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
     environment.filters.update(
-        text=escaped, math=_math, listing=_listing, aligned=_aligned, quadratics=_quadratics,
+        text=escaped,
+        math=_math,
+        listing=_listing,
+        aligned=_aligned,
+        quadratics=_quadratics,
         packed=lambda parts, sign: " \\\\\n  &".join(_packed([led_by(sign, list(parts))], 0)),
-        name=lambda spelling: _math(name_latex(spelling)), digits=digits_latex, kind=lambda block: type(block).__name__.lower(),
-    )  # fmt: skip
+        name=lambda spelling: _math(name_latex(spelling)),
+        digits=digits_latex,
+        kind=lambda block: type(block).__name__.lower(),
+    )
     return environment
 
 

@@ -7,7 +7,8 @@ from chainrule.core.names import canonical
 from chainrule.read.parser.cursor import Cursor
 
 STARTS = frozenset((
-    "name", "num", "(", "[", "{", "frac", "sqrt", "√", "∛", "∂", "∑", "∫", "∇", "|(", "‖(", "⌊", "⌈", "⟨", "cases",
+    "name", "num", "(", "[", "{", "frac", "sqrt", "√", "∛", "∂", "∑", "∫", "∇", "|(",
+    "‖(", "⌊", "⌈", "⟨", "cases",
     "binom",
 ))  # fmt: skip
 _PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
@@ -193,7 +194,8 @@ class Arithmetic(Cursor):
         else:
             exponent = self.signed_power()
             self.check_exponent(base, first, start)
-        if exponent is sym("T") and base is not E and base.op != "num" and self.tokens[start][0] != "(":
+        is_bare = self.tokens[start][0] == "name" or (self.tokens[start][0] == "{" and self.at == start + 3)
+        if exponent is sym("T") and base is not E and base.op != "num" and is_bare:
             return self.transpose_or_power(base, first)
         if base is E:
             return call("e^", exponent)
@@ -228,16 +230,18 @@ class Arithmetic(Cursor):
             if self.tensors:
                 a = self.typed(first).rpartition("^")[0]
                 raise self.error(
-                    first, f"{self.typed(first)} may be a transpose or a power.",
-                    f'Declare a shape, as in --given "{a}[n]", for the transpose. Write {a}^(T) for the power.',
-                )  # fmt: skip
+                    first,
+                    f"{self.typed(first)} may be a transpose or a power.",
+                    f'Declare a shape, as in --given "{a}[n]", for the transpose. '
+                    f"Write {a}^(T) for the power.",
+                )
         return self.transposed(base)
 
     def condition(self) -> Expr:
         return self.joined("or")
 
     def joined(self, word: str) -> Expr:
-        parts = []
+        parts: list[Expr] = []
         while not parts or self.accept(word):
             part = self.joined("and") if word == "or" else self.comparison()
             parts += part.args if part.op == word else [part]

@@ -210,7 +210,7 @@ class Calls(Arithmetic):
         if self.kind == "'" and self.peek() == "(":
             self.at += 1
             return self.derivative_at(name, len(args := self.bracketed_arguments()), args[0], first)
-        lowered, exponent = self.function_scripts()
+        lowered, exponent = self.function_scripts(name)
         if (
             self.kind == "{"
             and self.peek() == "("
@@ -234,12 +234,12 @@ class Calls(Arithmetic):
         e = self.spanned(self.called(name, args, lowered, first), first)
         return e if exponent is None else e**exponent
 
-    def function_scripts(self) -> tuple[tuple[Expr, ...], Expr | None]:
+    def function_scripts(self, name: str) -> tuple[tuple[Expr, ...], Expr | None]:
         lowered: tuple[Expr, ...] = ()
         exponent = None
         for _ in range(2):
             if not lowered and self.accept("_"):
-                lowered = self.subscripts("}")
+                lowered = (self.primary(),) if name == "log" and self.kind == "{" else self.subscripts("}")
             elif exponent is None and self.accept("^"):
                 negative = self.accept("-")
                 exponent = self.bare_name() if self.kind == "name" else self.primary()
@@ -284,7 +284,9 @@ class Calls(Arithmetic):
 
     def called(self, name: str, args: tuple[Expr, ...], lowered: tuple[Expr, ...], first: int) -> Expr:
         if name in ("log", "logb") and len(args + lowered) == 2:
-            return call("logb", *args, *lowered)
+            value, base = args + lowered
+            named = {2: "log2", 10: "log10"}.get(base.data) if base.op == "num" else None
+            return call(named, value) if named else call("logb", value, base)
         is_pointwise = name in ("max", "min") and len(args) > 1 and not lowered and not self.tensors
         if name in TENSOR_FUNCTIONS and not is_pointwise:
             self.saw_tensors = True

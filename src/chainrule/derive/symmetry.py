@@ -1,0 +1,84 @@
+"""Symmetric matrices, such as XᵀX and its inverse: their transposes can go, and their terms can merge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from chainrule.algebra.fingerprint import fingerprint
+from chainrule.algebra.lift import lift
+from chainrule.algebra.normal import same, tidy
+from chainrule.algebra.terms import Factor, Term, sum_of, terms_of
+from chainrule.core.expr import Expr, replace, rewrite, walk
+from chainrule.core.indices import delta, element, in_order, shape_of
+from chainrule.core.steps import Move
+from chainrule.core.system import Equation
+from chainrule.derive.trail import Trail
+
+
+def _flipped(entry: Expr) -> Expr:
+    return entry.with_args((*entry.args[:-2], entry.args[-1], entry.args[-2]))
+
+
+class Symmetry:
+    def __init__(self, definition: Callable[[str], Equation | None]) -> None:
+        self.definition = definition
+        self.known: dict[object, bool] = {}
+
+    def is_symmetric(self, e: Expr) -> bool:
+        """Whether this is an entry of a matrix that its definition makes symmetric."""
+        equation = self.definition(e.data) if e.op == "sym" and len(e.args) == 2 else None
+        if equation is None and not (e.op == "entry" and e.data == "inv"):
+            return False
+        key = equation or e.args[0]
+        if key not in self.known:
+            indices = equation.indices if equation else e.args[0].args[1:]
+            entry = equation.at if equation else lambda at: element(e.args[0], at)
+            self.known[key] = same(*shape_of(indices)) and self.mark(entry(indices)) == self.mark(
+                entry(indices[::-1])
+            )
+        return self.known[key]
+
+    def mark(self, e: Expr) -> int:
+        """A fingerprint that ignores the order of a symmetric matrix's subscripts, as it does a delta's."""
+
+        def blurred(part: Expr) -> Expr:
+            inner = part.with_args([blurred(arg) for arg in part.args])
+            return (
+                inner.with_args((*inner.args[:-2], delta(*inner.args[-2:])))
+                if self.is_symmetric(part)
+                else inner
+            )
+
+        return fingerprint(blurred(tidy(e)))
+
+    def given(self, entries: list[Expr]) -> list[Equation]:
+        found = []
+        for part in walk(*entries):
+            if part.op == "sym" and self.is_symmetric(part) and (equation := self.definition(part.data)):
+                found += [equation, *self.given([equation.body])]
+        return list(dict.fromkeys(found))
+
+    def use(self, trail: Trail) -> None:
+        if not any(map(self.is_symmetric, walk(trail.line))):
+            return
+        line = tidy(rewrite(trail.line, lambda part: self.merged(part) if part.op == "add" else part))
+        axes = tuple(in_order(line.free))
+
+        def length(e: Expr) -> int:
+            return (lift(e, axes) or e).size
+
+        for entry in [part for part in walk(line) if self.is_symmetric(part)][:8]:
+            line = min(line, tidy(replace(line, {entry: _flipped(entry)})), key=length)
+        entries = [part for part in walk(trail.line) if self.is_symmetric(part)]
+        note = "By its definition, this matrix is symmetric."
+        trail.go(
+            "symmetry", line, [Move("symmetry", entries[0], _flipped(entries[0]))], self.given(entries), note
+        )
+
+    def merged(self, e: Expr) -> Expr:
+        first: dict[int, list[Factor]] = {}
+        terms = []
+        for term in terms_of(e):
+            like = first.setdefault(self.mark(Term(1, term.factors).built()), term.factors)
+            terms.append(term.with_factors(like))
+        return sum_of(terms)
