@@ -2,22 +2,28 @@
 chainrule eval "1/(1 + e^-x)" --at x=2
 chainrule eval "relu(x)" --at x=-3..3 --wrt x
 chainrule eval neuron --at x1=0.5
+chainrule eval "weight/height^2" --data people.csv
+chainrule eval line_fit --params line.json --data new_rows.csv
 """
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainrule.api.results import Derivation
 from chainrule.cli import options as shared
-from chainrule.cli import output
+from chainrule.cli import output, params
 from chainrule.cli.queries import as_read, note_unused, value_lines
 from chainrule.cli.terminal import number_text, table_text, text_of
+from chainrule.core.errors import ChainruleError
 from chainrule.document.subject import formula_subject
 from chainrule.examples import example_names
 from chainrule.numeric.values import by_name
 from chainrule.read.tokens import name_of
+
+if TYPE_CHECKING:
+    from chainrule.api.model import Model
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,6 +34,8 @@ def configure(parser: ArgumentParser) -> None:
         "--wrt", action="append", default=[], metavar="NAME", help="also give the derivative by this name"
     )
     shared.add_values(parser)
+    params.add_data(parser)
+    params.add_params(parser)
     shared.add_given(parser)
     shared.add_json(parser)
     output.add_document(parser)
@@ -39,7 +47,16 @@ def is_model(text: str) -> bool:
 
 def run(options: Namespace) -> None:
     typed = shared.values_of(options)
-    (evaluate_model if is_model(options.formula) else evaluate_formula)(options, typed)
+    if options.columns and not options.data:
+        raise ChainruleError("--columns names the columns of a table, and there is none.", "Add --data FILE.")
+    if is_model(options.formula):
+        evaluate_model(options, typed)
+    elif options.data or options.params:
+        from chainrule.cli.eval_rows import formula_values
+
+        evaluate_formula(options, formula_values(options, typed))
+    else:
+        evaluate_formula(options, typed)
 
 
 def evaluate_formula(options: Namespace, typed: dict[str, Any]) -> None:
@@ -63,8 +80,19 @@ def evaluate_formula(options: Namespace, typed: dict[str, Any]) -> None:
         )
 
 
+def _lacks_inputs(model: Model, typed: dict[str, Any]) -> bool:
+    """If so, the values given may still suffice for a prediction, or the model has rows of its own."""
+    given = {model._name(name) for name in typed}
+    return any(v.value is None and v.name not in given for v in model._system.arguments)
+
+
 def evaluate_model(options: Namespace, typed: dict[str, Any]) -> None:
-    model = shared.load_model(options.formula)
+    model = params.applied(shared.load_model(options.formula), options)
+    if options.data or (options.params and _lacks_inputs(model, typed)):
+        from chainrule.cli.eval_rows import evaluate_table
+
+        evaluate_table(model, options, typed)
+        return
     results = model.evaluate(typed)
     system = model._system
     value = results[system.variables[system.output].key]

@@ -1,7 +1,8 @@
-"""`--params`: saved parameters in place of a model's own."""
+"""`--params` and `--data`: saved parameters and a table, in place of a model's own."""
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,19 @@ if TYPE_CHECKING:
 
 def add_params(parser: ArgumentParser) -> None:
     parser.add_argument("--params", metavar="FILE", help="parameters that train saved")
+
+
+def add_data(parser: ArgumentParser) -> None:
+    parser.add_argument("--data", metavar="FILE", help="a table: CSV, TSV, xlsx or npz")
+    parser.add_argument(
+        "--columns",
+        metavar="LIST",
+        help='the columns of each input, such as "X = (a, b), y = c" (default: by name)',
+    )
+
+
+def wrote(path: object) -> None:
+    print(f"Wrote {path}", file=sys.stderr)
 
 
 def applied(model: Model, options: Namespace) -> Model:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 from chainrule.core.errors import ChainruleError, Source, listed, nearest
@@ -14,6 +16,13 @@ from chainrule.read.vocabulary import Vocabulary
 
 OPTIMIZERS = ("sgd", "momentum", "adam", "lbfgs")
 TRAIN_OPTIONS = ("lr", "epochs", "batch", "shuffle", "seed", "momentum", "beta1", "beta2", "eps", "holdout")
+# The least value of each option, and what it must stay below.
+_RANGES = {
+    "epochs": (1, 100_000_000),
+    "batch": (1, 2**63),
+    **dict.fromkeys(("lr", "seed", "eps"), (0, 2**63)),
+    **dict.fromkeys(("momentum", "beta1", "beta2", "holdout"), (0, 1)),
+}
 _SWITCHES = {
     "yes": True,
     "true": True,
@@ -36,11 +45,17 @@ def _assignments(source: Source, start: int, example: str) -> Iterator[tuple[str
         yield name.strip(), first, end - len(value.lstrip()), end
 
 
-def _name(text: str, source: Source, start: int, vocabulary: Vocabulary) -> str:
+@contextmanager
+def _placed(source: Source, start: int, end: int) -> Iterator[None]:
     try:
-        return vocabulary.spelling(name_of(text))
+        yield
     except ChainruleError as error:
-        raise source.error(start, start + len(text), error.cause, error.remedy) from None
+        raise source.error(start, end, error.cause, error.remedy) from None
+
+
+def _name(text: str, source: Source, start: int, vocabulary: Vocabulary) -> str:
+    with _placed(source, start, start + len(text)):
+        return vocabulary.spelling(name_of(text))
 
 
 def read_sizes(source: Source, start: int, vocabulary: Vocabulary, sizes: dict[str, int]) -> None:
@@ -56,13 +71,38 @@ def read_sizes(source: Source, start: int, vocabulary: Vocabulary, sizes: dict[s
         vocabulary.declare([name])
 
 
+def optimizer_named(word: str) -> str:
+    optimizer = word.lower().replace("-", "")
+    if optimizer not in OPTIMIZERS:
+        remedy = nearest(optimizer, OPTIMIZERS) + f"There are {listed(OPTIMIZERS)}."
+        raise ChainruleError(f"{word} is not an optimiser.", remedy)
+    return optimizer
+
+
+def option_value(option: str, value: Any) -> Any:
+    """An option's value as training takes it, whether it came from a file, a flag or a call."""
+    if option == "shuffle":
+        if str(value).lower() not in _SWITCHES:
+            raise ChainruleError("shuffle is yes or no.", "Write shuffle = no.")
+        return _SWITCHES[str(value).lower()]
+    if option == "batch" and str(value) == "all":
+        return None
+    least, below = _RANGES[option]
+    is_count = option in ("epochs", "batch", "seed")
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and least <= value < below) or (is_count and value != int(value)):
+        kind = "a whole number" if is_count else "a number"
+        limit = f" and less than {below:,}" if below < 2**63 else ""
+        raise ChainruleError(f"{option} must be {kind} of at least {least}{limit}.", "Correct its value.")
+    return int(value) if is_count else float(value)
+
+
 def read_train(source: Source, start: int) -> dict[str, Any]:
     word = re.compile(r"([\w-]++)(?!\s*=)\s*[,:]?").match(source.text, start)
-    optimizer = word[1].lower().replace("-", "") if word else "sgd"
-    if word and optimizer not in OPTIMIZERS:
-        remedy = nearest(optimizer, OPTIMIZERS) + f"There are {listed(OPTIMIZERS)}."
-        raise source.error(*word.span(1), f"{word[1]} is not an optimiser.", remedy)
-    options: dict[str, Any] = {"optimizer": optimizer}
+    options: dict[str, Any] = {"optimizer": "sgd"}
+    if word:
+        with _placed(source, *word.span(1)):
+            options["optimizer"] = optimizer_named(word[1])
     for name, first, begin, end in _assignments(
         source, word.end() if word else start, "train sgd lr = 0.1, epochs = 100"
     ):
@@ -73,22 +113,32 @@ def read_train(source: Source, start: int) -> dict[str, Any]:
                 + f"Give each of these at most once: {listed(TRAIN_OPTIONS, 20)}."
             )
             raise source.error(first, first + len(name), f"{name} is not an option here.", remedy)
-        if option == "shuffle":
-            if text not in _SWITCHES:
-                raise source.error(begin, end, "shuffle is yes or no.", "Write shuffle = no.")
-            options[option] = _SWITCHES[text]
-        elif (option, text) != ("batch", "all"):
-            options[option] = _option(option, read_value(source, begin, end), source, begin, end)
+        if (option, text) != ("batch", "all"):
+            value = text if option == "shuffle" else read_value(source, begin, end)
+            with _placed(source, begin, end):
+                options[option] = option_value(option, value)
     return options
 
 
-def _option(option: str, value: Any, source: Source, begin: int, end: int) -> float:
-    is_count = option in ("epochs", "batch", "seed")
-    least = 1 if option in ("epochs", "batch") else 0
-    if isinstance(value, list) or not least <= value < 2**63 or (is_count and value != int(value)):
-        kind = "a whole number" if is_count else "a number"
-        raise source.error(begin, end, f"{option} must be {kind} of at least {least}.", "Correct its value.")
-    return int(value) if is_count else float(value)
+def read_columns(source: Source, start: int, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
+    """`X = (a, b), y = c`: the columns of each input."""
+    columns = {}
+    for text, first, begin, end in _assignments(source, start, 'data "rows.csv": X = (a, b), y = c'):
+        name, end = _name(text, source, first, vocabulary), begin + len(source.text[begin:end].rstrip())
+        listing = source.text[begin] in "([" and source.text[end - 1] in ")]"
+        parts = items(source.text, begin + 1, end - 1) if listing else [(begin, end)]
+        if name in columns:
+            raise source.error(first, end, f"{name} is given columns twice.", f"Write {name} = (a, b).")
+        columns[name] = tuple(_unquoted(source.text[a:b]) for a, b in parts)
+    return columns
+
+
+def _inline(source: Source, begin: int, end: int) -> Any:
+    """A list of numbers, or of labels in quotation marks."""
+    text = source.text[begin:end].rstrip()
+    if text[0] + text[-1] == "[]" and re.search(QUOTED, text):
+        return [_unquoted(source.text[a:b]) for a, b in items(source.text, begin + 1, begin + len(text) - 1)]
+    return read_value(source, begin, end)
 
 
 def read_data(source: Source, start: int, vocabulary: Vocabulary, earlier: Data | None) -> Data:
@@ -97,19 +147,15 @@ def read_data(source: Source, start: int, vocabulary: Vocabulary, earlier: Data 
         raise source.error(
             0, start - 1, "The model already has its data.", "Keep one file, or only inline lists."
         )
-    pairs = _assignments(source, file.end() if file else start, 'data "rows.csv": X = (a, b), y = c')
-    if file is None:
-        inline = {
-            _name(text, source, first, vocabulary): read_value(source, a, b) for text, first, a, b in pairs
-        }
-        return Data(inline={**(earlier.inline if earlier else {}), **inline}, source=source)
-    columns = {}
-    for text, first, begin, end in pairs:
-        end = begin + len(source.text[begin:end].rstrip())
-        listing = source.text[begin] in "([" and source.text[end - 1] in ")]"
-        parts = items(source.text, begin + 1, end - 1) if listing else [(begin, end)]
-        columns[_name(text, source, first, vocabulary)] = tuple(_unquoted(source.text[a:b]) for a, b in parts)
-    return Data(_unquoted(file[1]), columns, source=source)
+    if file:
+        return Data(_unquoted(file[1]), read_columns(source, file.end(), vocabulary), source=source)
+    inline = dict(earlier.inline if earlier else {})
+    for text, first, begin, end in _assignments(source, start, "data x = [0, 1], y = [1, 3]"):
+        name = _name(text, source, first, vocabulary)
+        if name in inline:
+            raise source.error(first, end, f"{name} is given data twice.", "Put all its rows in one list.")
+        inline[name] = _inline(source, begin, end)
+    return Data(inline=inline, source=source)
 
 
 def _unquoted(text: str) -> str:

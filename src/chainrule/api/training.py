@@ -1,0 +1,271 @@
+"""Training a model, and what can be done with the run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from chainrule.api.model import Model
+from chainrule.codegen.runtime import shaped
+from chainrule.core.errors import ChainruleError, Source, listed
+from chainrule.core.names import canonical
+from chainrule.core.system import Data
+from chainrule.numeric.values import by_name, key_of
+from chainrule.read.settings import read_columns
+from chainrule.training.dataset import Dataset, Labels, load
+from chainrule.training.fit import fit
+from chainrule.training.job import fixing_rows, refuse_untrainable
+from chainrule.training.options import options_from
+from chainrule.training.progress import Bar
+from chainrule.training.record import Mark, Record
+from chainrule.training.rows import evaluate_rows, keyed
+from chainrule.training.saved import Saved, read_params, write_params
+
+if TYPE_CHECKING:
+    from chainrule.document.blocks import Block
+    from chainrule.document.pages import Document
+
+_WORKED_ROWS = 3
+
+
+class TrainedModel(Model):
+    """A model with trained values for its parameters. It numbers labels as they were numbered in training."""
+
+    _saved: Saved
+
+    def with_values(self, values: Mapping[Any, Any]) -> Model:
+        return _trained(super().with_values(values), self._saved)
+
+    def predict(self, data: Any = None) -> Any:
+        """The prediction for each row. The data need not have the target."""
+        rows = evaluate_rows(self._system, data, self._folder, self._saved.labels)
+        return np.array(rows.values[rows.prediction or rows.result])
+
+
+def _trained(model: Model, saved: Saved) -> TrainedModel:
+    made = TrainedModel.__new__(TrainedModel)
+    made._set(model._system, model._vocabulary, model._symbols, model._folder)
+    made._saved = saved
+    return made
+
+
+def labels_of(model: Model) -> Labels:
+    return model._saved.labels if isinstance(model, TrainedModel) else {}
+
+
+def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
+    saved, parameters = read_params(path), model._system.parameters
+    values, remedy = by_name(saved.params), "Give the file that training this model saved."
+    if values.keys() != {canonical(v.name) for v in parameters}:
+        raise ChainruleError(
+            f"{path} holds {listed(saved.params) or 'nothing'}, but the model's parameters are {listed(model.params)}.",
+            remedy,
+        )
+    sizes = dict(model._system.sizes)
+    for v in parameters:
+        shape = [size.data if size.op in ("size", "num") else None for size in v.shape]
+        try:
+            shaped(v.name, values[canonical(v.name)], shape, sizes)
+        except ValueError as error:
+            raise ChainruleError(f"{path} does not fit the model: {error}.", remedy) from None
+    return _trained(model.with_values(values), saved)
+
+
+def with_columns(model: Model, columns: str | Mapping[Any, Any]) -> Model:
+    """The model with more on its data line: "X = (a, b), y = c", or the same as a dict."""
+    if isinstance(columns, str):
+        found = read_columns(Source(columns, file="--columns"), 0, model._vocabulary.copy())
+    else:
+        found = {name: (held,) if isinstance(held, str) else tuple(held) for name, held in columns.items()}
+    own, made = model._system.data or Data(), model.with_values({})
+    listing = {**own.columns, **{model._name(name): headers for name, headers in found.items()}}
+    system = replace(model._system, data=replace(own, columns=listing))
+    made._set(system, model._vocabulary, model._symbols, model._folder)
+    return made
+
+
+def train_model(
+    model: Model,
+    data: Any = None,
+    *,
+    values: Mapping[Any, Any] | None = None,
+    columns: str | Mapping[Any, Any] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Run:
+    """`values` start parameters and fix inputs. `progress` forces the bar on or off."""
+    model = model.with_values(values) if values else model
+    model = with_columns(model, columns) if columns else model
+    system = model._system
+    refuse_untrainable(system)
+    fixed = [model._name(name) for name in values or ()]
+    chosen = options_from(system.train, options)
+    dataset = load(system, data, model._folder, labels_of(model), (), fixed)
+    dataset = replace(dataset, columns={**dict.fromkeys(fixed, ()), **dataset.columns})
+    bar = Bar(progress)
+    try:
+        return Run(model, fit(model._backward, dataset, chosen, bar))
+    finally:
+        bar.clear()
+
+
+class Snapshot:
+    """A run just after one epoch. `epoch` counts from 0, and `loss` is `run.losses[epoch]`."""
+
+    def __init__(self, record: Record, mark: Mark) -> None:
+        self._record, self._params = record, record.job.params(mark.theta)
+        self.epoch, self.loss = mark.epoch, record.losses[mark.epoch]
+        self.params = keyed(record.job.system, self._params)
+
+    @cached_property
+    def predictions(self) -> Any:
+        """For each training row, with these parameters; None if the model predicts no input."""
+        return self._record.predictor.predict(self._record.job.data, self._params)
+
+    def __repr__(self) -> str:
+        return f"<Snapshot after epoch {self.epoch}: loss {self.loss:.6g}>"
+
+
+class Run:
+    """The outcome of `model.train`."""
+
+    def __init__(self, model: Model, record: Record) -> None:
+        self._model, self._record = model, record
+        self.params = keyed(model._system, record.job.params(record.theta))
+        self.losses = list(record.losses)
+        self.options = record.job.options.to_dict()
+        self.labels = dict(record.job.data.labels)
+        self.interrupted = record.is_interrupted
+        self.notes = list(record.notes)
+
+    @property
+    def loss(self) -> float:
+        """Over all training rows, with the trained parameters."""
+        return self._record.score.loss
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of training rows put in the right class; None if the target is not a class."""
+        return self._record.score.accuracy
+
+    @property
+    def holdout(self) -> dict[str, Any] | None:
+        """The number of held-out rows, with their loss and accuracy."""
+        held, score = self._record.held, self._record.held_score
+        return {"rows": held.count, **score._asdict()} if held and score else None
+
+    @cached_property
+    def history(self) -> list[Snapshot]:
+        """After each of the first epochs, then at intervals, and after the last."""
+        return [Snapshot(self._record, mark) for mark in self._record.marks]
+
+    @cached_property
+    def model(self) -> TrainedModel:
+        """The model with the trained parameters as its values."""
+        return _trained(self._model.with_values(self.params), Saved(self.params, self.labels))
+
+    def predict(self, data: Any = None) -> Any:
+        """The prediction for each row of `data`; by default, for each training row."""
+        record = self._record
+        if data is None and record.predictor.roles:
+            return np.array(record.predictor.predict(record.job.data, record.params))
+        return self.model.predict(data)
+
+    def _about(self) -> dict[str, Any]:
+        return {
+            "title": self._model.title,
+            "options": self.options,
+            "rows": self._record.job.data.count,
+            "epochs": len(self.losses),
+            "interrupted": self.interrupted,
+            "loss": self.loss,
+            "accuracy": self.accuracy,
+            "holdout": self.holdout,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        params = {name: np.asarray(value).tolist() for name, value in self.params.items()}
+        return {
+            "params": params,
+            **self._about(),
+            "labels": self.labels,
+            "notes": self.notes,
+            "losses": self.losses,
+        }
+
+    def save_params(self, path: str | Path) -> None:
+        """Write the file that `--params` reads."""
+        write_params(path, Saved(self.params, self.labels), self._about())
+
+    def blocks(self, digits: int = 4) -> list[Block]:
+        """The run as parts of a document, under no heading of its own."""
+        from chainrule.document.training import run_blocks
+
+        return run_blocks(self._record, digits)
+
+    def explain(self, digits: int = 4) -> Document:
+        from chainrule.document.blocks import Page
+        from chainrule.document.pages import Document
+        from chainrule.document.training import model_blocks
+
+        title = f"{self._model.title}: training" if self._model.title else "Training"
+        return Document(Page(title, [*model_blocks(self._record), *self.blocks(digits)]))
+
+    def save(self, path: str | Path, digits: int = 4, **options: Any) -> None:
+        """Write a document in the format that the ending names or, for .json, the parameters."""
+        if Path(path).suffix.lower() == ".json":
+            self.save_params(path)
+        else:
+            self.explain(digits).save(path, **options)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        # A frame keeps the page's style apart from the notebook's.
+        page = escape(self.explain().html)
+        return f'<iframe title="Training" srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.options['optimizer']}: {len(self.losses):,} epochs, loss {self.loss:.6g}>"
+
+
+def explained_training(
+    model: Model, values: Mapping[str, Any], digits: int, lr: float | None = None
+) -> tuple[dict[str, Any], list[Block]]:
+    """The values at which a model's document is worked, and its section on training."""
+    from chainrule.document.numbers import check_digits
+    from chainrule.document.training import training_section
+
+    check_digits(digits)
+    system, record = model._system, None
+    given = model.with_values(values)._system.variables
+    missing = [v for v in system.arguments if given[v.name].value is None]
+    if isinstance(model, TrainedModel):
+        start: Mapping[str, Any] = {}
+        data = load(system, None, model._folder, labels_of(model)) if missing else Dataset()
+    else:
+        # The caller's inputs choose the point to explain. Only those that no column feeds reach training.
+        columns = load(system, None, model._folder).columns if values else {}
+        kept = {key: value for key, value in values.items() if key not in map(key_of, columns)}
+        rate = {} if system.train["optimizer"] == "lbfgs" else {"lr": lr}
+        record = train_model(model, None, values=kept, columns=None, progress=None, **rate)._record
+        data, start = record.job.data, record.job.start
+    rows = _worked_rows(model, data, given)
+    found = {**data.take(slice(rows)).values, **start}
+    filled = {canonical(v.name): found[v.name] for v in missing}
+    saved_in = model._saved.name if isinstance(model, TrainedModel) else ""
+    rows = 1 if data.by_row else min(rows, data.count)
+    return {**values, **filled}, [training_section(record, missing, rows, saved_in, digits)]
+
+
+def _worked_rows(model: Model, data: Dataset, given: Mapping[str, Any]) -> int:
+    """As many rows as the values at hand have, or else a few."""
+    counts = [len(given[name].value) for name in data.arrays if isinstance(given[name].value, list)]
+    if counts and not data.by_row:
+        return counts[0]
+    return data.count if fixing_rows(model._system, data) else _WORKED_ROWS

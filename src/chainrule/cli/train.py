@@ -1,0 +1,124 @@
+"""examples:
+chainrule train and_gate -o and_gate.html
+chainrule train line_fit --optimizer lbfgs --save line.json
+chainrule train logistic --data rows.csv --columns "X = (age, dose), y = cured" --holdout 0.2
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+
+from chainrule.api.training import Run
+from chainrule.cli import options as shared
+from chainrule.cli import output, params
+from chainrule.cli.terminal import number_text, table_text
+from chainrule.core.errors import ChainruleError, Source
+from chainrule.document.numbers import check_digits
+from chainrule.read.declarations import read_value
+from chainrule.read.settings import OPTIMIZERS
+from chainrule.training.summary import counted, method_words, spread_out
+
+_NUMBERS = {
+    "lr": "the rate (default: 0.1 for sgd, else 0.001)",
+    "epochs": "passes over the rows (default: 100); for lbfgs, a limit on iterations",
+    "batch": "rows in each update, or all (the default)",
+    "seed": "for the random start, the shuffling and the held-out rows (default: 0)",
+    "holdout": "the share of rows to keep out of training and score, such as 0.2",
+    "momentum": "for momentum (default: 0.9)",
+    "beta1": "for adam (default: 0.9)",
+    "beta2": "for adam (default: 0.999)",
+    "eps": "for adam (default: 1e-8)",
+}
+_MOST_PARAMS = 40
+_INTERRUPTED = 130
+
+
+def configure(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    params.add_data(parser)
+    group = parser.add_argument_group("in place of the model's train line")
+    group.add_argument("--optimizer", "--optimiser", metavar="NAME", help=", ".join(OPTIMIZERS))
+    for name, meaning in _NUMBERS.items():
+        group.add_argument(f"--{name}", metavar="N", help=meaning)
+    group.add_argument(
+        "--shuffle", action=BooleanOptionalAction, help="the rows, in each epoch (default: yes)"
+    )
+    shared.add_values(parser)
+    params.add_params(parser)
+    parser.add_argument("--save", metavar="FILE", help="write the trained parameters, for --params")
+    shared.add_json(parser)
+    output.add_document(parser)
+
+
+def _number(name: str, text: str | None) -> object:
+    if text is None or text == "all":
+        return text
+    return read_value(Source(text, file=f"--{name}"), 0, len(text))
+
+
+def run(options: Namespace) -> int:
+    digits = check_digits(output.digits_of(options))
+    model = params.applied(shared.load_model(options.model), options)
+    own = model._system.data
+    sources = [options.model, options.data, own and own.path and model._folder / own.path]
+    if options.save and Path(options.save).resolve() in [Path(path).resolve() for path in sources if path]:
+        raise ChainruleError(f"--save would write over {options.save}.", "Choose a name such as params.json.")
+    result = model.train(
+        options.data,
+        values=shared.values_of(options),
+        columns=options.columns,
+        optimizer=options.optimizer,
+        shuffle=options.shuffle,
+        **{name: _number(name, getattr(options, name)) for name in _NUMBERS},
+    )
+    # The numbers come first, so that a path that cannot be written does not cost the run.
+    if options.json:
+        shared.print_json(result.to_dict())
+    else:
+        print("\n".join(_lines(result, digits)))
+    for note in result.notes:
+        shared.note(note)
+    if options.output and Path(options.output).suffix.lower() == ".json":
+        options.save, options.output = options.save or options.output, None
+    if result.interrupted and not options.save:
+        options.save = _unused_path(options.model)
+    if options.save:
+        result.save_params(options.save)
+        params.wrote(options.save)
+    if options.output:
+        output.save(result.explain(digits), options)
+    return _INTERRUPTED if result.interrupted else 0
+
+
+def _unused_path(model: str) -> Path:
+    stem = "model" if model == "-" else Path(model).stem
+    path, count = Path(f"{stem}.interrupted.json"), 1
+    while path.exists():
+        count += 1
+        path = Path(f"{stem}.interrupted-{count}.json")
+    return path
+
+
+def _lines(result: Run, digits: int) -> list[str]:
+    record = result._record
+    lines = [*filter(None, [result._model.title]), method_words(record), ""]
+    if record.marks:
+        epochs = [record.marks[k].epoch for k in spread_out(record, 3, 7)]
+        rows = [[str(epoch), number_text(result.losses[epoch], digits)] for epoch in epochs]
+        unit = "iteration" if result.options["optimizer"] == "lbfgs" else "epoch"
+        lines += [table_text([unit, "mean loss" if record.job.batches > 1 else "loss"], rows), ""]
+    for name, value in list(result.params.items())[:_MOST_PARAMS]:
+        lines.append(f"{name} = {number_text(value, digits)}".replace(" \n", "\n"))
+    if len(result.params) > _MOST_PARAMS:
+        lines.append(f"... and {len(result.params) - _MOST_PARAMS:,} more, which --json lists")
+    lines.append("")
+    for kind, data, score in (
+        ("training", record.job.data, record.score),
+        ("held-out", record.held, record.held_score),
+    ):
+        if data and score:
+            accuracy = "" if score.accuracy is None else f", accuracy {score.accuracy:.1%}"
+            where = f"On {counted(data.count, kind + ' row')}" if data.arrays else "At the end"
+            lines.append(f"{where}: loss {number_text(score.loss, digits)}{accuracy}")
+    return lines

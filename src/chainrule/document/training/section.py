@@ -1,0 +1,99 @@
+"""The parts of a run's account, in order, and the words between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.core.limits import roomy
+from chainrule.core.system import Variable
+from chainrule.document.blocks import Block, Equations, Inline, Literal, Paragraph, Section, say, series
+from chainrule.document.model.equations import sides_of
+from chainrule.document.numbers import check_digits, number
+from chainrule.document.subject import model_style
+from chainrule.document.training.pictures import fit_plots, loss_plot, surface_plots
+from chainrule.document.training.tables import epoch_blocks, params_blocks, prediction_blocks, symbol
+from chainrule.document.training.update import update_blocks
+from chainrule.document.working import row
+from chainrule.training.predictions import Score
+from chainrule.training.record import Record
+from chainrule.training.summary import method_words
+
+
+@roomy
+def run_blocks(record: Record, digits: int = 4) -> list[Block]:
+    check_digits(digits)
+    blocks: list[Block] = [Paragraph([method_words(record), " ", *_outcome(record, digits)])]
+    blocks += [Paragraph([note], is_aside=True) for note in record.notes]
+    blocks.append(Section(["The update rule"], update_blocks(record, digits)))
+    if record.marks:
+        title = "Iteration by iteration" if record.job.options.optimizer == "lbfgs" else "Epoch by epoch"
+        course = [*epoch_blocks(record, digits), *loss_plot(record), *surface_plots(record)]
+        blocks.append(Section([title], course))
+    learned = [*params_blocks(record, digits), *fit_plots(record), *prediction_blocks(record, digits)]
+    return [*blocks, Section(["What was learned"], learned)]
+
+
+def _outcome(record: Record, digits: int) -> list[Inline]:
+    def right(score: Score, count: int) -> str:
+        if score.accuracy is None:
+            return ""
+        return f", and {round(score.accuracy * count):,} of {count:,} rows are classed rightly ({score.accuracy:.1%})"
+
+    job = record.job
+    words = say(
+        "The loss{} goes from {} to {}{}.",
+        " over all training rows" if job.data.count > 1 else "",
+        number(record.predictor.loss(job.data, job.start), digits),
+        number(record.score.loss, digits),
+        right(record.score, job.data.count),
+    )
+    if record.held and (held := record.held_score):
+        words += say(
+            " On the held-out rows it is {}{}.", number(held.loss, digits), right(held, record.held.count)
+        )
+    return words
+
+
+@roomy
+def model_blocks(record: Record) -> list[Block]:
+    """The model's equations, for a page that is about the run alone."""
+    system, style = record.job.system, model_style(record.job.backward)
+    if len(system.equations) > 20:
+        return []
+    rows = [row(f.left, [f.body], style) for f in system.functions.values()]
+    for equation in system.equations:
+        left, right = sides_of(equation)
+        rows.append(row(left, [right], style, [equation.caption] if equation.caption else []))
+    return [Equations(rows)]
+
+
+def training_section(
+    record: Record | None,
+    filled: Sequence[Variable],
+    rows: int,
+    saved_in: str,
+    digits: int,
+) -> Section:
+    """For a model's own document, whose other sections take the `filled` values from training."""
+
+    def names(role: str) -> list[Inline]:
+        found = [variable.name for variable in filled if variable.role == role]
+        more = [f"{len(found) - 8:,} more"] if len(found) > 8 else []
+        return series([*[symbol(name) for name in found[:8]], *more]) if found else []
+
+    origins = []
+    if inputs := names("input"):
+        which = "first row" if rows == 1 else f"first {rows} rows"
+        origins.append(say("{} from the {} of the training data", inputs, which))
+    if params := names("param"):
+        origins.append(say("{} from the seeded random start", params))
+    joined = say(", and ".join(["{}"] * len(origins)), *origins)
+    blocks: list[Block] = (
+        [Paragraph(say("The sections above take {}.", joined), is_aside=True)] if origins else []
+    )
+    if record is None:
+        origin = say(", read from {}", Literal(saved_in)) if saved_in else []
+        blocks.append(
+            Paragraph(say("The parameters are trained ones{}, so the model is not trained again.", origin))
+        )
+    return Section(["Training"], [*blocks, *(run_blocks(record, digits) if record else [])])

@@ -1,0 +1,104 @@
+"""The update rule as the loop runs it, and its first use worked in numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from chainrule.algebra.point import lookup_in, to_float
+from chainrule.algebra.precise import Evaluator
+from chainrule.core.expr import Expr, node, num, replace, sym
+from chainrule.document.blocks import Block, Equations, Fold, Inline, Math, Paragraph, Row, say, series
+from chainrule.document.numbers import substituted
+from chainrule.document.training.tables import symbol
+from chainrule.document.working import math, row
+from chainrule.printing.latex import PLAIN, Style
+from chainrule.printing.numbers import full_digits, literal
+from chainrule.printing.symbols import digits_latex
+from chainrule.training.record import Record
+
+_MOST_WORKED, _MOST_PLAIN_LINES, _ARROW = 6, 8, r"\leftarrow"
+
+
+def update_blocks(record: Record, digits: int) -> list[Block]:
+    job = record.job
+    if job.options.optimizer == "lbfgs":
+        words = (
+            "L-BFGS estimates the curvature of the loss from its latest gradients, and searches along the direction "
+            "that this gives, so it needs no rate. SciPy takes the steps, with the derived gradient over all rows, "
+            "until the loss stops falling."
+        )
+        return [Paragraph([words])]
+    rule = job.rule
+    over = "" if job.data.count == 1 else " for the row" if job.batch == 1 else " on the batch"
+    if job.data.by_row and job.batch > 1:
+        over = ", averaged over the batch's rows"
+    opening = say(
+        "Each update treats every parameter {} alike, where {} is the gradient of {} by it{}. Here {}.",
+        symbol("theta"), symbol("g"), symbol(job.system.output), over,
+        series([_equals(name, full_digits(value)) for name, value in job.settings.items()]),
+    )  # fmt: skip
+    if rule.memory:
+        verb = "starts" if len(rule.memory) == 1 else "start"
+        opening += say(
+            " Each parameter has its own {}, which {} at 0.", series(list(map(symbol, rule.memory))), verb
+        )
+    if any("t" in equation.body.names for equation in rule.equations):
+        opening += say(" The updates are counted by {}, from 1.", symbol("t"))
+    general = [
+        row(eq.left, [eq.body], PLAIN, [eq.caption] if eq.caption else [], _ARROW) for eq in rule.equations
+    ]
+    return [Paragraph(opening), Equations(general), *_first_update(record, digits)]
+
+
+def _equals(name: str, digits: str) -> Math:
+    return Math(f"{symbol(name).latex} = {digits_latex(digits)}")
+
+
+def _first_update(record: Record, digits: int) -> list[Block]:
+    job, gradient, start = record.job, record.first_gradient(), record.job.first_state().theta
+    rows: list[Inline] = []
+    if record.first_rows is not None:
+        numbers = [str(place + 1) for place in record.first_rows[:7].tolist()]
+        rows = say(" takes training row{} {}", "s" * (job.batch > 1), series(numbers))
+        rows = rows if job.batch <= 6 else [f" takes {job.batch:,} of the rows"]
+    is_partial = len(start) > min(len(job.start), _MOST_WORKED)
+    which = (
+        " For each array, the entry that is shown has the steepest gradient."
+        if any(map(np.ndim, job.start.values()))
+        else ""
+    )
+    opening = say(
+        "The first update{}{}.{}",
+        rows or ", in numbers",
+        ", and begins so" if is_partial and not which else "",
+        which,
+    )
+    groups = []
+    for name, place in list(job.places.items())[:_MOST_WORKED]:
+        entry = int(np.abs(gradient[place]).argmax())
+        subscripts = [num(int(k)) for k in np.unravel_index(entry, np.shape(job.start[name]))]
+        values = {"theta": start[place][entry], "g": gradient[place][entry]}
+        groups.append(_worked(record, name, subscripts, values, digits))
+    if sum(map(len, groups)) <= _MOST_PLAIN_LINES or len(groups) == 1:
+        return [Paragraph(opening), Equations([line for group in groups for line in group])]
+    others = Fold(["The other parameters"], [Equations(group) for group in groups[1:]])
+    return [Paragraph(opening), Equations(groups[0]), others]
+
+
+def _worked(record: Record, name: str, subscripts: list[Expr], at: dict[str, Any], digits: int) -> list[Row]:
+    job = record.job
+    values = {"t": 1.0, **dict.fromkeys(job.rule.memory, 0.0), **job.settings}
+    values |= {key: float(value) for key, value in at.items()}
+    # Settings are exact, so they are never rounded.
+    exact = {sym(key): node("literal", full_digits(value)) for key, value in job.settings.items()}
+    slope = math(sym("#g", *subscripts), Style(gradients={"#g": (job.system.output, name)}))
+    shown = math(literal(values["g"], digits), PLAIN)
+    lines = [Row([(symbol("g").latex, 1)], [[(slope.latex, 6)], [(shown.latex, digits + 3)]])]
+    for equation in job.rule.equations:
+        numbers = substituted(replace(equation.body, exact), values, digits)
+        values[equation.name] = to_float(Evaluator(lookup_in(values), bits=100).value(equation.body, {}))
+        left = sym(name, *subscripts) if equation.name == "theta" else equation.left
+        lines.append(row(left, [numbers, literal(values[equation.name], digits)], PLAIN, sign=_ARROW))
+    return lines

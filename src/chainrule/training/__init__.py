@@ -1,0 +1,1 @@
+"""Fitting parameters to data with the generated gradient code."""

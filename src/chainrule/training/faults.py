@@ -1,0 +1,59 @@
+"""Why a run stopped having finite numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from chainrule.core.errors import ChainruleError
+from chainrule.core.expr import INF, walk
+from chainrule.core.system import Equation, needed
+from chainrule.training.dataset import Dataset
+from chainrule.training.forward import Forward
+from chainrule.training.job import Job
+from chainrule.training.record import Record
+
+
+def _first_fault(job: Job, data: Dataset, theta: Any) -> tuple[Equation, Any] | None:
+    """The first equation with no finite value on the way to the loss or else to a gradient, and its value."""
+    system, gradients = job.system, list(job.backward.equations.values())
+    results = [system.output, *map(job.gradient_name, job.start)]
+    equations = needed([*system.equations, *gradients], results)
+    forward = Forward(system, [equation.name for equation in equations], job.sizes, (), gradients)
+    values = forward(data, job.params(theta))
+    failed = [name for name in results if not np.isfinite(values[name]).all()]
+    for equation in needed(equations, failed[:1]):
+        value = values[equation.name]
+        is_mask = INF in walk(equation.body) and not np.isnan(value).any()
+        if not (is_mask or np.isfinite(value).all()):
+            return equation, value
+    return None
+
+
+def divergence(record: Record, epoch: int, theta: Any, rows: Any = slice(None)) -> ChainruleError:
+    job, place = record.job, None
+    try:
+        fault = _first_fault(job, job.data.take(rows), theta)
+    except ChainruleError as error:
+        what = error.cause[0].lower() + error.cause[1:-1]
+    else:
+        what = "the update of the parameters overflowed"
+        if fault:
+            equation, value = fault
+            meaning = job.backward.meanings.get(equation.name)
+            name = f"the gradient of {meaning[1]}" if meaning else f"the equation for {equation.name}"
+            what = f"{name} was the first to {'have no value (NaN)' if np.isnan(value).any() else 'become infinite'}"
+            place = equation.source.place_of()
+    if np.array_equal(theta, job.first_state().theta) and not what.startswith("the update"):
+        return ChainruleError(
+            f"Training cannot start: in epoch 0, before any update, {what}.",
+            "The rate is not to blame. Give the parameters starting values inside the model's domain, "
+            "and check the data.",
+            place,
+        )
+    advice = (
+        f"The rate, {job.options.lr:g}, is probably too high: try lr = {job.options.lr / 10:g} or less. "
+        "Inputs scaled to about 1 help too."
+    )
+    return ChainruleError(f"Training diverged in epoch {epoch} (counting from 0): {what}.", advice, place)

@@ -1,0 +1,195 @@
+"""All that a training loop needs, checked once before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainrule.algebra.shapes import length
+from chainrule.codegen.program import Program
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.core.limits import MAX_ENTRIES
+from chainrule.core.system import System, Variable, sizes_in
+from chainrule.derive.backprop import Backward
+from chainrule.numeric.compiled import gradient_program
+from chainrule.numeric.values import sizes_from
+from chainrule.training.dataset import Dataset
+from chainrule.training.options import Options
+from chainrule.training.rules import GRADIENT_ONLY, RULES, Rule
+
+_CALL_COST = 1000  # what one NumPy call costs, in entries
+
+
+class State(NamedTuple):
+    """A loop never changes a state: it returns a new one."""
+
+    theta: Any  # every entry of every parameter, in one vector
+    memory: Any  # a row like theta for each name in the rule's memory
+    updates: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    backward: Backward
+    program: Program
+    data: Dataset  # the rows to train on
+    options: Options
+    rule: Rule
+    sizes: Mapping[str, int]
+    start: Mapping[str, Any]  # by parameter
+
+    @property
+    def system(self) -> System:
+        return self.backward.system
+
+    @property
+    def batch(self) -> int:
+        return min(self.options.batch or self.data.count, self.data.count)
+
+    @property
+    def batches(self) -> int:
+        """The updates in one epoch."""
+        return -(-self.data.count // self.batch)
+
+    @property
+    def row_size(self) -> str | None:
+        """The size that counts a batch's rows, if the model has one."""
+        return row_size(self.system, self.data)
+
+    @property
+    def settings(self) -> dict[str, float]:
+        return {name: getattr(self.options, option) for name, option in self.rule.settings.items()}
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each parameter lies in theta."""
+        ends = np.cumsum([0, *map(np.size, self.start.values())]).tolist()
+        return {name: slice(ends[k], ends[k + 1]) for k, name in enumerate(self.start)}
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly what one update costs, in entries computed."""
+        sizes = {**self.sizes, **({self.row_size: self.batch} if self.row_size else {})}
+        shapes = [self.program.shapes[a.name] for a in self.program.assignments]
+        shapes += [self.program.shapes[name] for name in self.start]
+        entries = sum(prod(length(size, sizes) for size in shape) for shape in shapes)
+        if self.program.is_scalar:
+            return entries * min(100 * self.batch, self.batch + _CALL_COST)
+        return (entries + _CALL_COST * len(shapes)) * (self.batch if self.data.by_row else 1)
+
+    def gradient_name(self, name: str) -> str:
+        return self.program.results[self.system.variables[name].key]
+
+    def first_state(self) -> State:
+        theta = np.concatenate([np.ravel(value) for value in self.start.values()])
+        return State(theta, np.zeros((len(self.rule.memory), len(theta))))
+
+    def params(self, theta: Any) -> dict[str, Any]:
+        return {
+            name: theta[place].reshape(np.shape(self.start[name])).copy()[()]
+            for name, place in self.places.items()
+        }
+
+
+def make_job(backward: Backward, data: Dataset, options: Options) -> tuple[Job, Dataset | None]:
+    """The job, and the rows that are held out of it."""
+    system = backward.system
+    sizes = sizes_of(system, data)
+    start = starting_values(system, sizes, options.seed)
+    is_split = options.holdout or (options.batch or data.count) < data.count
+    if is_split and (fixing := fixing_rows(system, data)):
+        raise ChainruleError(
+            f"The shape of {fixing.name} fixes the number of rows, so they cannot be split up.",
+            "Train on all rows at once, or give the rows an axis of their own, as in X[n,d].",
+            fixing.source.place_of(fixing.name),
+        )
+    held = None
+    if options.holdout:
+        count = round(options.holdout * data.count)
+        if not 0 < count < data.count:
+            raise ChainruleError(
+                f"Holding out {options.holdout:g} of {data.count} rows leaves none to "
+                f"{'train' if count else 'test'} on.",
+                "Change holdout, or give more rows.",
+            )
+        order = np.random.default_rng([options.seed, 1]).permutation(data.count)
+        data, held = data.take(np.sort(order[count:])), data.take(np.sort(order[:count]))
+        sizes |= {name: data.count for name in [row_size(system, data)] if name}
+    rule = RULES.get(options.optimizer, GRADIENT_ONLY)
+    return Job(backward, gradient_program(backward), data, options, rule, sizes, start), held
+
+
+def refuse_untrainable(system: System) -> None:
+    if not system.is_loss:
+        raise ChainruleError(
+            f"The model has an output, {system.output}, but no loss to lower.",
+            "Add one, such as: loss L = (yhat - y)^2",
+        )
+    if not any(v.role == "param" for v in system.arguments):
+        raise ChainruleError("The model has no parameter to train.", "Declare some, such as: param w, b")
+    for v in system.parameters:
+        if v.classes or v.onehot:
+            raise ChainruleError(
+                f"{v.name} holds classes, so a gradient step cannot move it.",
+                "Declare it as an input.",
+                v.source.place_of(v.name),
+            )
+
+
+def row_size(system: System, data: Dataset) -> str | None:
+    if data.by_row:
+        return None
+    size = system.variables[next(iter(data.arrays))].shape[0]
+    return str(size.data) if size.op == "size" else None
+
+
+def fixing_rows(system: System, data: Dataset) -> Variable | None:
+    """An argument whose shape keeps the model from taking some of the rows only."""
+    size = row_size(system, data)
+    for v in () if data.by_row else system.arguments:
+        others = [*v.shape[v.name in data.arrays :], *filter(None, [v.classes])]
+        if size in sizes_in(*others) or (size is None and v.name in data.arrays):
+            return v
+    return None
+
+
+def sizes_of(system: System, data: Dataset) -> dict[str, int]:
+    """Every size: from the data and the values, else a size line, else the classes that occur."""
+    given = {v.name: np.asarray(v.value) for v in system.parameters if v.value is not None}
+    sizes = {**system.sizes, **sizes_from(system.arguments, given | data.values)}
+    counted: dict[str, int] = {}
+    for name, array in {**data.constants, **data.arrays}.items():
+        classes = system.variables[name].classes
+        if classes and classes.op == "size":
+            count = len(data.labels.get(name, ())) or int(array.max()) + 1
+            counted[classes.data] = max(count, counted.get(classes.data, 1))
+    sizes = counted | sizes
+    if unknown := [name for name in system.size_names if name not in sizes]:
+        raise ChainruleError(
+            f"Nothing fixes the size {listed(unknown)}.", f"Add a line such as: size {unknown[0]} = 8"
+        )
+    return sizes
+
+
+def starting_values(system: System, sizes: Mapping[str, int], seed: int) -> dict[str, Any]:
+    shapes = {v.name: [length(size, sizes) for size in v.shape] for v in system.parameters}
+    if sum(map(prod, shapes.values())) > MAX_ENTRIES:
+        raise ChainruleError(
+            f"The parameters have more entries than the limit of {MAX_ENTRIES:,}.", "Choose smaller sizes."
+        )
+    has_gaps = any(v.value is None for v in system.parameters)
+    random = np.random.default_rng([seed, 0]) if has_gaps else None
+    return {v.name: _start(v, shapes[v.name], random) for v in system.parameters}
+
+
+def _start(variable: Variable, shape: list[int], random: Any) -> Any:
+    if variable.value is not None:
+        return np.asarray(variable.value, float)[()]
+    # Glorot's range needs no guess at which axis of a matrix is its input.
+    reach = sqrt(6 / sum(shape[-2:])) if len(shape) > 1 else 1 / sqrt(prod(shape))
+    return np.asarray(random.uniform(-reach, reach, shape))[()]

@@ -1,0 +1,106 @@
+"""A model or a formula worked out for each row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.core.system import System
+from chainrule.training.cells import label_text
+from chainrule.training.dataset import Dataset, Labels, load
+from chainrule.training.fit import constant_notes
+from chainrule.training.forward import Forward
+from chainrule.training.job import row_size, sizes_of
+from chainrule.training.predictions import Predictor, roles_of
+
+
+@dataclass
+class Evaluated:
+    data: Dataset
+    values: dict[str, Any]  # every quantity that the table's columns suffice for
+    result: str  # the output or, if the table lacks the target, the prediction
+    per_row: list[str]  # the quantities to show for each row
+    prediction: str | None
+    classes: list[str] | None
+    loss: float | None
+    accuracy: float | None
+    notes: list[str]
+
+
+def evaluate_rows(
+    system: System, source: Any, folder: Path, labels: Labels, fixed: Collection[str] = ()
+) -> Evaluated:
+    """`fixed` inputs keep the model's value, whatever the table holds."""
+    declared = [v for v in system.arguments if v.role == "param"]
+    if unset := [v.name for v in declared if v.value is None]:
+        raise ChainruleError(
+            f"{listed(unset)} {'has' if len(unset) == 1 else 'have'} no value.",
+            "Train with --save params.json, then give --params params.json.",
+        )
+    params = {v.name: np.asarray(v.value, float)[()] for v in declared}
+    roles = roles_of(system) if system.is_loss else None
+    data = load(system, source, folder, labels, [roles.target] if roles else [], fixed)
+    unknown = {roles.target} - {*data.columns, *fixed} if roles and data.arrays else set()
+    notes = _notes(system, data, unknown, fixed)
+    sizes = sizes_of(system, data)
+    for equation in system.equations:
+        if unknown & equation.body.names:
+            unknown.add(equation.name)
+    unnamed = [roles.unnamed] if roles and roles.unnamed else []
+    result = roles.prediction if roles and system.output in unknown else system.output
+    names = [equation.name for equation in (*unnamed, *system.equations) if equation.name not in unknown]
+    found = Forward(system, [result, *names], sizes, unnamed)(data, params, strict=True)
+    values = {name: found[name] for name in names}
+
+    shapes = {equation.name: equation.shape for equation in (*unnamed, *system.equations)}
+    rows = row_size(system, data)
+    per_row = [name for name in names if data.by_row or (shapes[name] and shapes[name][0].data == rows)]
+    main = [name for name in per_row if name == result or (roles and name == roles.prediction)]
+    predictor = Predictor(system, sizes, data, roles)
+    classes = predictor.classes(data, params) if predictor.classifies else None
+    has_truth = classes is not None and roles is not None and roles.target in data.arrays
+    return Evaluated(
+        data,
+        values,
+        result,
+        main or per_row,
+        roles.prediction if roles else None,
+        None if classes is None else [predictor.class_name(number) for number in classes.tolist()],
+        float(np.mean(values[result])) if system.is_loss and declared and result == system.output else None,
+        float(np.mean(classes == predictor.true_classes(data))) if has_truth else None,
+        notes,
+    )
+
+
+def _notes(system: System, data: Dataset, absent: Collection[str], fixed: Collection[str]) -> list[str]:
+    others = {name: value for name, value in data.constants.items() if name not in (*absent, *fixed)}
+    return constant_notes(system, replace(data, constants=others))
+
+
+def shown_columns(system: System, data: Dataset, names: Iterable[str], most: int = 12) -> dict[str, Any]:
+    """The inputs as the table had them: by header, with labels for their numbers."""
+    shown = {}
+    for name in names:
+        array, headers = data.arrays[name], data.columns[name]
+        if system.variables[name].onehot and name in data.labels:
+            array = array.argmax(axis=-1)
+        parts = array.reshape(len(array), -1).T
+        for place, part in enumerate(parts[:most]):
+            key = name if len(parts) == 1 else f"{name}[{place}]"
+            if key in data.labels:
+                part = np.array([label_text(label) for label in data.labels[key]], object)[part.astype(int)]
+            shown[headers[place] if len(headers) == len(parts) else key] = part
+    return dict(list(shown.items())[:most])
+
+
+def keyed(system: System, values: Mapping[str, Any]) -> dict[str, Any]:
+    """By the names as the user first spelled them."""
+    return {
+        system.variables[name].key if name in system.variables else name: value
+        for name, value in values.items()
+    }

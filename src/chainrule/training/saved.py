@@ -1,0 +1,70 @@
+"""The file of trained parameters. Every later release must open every version of it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainrule.core.errors import ChainruleError
+from chainrule.core.saving import write_files
+from chainrule.read.files import decoded
+from chainrule.training.dataset import Labels
+
+FORMAT, VERSION = "chainrule-params", 1
+
+
+class Saved(NamedTuple):
+    params: Mapping[str, Any]
+    labels: Labels
+    name: str = ""  # of the file
+
+
+def write_params(path: str | Path, saved: Saved, about: Mapping[str, Any]) -> None:
+    def line(key: str, value: Any) -> str:
+        return f"{json.dumps(key, ensure_ascii=False)}: {json.dumps(value, ensure_ascii=False)}"
+
+    params = ",\n    ".join(line(name, np.asarray(value).tolist()) for name, value in saved.params.items())
+    fields = [line("format", FORMAT), line("version", VERSION), f'"params": {{\n    {params}\n  }}']
+    fields += [line("labels", saved.labels), line("about", about)]
+    write_files({Path(path): ("{\n  " + ",\n  ".join(fields) + "\n}\n").encode()})
+
+
+def read_params(path: str | Path) -> Saved:
+    remedy = "Write one with: chainrule train MODEL --save params.json"
+    try:
+        content = json.loads(decoded(Path(path).read_bytes(), str(path)))
+    except OSError as error:
+        raise ChainruleError(f"Cannot read {path}: {error.strerror}.", remedy) from None
+    except (ValueError, RecursionError) as error:
+        raise ChainruleError(f"{path} is not a file of parameters, which is JSON: {error}.", remedy) from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ChainruleError(f'{path} is not a file of parameters: it lacks "format": "{FORMAT}".', remedy)
+    if content.get("version") != VERSION:
+        raise ChainruleError(
+            f"{path} is in version {content.get('version')} of the format, and this release reads {VERSION}.",
+            "Upgrade chainrule.",
+        )
+    params, labels = content.get("params"), content.get("labels", {})
+    if not (isinstance(params, dict) and isinstance(labels, dict) and all(map(_is_labels, labels.values()))):
+        raise ChainruleError(f'In {path}, "params" or "labels" is damaged.', remedy)
+    return Saved({name: _array(name, value, path) for name, value in params.items()}, labels, str(path))
+
+
+def _is_labels(labels: Any) -> bool:
+    return isinstance(labels, list) and all(isinstance(label, (str, int, float)) for label in labels)
+
+
+def _array(name: str, value: Any, path: str | Path) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+        raise ChainruleError(
+            f"In {path}, {name} is not a finite number or an array of them.", "Correct it, or train again."
+        )
+    return array.astype(float)[()]

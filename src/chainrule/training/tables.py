@@ -1,0 +1,156 @@
+"""Named columns out of a workbook, an npz file, a data frame or a dict of arrays."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.core.names import canonical
+from chainrule.training import cells
+from chainrule.training.cells import Where
+
+SAMPLE_ROWS, _MOST_TITLE_ROWS = 300, 50
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average)\b\W*", re.I)
+
+
+def folded(header: str) -> str:
+    """What headers share when they differ only in letter case, spaces or the spelling of a name."""
+    text = unicodedata.normalize("NFKC", canonical(cells.text_of(header)))
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "", text.casefold())
+
+
+class Table:
+    name: str
+    headers: list[str]
+
+    def columns(self, places: Sequence[int]) -> list[Any]:
+        """Each as finite float64 numbers or, if it holds labels, as an array of objects."""
+        raise NotImplementedError
+
+    def row_number(self, row: int) -> int:
+        """As an editor or a spreadsheet counts."""
+        return row + 1
+
+    def cell_name(self, row_number: int, place: int) -> str:
+        return f"In {self.name}, row {row_number} of column {self.headers[place]}"
+
+    def where(self, place: int) -> Where:
+        return lambda row: self.cell_name(self.row_number(row), place)
+
+    def find(self, wanted: str) -> int | None:
+        places = [place for place, header in enumerate(self.headers) if header == wanted]
+        key = folded(wanted)
+        places = places or [place for place, header in enumerate(self.headers) if folded(header) == key]
+        if len(places) > 1:
+            raise ChainruleError(
+                f"In {self.name}, columns {listed([str(place + 1) for place in places])} are each called {wanted}.",
+                "Rename all but one.",
+            )
+        return places[0] if places else None
+
+
+def is_blank(row: Iterable[Any]) -> bool:
+    return not any(cell is not None and str(cell).strip() for cell in row)
+
+
+def header_row(rows: Sequence[Sequence[Any]], wanted: Collection[str]) -> tuple[int, int]:
+    """Which row is the header, below any title, and how many of the wanted names it has."""
+    keys = set(map(folded, wanted))
+    filled = [[cell for cell in row if not is_blank([cell])] for row in rows[:_MOST_TITLE_ROWS]]
+    usual = Counter(len(row) for row in filled if row).most_common(1)
+
+    def merit(place: int) -> tuple[int, bool, int]:
+        names = keys.intersection(folded(cell[:200]) for cell in filled[place] if isinstance(cell, str))
+        return len(names), bool(usual) and len(filled[place]) >= usual[0][0], -place
+
+    best = max(range(len(filled)), key=merit, default=0)
+    return best, merit(best)[0] if filled else 0
+
+
+def refuse_summary(last_row: Sequence[Any], number: int, name: str, earlier: Iterable[Sequence[Any]]) -> None:
+    """A row of totals would pass for data wherever its caption is in a column that no input reads."""
+    caption = next((cell for cell in last_row if not is_blank([cell])), "")
+    if _SUMMARY.fullmatch(cells.text_of(caption)) and sum(caption in row for row in earlier) <= 1:
+        raise ChainruleError(
+            f'In {name}, row {number} is marked "{caption}", so it sums up the others.', "Delete that row."
+        )
+
+
+class Arrays(Table):
+    """Columns, or whole arrays, that are in memory already."""
+
+    def __init__(self, name: str, arrays: Iterable[tuple[Any, Any]]) -> None:
+        pairs = list(arrays)
+        self.name, self.headers = name, [str(key) for key, _ in pairs]
+        self.arrays = [array for _, array in pairs]
+
+    def columns(self, places: Sequence[int]) -> list[Any]:
+        return [self.column(place) for place in places]
+
+    def column(self, place: int) -> Any:
+        held, header = self.arrays[place], self.headers[place]
+        try:
+            array = np.ma.filled(held.astype(object), np.nan) if np.ma.is_masked(held) else np.asarray(held)
+        except (ValueError, TypeError, RuntimeError):
+            raise ChainruleError(
+                f"In {self.name}, {header} is not an array with rows of equal length.",
+                "Give each row every entry.",
+            ) from None
+        if array.dtype.kind in "cmM":
+            raise ChainruleError(
+                f"In {self.name}, {header} holds {array.dtype}.", "Convert it to real numbers."
+            )
+        flat, width = array.reshape(-1), max(1, array[:1].size if array.ndim else 1)
+
+        def where(entry: int) -> str:
+            return self.where(place)(entry // width)
+
+        if array.dtype.kind in "biuf":
+            finite = np.isfinite(flat)
+            if not finite.all():
+                raise cells.bad_cell(flat[finite.argmin()], where(int(finite.argmin())))
+            return array.astype(np.float64, copy=False)
+        sample = flat[:SAMPLE_ROWS].tolist()
+        if array.size == len(np.atleast_1d(array)) and cells.is_text(sample):
+            return np.array([cells.text_of(cell) for cell in flat], object)
+        return cells.numbers(flat.tolist(), cells.decimal_mark(sample), where).reshape(array.shape)
+
+
+class Sheet(Arrays):
+    """The one sheet of a workbook that has the wanted columns."""
+
+    def __init__(self, path: str, wanted: Collection[str]) -> None:
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                sheets = {
+                    title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                    for title in book.sheet_names
+                }
+        except CalamineError as error:
+            raise ChainruleError(f"Cannot read {path} as a workbook: {error}.", "Save it again.") from None
+        merits = {title: (header_row(rows, wanted)[1], bool(rows)) for title, rows in sheets.items()}
+        best = [title for title, merit in merits.items() if merit == max(merits.values())]
+        if len(best) > 1 and merits[best[0]][0]:
+            raise ChainruleError(
+                f"In {path}, the sheets {listed(best)} each have the model's columns.",
+                "Save the one that you mean as a file of its own.",
+            )
+        rows = sheets[best[0]] or [[]]
+        top = header_row(rows, wanted)[0]
+        self.numbers = [place + 1 for place in range(top + 1, len(rows)) if not is_blank(rows[place])]
+        body = [rows[number - 1] for number in self.numbers]
+        if body:
+            refuse_summary(body[-1], self.numbers[-1], path, body)
+        columns = [np.array([row[place] for row in body], object) for place in range(len(rows[top]))]
+        super().__init__(path, zip(map(cells.text_of, rows[top]), columns, strict=True))
+
+    def row_number(self, row: int) -> int:
+        return self.numbers[row]
