@@ -1,0 +1,112 @@
+"""`check`: a user's working or backward function, judged line by line."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chainrule.api.model import Model
+from chainrule.checking.findings import Finding
+from chainrule.checking.names import Names
+from chainrule.core.errors import ChainruleError
+
+if TYPE_CHECKING:
+    from chainrule.document.pages import Document
+
+
+class Report:
+    """A finding for each line, in order."""
+
+    def __init__(self, lines: Sequence[Finding], title: str, taken: frozenset[str]) -> None:
+        self.lines, self.title, self._taken = list(lines), title, taken
+
+    @property
+    def first_wrong(self) -> int | None:
+        """The number, from 1, of the first line that holds a mistake of its own."""
+        return next((finding.line for finding in self.lines if finding.verdict == "wrong"), None)
+
+    @property
+    def all_right(self) -> bool:
+        return all(finding.verdict == "right" for finding in self.lines)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(finding.verdict for finding in self.lines)
+        if self.all_right:
+            return f"All {len(self.lines)} lines are right." if len(self.lines) > 1 else "The line is right."
+        words = {"follows": "carried forward"}
+        tally = ", ".join(f"{count} {words.get(verdict, verdict)}" for verdict, count in counts.most_common())
+        if self.first_wrong is None:
+            return f"No line is shown to be wrong, but not every line is right: {tally}."
+        return f"The first wrong line is line {self.first_wrong}. In all: {tally}."
+
+    def to_dict(self) -> dict[str, Any]:
+        lines = [finding.to_dict() for finding in self.lines]
+        return {
+            "first_wrong": self.first_wrong,
+            "all_right": self.all_right,
+            "summary": self.summary,
+            "lines": lines,
+        }
+
+    def explain(self) -> Document:
+        from chainrule.document.pages import Document
+        from chainrule.document.report import report_page
+
+        return Document(report_page(self.lines, self.title, self.summary, self._taken))
+
+    def save(self, path: str | Path, **options: Any) -> None:
+        self.explain().save(path, **options)
+
+    def _repr_html_(self) -> str:
+        from chainrule.document.report import report_fragment
+
+        return report_fragment(self.lines, self.summary, self._taken)
+
+    def __str__(self) -> str:
+        from chainrule.document.report import report_text
+
+        return report_text(self.lines, self.summary)
+
+    __repr__ = __str__
+
+
+def check(
+    working: str | Path | Callable[..., Any],
+    model: Model | str | Path | None = None,
+    *,
+    values: Mapping[Any, Any] | None = None,
+    given: str = "",
+    file: str = "",
+) -> Report:
+    """Judge working: text with one claim or chain a line, or a `Path` to it, or a backward function, which is run.
+
+    `values` take the place of the model's own, `given` declares shapes, and `file` names the text in messages.
+    """
+    if model is not None and not isinstance(model, (Model, str, Path)):
+        raise ChainruleError(f"A {type(model).__name__} is not a model.", "Pass a Model, or the path of one.")
+    model = Model.load(model) if isinstance(model, (str, Path)) else model
+    if values and model is None:
+        raise ChainruleError("Values are given, but no model.", "Write them in the working, as in x = 2.")
+    model = model.with_values(values) if model and values else model
+    names = Names(model._backward, model._vocabulary, given) if model else Names(None, None, given)
+    subject = f": {model.title}" if model and model.title else ""
+    if callable(working):
+        if model is None:
+            raise ChainruleError("A backward function is checked against a model.", "Give one, with --model.")
+        from chainrule.checking.code import check_code
+
+        return Report(check_code(working, names), "Check of a backward function" + subject, names.taken)
+    if isinstance(working, Path):
+        from chainrule.read.files import read_text
+
+        working, file = read_text(working), str(working)
+    if not isinstance(working, str):
+        raise ChainruleError(
+            f"A {type(working).__name__} is not working.", "Pass text, with one claim a line."
+        )
+    from chainrule.checking.working import check_working
+
+    return Report(check_working(working, names, file), "Check of the working" + subject, names.taken)

@@ -1,0 +1,201 @@
+"""A chain of sides in index form, in each way that its derivatives can be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from chainrule.algebra.lower import Lowering, Scope, origin_of
+from chainrule.algebra.lower.values import Value
+from chainrule.algebra.shapes import length, placements, same_shape
+from chainrule.checking.reading import Side
+from chainrule.checking.world import LOCAL, World
+from chainrule.core.errors import ChainruleError
+from chainrule.core.expr import ONE, ZERO, Expr, as_number, compare, has, node, num, replace, walk, where
+from chainrule.core.indices import index, renumber, shape_of, size_of, substitute
+from chainrule.core.system import Variable
+from chainrule.printing.text import shape_text
+from chainrule.read.inference import free_indices, infer_shapes, spare_sizes
+from chainrule.read.statements import Statement
+from chainrule.read.subscripts import resolve_subscripts
+from chainrule.read.vocabulary import Vocabulary
+
+_MISFITS = ("do not match", "does not fit", "it subscripts axes of sizes")
+_MOST_AMBIGUOUS = 5
+
+
+@dataclass(frozen=True)
+class Term:
+    """One side in index form. One whose shapes do not fit has a `misfit`, and no value."""
+
+    side: Side
+    body: Expr
+    shown: Expr
+    misfit: str = ""
+
+    @property
+    def is_numbers(self) -> bool:
+        written = self.side.written
+        return not (self.misfit or written.names or has(written, "integral", "fn", "apply"))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a number or an array of numbers, with nothing left to work out."""
+        return all(part.op in ("num", "neg", "array", "group") for part in walk(self.side.written))
+
+
+@dataclass(frozen=True)
+class Reading:
+    entrywise: bool = True  # ∂H/∂A, where H = tanh(A), is the array of slopes and not the Jacobian
+    local: frozenset[Expr] = frozenset()  # the derivatives that hold an equation's other names fixed
+
+
+@dataclass(frozen=True)
+class Chain:
+    terms: list[Term]
+    indices: tuple[Expr, ...]
+    reading: Reading
+    choices: list[Expr]  # the derivatives that could be local
+    has_slopes: bool
+
+
+class ChainLowering(Lowering):
+    def __init__(self, world: World, side: Side, reading: Reading = Reading()) -> None:  # noqa: B008
+        names = world.names
+        super().__init__(
+            Scope(names.variables, names.size_names, names.functions), side.source, "", side.latex
+        )
+        self.world, self.reading = world, reading
+        self.choices: list[Expr] = []
+        self.has_slopes = self.has_jacobian = False
+
+    def axes_subscripted(self, named: Expr, e: Expr) -> list[Expr]:
+        if e.op != "chain":
+            return super().axes_subscripted(named, e)
+        return next(filter(None, (self.axes_subscripted(named, side) for side in e.args)), [])
+
+    def _apply(self, e: Expr) -> Value:
+        # A scalar function keeps its name, so that an earlier claim about it can stand in for it.
+        function = self.scope.functions[e.data]
+        is_scalar = not has(function.body, "tensor", "over", "transpose", "pick", "apply") and not any(
+            self.world.names.shape(name) for name in function.body.names.difference(function.parameters)
+        )
+        values = [self.value(arg) for arg in e.args]
+        if not is_scalar or len(values) != len(function.parameters) or any(value.axes for value in values):
+            return super()._apply(e)
+        return self.combined(node("fn", (e.data, (0,) * len(e.args)), e.args), values)
+
+    def _array(self, e: Expr) -> Value:
+        rows = [self.value(arg) for arg in e.args]
+        if not all(same_shape(row.shape, rows[0].shape) for row in rows):
+            raise self.error(e, "The rows of this array are of unequal length.")
+        axis, *rest = self.new_axes([num(len(rows)), *rows[0].shape])
+        body = rows[-1].at(rest)
+        for place in reversed(range(len(rows) - 1)):
+            body = where(compare("==", axis, num(place)), rows[place].at(rest), body)
+        return Value((axis, *rest), body, e)
+
+    def _diff(self, e: Expr) -> Value:
+        value = super()._diff(e)
+        (formula, x), world = value.body.args, self.world
+        own = value.axes[: value.rank - len(x.free.intersection(value.axes))]
+        if formula.op == "sym" and formula.data != world.names.target:
+            equation = world.names.system.definitions.get(formula.data)
+            if equation and x.data in equation.body.names and world.has_detour(formula.data, x.data):
+                self.choices.append(e)
+                if e in self.reading.local:
+                    value = value._replace(body=node("diff", LOCAL, (formula, x)))
+        if own and self.reading.entrywise and same_shape(shape_of(own), shape_of(value.axes[len(own) :])):
+            uses = {p.args for p in walk(world.opened(formula, x.data)) if p.op == "sym" and p.data == x.data}
+            if uses == {own}:
+                self.has_slopes = True
+                return Value(own, value.at(own + own), value.written)
+        self.has_jacobian |= bool(own) and value.rank > max(2, len(own))
+        return value
+
+
+def with_entries(world: World, vocabulary: Vocabulary, statement: Statement) -> None:
+    """Read x_i as an entry of x where it is one, and give a shape to each array that has none yet."""
+    names = world.names
+    if not (vocabulary.shaped or has(statement.right, "over", "dots", "pick", "tensor")):
+        return
+    resolve_subscripts(statement, vocabulary)
+    if not names.has_model:
+        known = {name: variable.shape for name, variable in names.variables.items()}
+        spare = spare_sizes({*statement.right.names, *names.variables})
+        for name, shape in infer_shapes(statement.right, (), known, spare).items():
+            names.declare(Variable(name, shape=shape))
+
+
+def lower(world: World, vocabulary: Vocabulary, sides: Sequence[Side], reading: Reading) -> Chain:
+    """Every side has the indices of the first."""
+    statement = Statement(None, node("chain", None, tuple(side.written for side in sides)), sides[-1].source)
+    with_entries(world, vocabulary, statement)
+    whole = statement.right
+    lowering = ChainLowering(world, sides[-1], reading)
+    lowering.origin = origin_of(whole)
+    terms: list[Term] = []
+    with lowering.indices(free_indices(whole, dict.fromkeys(world.names.taken)), whole) as named:
+        for side, written in zip(sides, whole.args, strict=True):
+            lowering.source, lowering.latex, scope = side.source, side.latex, dict(lowering.local)
+            try:
+                value = lowering.value(written)
+                if not terms:
+                    axes = value.axes
+                    indices = tuple(index(k, size_of(idx)) for k, idx in enumerate((*named, *axes)))
+                body = _laid_along(value, axes, side, sides[0], world)
+            except ChainruleError as error:
+                if not terms or not any(words in error.cause for words in _MISFITS):
+                    raise
+                if lowering.has_jacobian:
+                    raise lowering.error(
+                        None, "The derivative of one array by another has more than two axes here.",
+                        "Write one entry of it, as in dZ[i,k]/dW[j,k], or the gradient of the loss.",
+                    ) from None  # fmt: skip
+                lowering.local = scope
+                terms.append(Term(side, ZERO, written, error.cause[0].upper() + error.cause[1:]))
+                continue
+            body = renumber(substitute(body, dict(zip((*named, *axes), indices, strict=True))), indices)
+            typed = {number: node("literal", digits) for number, digits in side.digits.items()}
+            terms.append(Term(side, body, replace(value.written, typed)))
+    return Chain(terms, indices, reading, list(dict.fromkeys(lowering.choices)), lowering.has_slopes)
+
+
+def _laid_along(value: Value, axes: tuple[Expr, ...], side: Side, head: Side, world: World) -> Expr:
+    """A side's entry at the axes of the first side. Axes of length 1 do not count."""
+    own = [axis for axis in value.axes if size_of(axis) is not ONE]
+    wanted = [axis for axis in axes if size_of(axis) is not ONE]
+    shape = shape_of(wanted)
+    if own and all(as_number(size) for size in shape_of(own)):
+        try:
+            shape = tuple(num(length(size, world.names.sizes)) for size in shape)
+        except KeyError:
+            if not side.written.names:
+                raise ChainruleError(
+                    "The model gives no values to compare these numbers with.",
+                    "Give its inputs and parameters values, or write a formula.",
+                    side.source.place_of(side.written),
+                ) from None
+    ways = placements(shape_of(own), shape)
+    if len(ways) != 1:
+        raise ChainruleError(
+            f"the shapes do not match: {head.text} is {shape_text(shape_of(axes))}, "
+            f"but {side.text} is {shape_text(value.shape)}."
+        )
+    places = {axis: wanted[place] for axis, place in zip(own, ways[0], strict=True)}
+    return value.at([places.get(axis, ZERO) for axis in value.axes])
+
+
+def readings(world: World, vocabulary: Vocabulary, sides: Sequence[Side]) -> Iterator[Chain]:
+    """The plainest reading first."""
+    first = lower(world, vocabulary, sides, Reading())
+    yield first
+    choices = first.choices[:_MOST_AMBIGUOUS]
+    subsets = [frozenset(c) for count in range(len(choices) + 1) for c in combinations(choices, count)]
+    for entrywise in (True, False) if first.has_slopes else (True,):
+        for local in subsets[entrywise:]:
+            try:
+                yield lower(world, vocabulary, sides, Reading(entrywise, local))
+            except ChainruleError:
+                continue

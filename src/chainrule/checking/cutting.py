@@ -1,0 +1,35 @@
+"""A working's text, cut into lines of claims."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from chainrule.core.errors import ChainruleError
+from chainrule.read.lines import Line, statements
+
+MAX_LINES = 2_000
+MAX_LINE_LENGTH = 10_000
+# What stands around a claim and says nothing: fences, LaTeX comments, numbering and arrows.
+_DECORATION = re.compile(
+    r"^\s*(?:```.*|%.*|\d+[.)]\s+(?=[^\s=*/+-])|[*•]\s+|[⇒⟹∴]|=>|\\(?:implies|Rightarrow|therefore)\b)"
+    r"|(?<=\\\\)\s*%.*|\\(?:short)?intertext\{[^{}]*\}"
+)
+
+
+def lines_of(text: str, file: str = "") -> Iterator[Line]:
+    typed = re.split(r"\r\n|[\n\r\u2028]", text.removeprefix("\ufeff"))
+    if sum(bool(line.strip()) for line in typed) > MAX_LINES or max(map(len, typed)) > MAX_LINE_LENGTH:
+        raise ChainruleError(
+            f"A working may have at most {MAX_LINES:,} lines, of {MAX_LINE_LENGTH:,} characters each.",
+            "Check it in parts, and name the pieces of a long formula.",
+        )
+    lines = [_DECORATION.sub(lambda match: " " * len(match[0]), line) for line in typed]
+    done = 0
+    # A bracket that never closes swallows the rest of the text, so reading starts again after it.
+    while done < len(lines):
+        start = done
+        for line in statements("\n".join(lines[start:]), file, start + 1) if lines[start].strip() else ():
+            done = line.source.line + line.source.text.count("\n")
+            yield line._replace(latex=True) if "&=" in line.source.text else line
+        done = max(done, start + 1)

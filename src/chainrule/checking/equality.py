@@ -1,0 +1,161 @@
+"""Whether two formulas are equal: in general, at the model's values, or but for rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from chainrule.algebra.point import to_float
+from chainrule.algebra.precise import At, Number
+from chainrule.checking.chains import Term
+from chainrule.checking.findings import Counterexample
+from chainrule.checking.samples import NoValueError, Sample, drawn
+from chainrule.checking.world import World
+from chainrule.core.expr import ZERO, Expr, add, diff, has, mul, node, replace, sym, walk
+from chainrule.verify import Setting, compare_at_points
+
+# A corner hides a mistake at most points, and a scalar point costs little.
+_SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
+
+
+def _number(value: Fraction) -> Expr:
+    return node("num", value)
+
+
+class Comparer:
+    """Compares formulas of one world. Its points, and the values found there, serve line after line."""
+
+    def __init__(self, world: World, freed: frozenset[str] = frozenset()) -> None:
+        self.world, self.freed = world, freed
+        self.has_arrays = any(variable.shape for variable in world.names.variables.values())
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return list(drawn(self.world, _ARRAY_POINTS if self.has_arrays else _SCALAR_POINTS, self.freed))
+
+    @cached_property
+    def at_model(self) -> Sample:
+        return Sample.at_model(self.world)
+
+    def at_samples(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
+        """True if equal, and False if too few points lie inside the domains to tell."""
+        agreed, enough = 0, 4 if has(left + right, "integral") else len(self.samples)
+        for sample in self.samples:
+            found = sample.compare(left, right, indices)
+            if isinstance(found, Counterexample):
+                return found
+            agreed += found
+            if agreed >= enough:
+                break
+        return agreed >= _ENOUGH
+
+    def in_general(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
+        """As `at_samples`, with the verifier's word on what passes them."""
+        found = self.at_samples(left, right, indices)
+        world = self.world
+        given = [
+            world.definitions[n]
+            for n in world.reach(left, right)
+            if n in world.definitions.keys() - self.freed
+        ]
+        if isinstance(found, Counterexample) or has(add(left, right, *[eq.body for eq in given]), "integral"):
+            return found
+        # Our own steps may lose no point, but a user's may: x/|x| is a fair derivative of |x|. With
+        # these terms the verifier skips the points where the right side has no value, and the corners.
+        lenient = add(left, mul(ZERO, right), diff(ZERO, sym("")))
+        outcome = compare_at_points(lenient, right, Setting(world.names.variables), given)
+        if (point := outcome.counterexample) is None:
+            return found or outcome.verdict == "tested"
+        values = {
+            name: value for (name, subscripts), value in point.values.items() if name and not subscripts
+        }
+        sizes = {name: size for name, size in point.sizes.items() if isinstance(name, str)}
+        return Counterexample(values, sizes, tuple(point.at.values()), point.left, point.right)
+
+    def simplest(
+        self, left: Expr, right: Expr, indices: Sequence[Expr], found: Counterexample
+    ) -> Counterexample:
+        """A counterexample that is easy to check by hand, if there is one."""
+        if self.has_arrays and not self.world.names.values:
+            return found
+        for sample in (self.at_model, *drawn(self.world, _ROUND_POINTS, self.freed, is_round=True)):
+            try:
+                simple = sample.compare(left, right, indices)
+            except NoValueError:
+                continue
+            if (
+                isinstance(simple, Counterexample)
+                and not sample.evaluator.kinks
+                and (simple.values or sample.place)
+            ):
+                return simple
+        return found
+
+    def at_values(
+        self, left: Expr, right: Expr, term: Term, indices: Sequence[Expr]
+    ) -> Counterexample | bool:
+        """At the model's values, allowing for the rounding of the term's decimals."""
+        sample, compared = self.at_model, False
+        for at in sample.entries(indices, None):
+            a, b = sample.value(left, at), sample.value(right, at)
+            if a is None:
+                continue
+            if b is None or not (
+                sample.close(a, b) or sample.close(a, b, self._slack(left, right, term, at))
+            ):
+                return sample.counterexample(left, right, at)
+            compared = True
+        return compared
+
+    def _slack(self, left: Expr, right: Expr, term: Term, at: At) -> Number:
+        sample = self.at_model
+        value = sample.value(right, at)
+        slack = 0
+        for number in term.side.digits if term.is_plain else self.rounded(left, term):
+            half = term.side.half_unit(number)
+            moved = [
+                sample.value(replace(right, {number: _number(number.data + h)}), at) for h in (half, -half)
+            ]
+            slack += max([abs(other - value) for other in moved if other is not None], default=0)
+        return slack
+
+    def rounded(self, left: Expr, term: Term) -> list[Expr]:
+        """The term's decimals that may be rounded: those that are not the exact value of some part."""
+        world = self.world
+        bodies = [world.definitions[name].body for name in world.reach(left) if name in world.definitions]
+        parts = set(walk(left, *bodies, *[equation.body for equation in world.names.system.equations]))
+        exact = {part.data for part in parts if part.op == "num"}
+        for key, value in self.at_model.evaluator.known.items():
+            if isinstance(value, (int, Fraction)) and (key[0] if isinstance(key, tuple) else key) in parts:
+                exact.add(abs(value))
+        return [number for number in term.side.digits if number.data not in exact]
+
+    def but_for_rounding(self, left: Expr, right: Expr, term: Term, indices: Sequence[Expr]) -> bool:
+        """Whether the formulas are equal for some constants that round to the decimals written."""
+        numbers = [n for n in self.rounded(left, term) if term.side.half_unit(n) < abs(n.data) / 20]
+        if not 0 < len(numbers) <= 4:
+            return False
+        points = [(sample, at) for sample in self.samples[:12] for at in sample.entries(indices, 4)]
+        points = [
+            (s, at) for s, at in points if s.value(left, at) is not None and s.value(right, at) is not None
+        ]
+        if len(points) <= len(numbers):
+            return False
+        halves = np.array([float(term.side.half_unit(number)) for number in numbers])
+        wanted = np.array([to_float(sample.value(left, at)) for sample, at in points])
+
+        def misfit(shifts: np.ndarray) -> np.ndarray:
+            swaps = {n: _number(n.data + Fraction(s)) for n, s in zip(numbers, shifts * halves, strict=True)}
+            values = [sample.value(replace(right, swaps), at) for sample, at in points]
+            found = np.array([np.nan if value is None else to_float(value) for value in values])
+            return np.nan_to_num((found - wanted) / (abs(wanted) + 1e-9), nan=1, posinf=1, neginf=1)
+
+        from scipy.optimize import least_squares
+
+        with np.errstate(all="ignore"):
+            fit = least_squares(misfit, np.zeros(len(numbers)), jac="3-point", xtol=1e-14, ftol=None, gtol=None,
+                                max_nfev=12)  # fmt: skip
+        return bool(abs(fit.fun).max() < 1e-10 and abs(fit.x).max() <= 1 + 1e-6)

@@ -1,0 +1,267 @@
+"""The verdict on the new sides of one chain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace as changed
+
+from chainrule.checking import corrections, diagnosis
+from chainrule.checking.chains import Chain, Term, lower, readings
+from chainrule.checking.equality import Comparer
+from chainrule.checking.findings import VERDICTS, Counterexample, Finding
+from chainrule.checking.memory import Memory
+from chainrule.checking.reading import Side, unreadable
+from chainrule.checking.samples import NoValueError
+from chainrule.checking.world import CircularError, World
+from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.core.expr import Expr, replace, sym, walk
+from chainrule.read.vocabulary import Vocabulary
+
+_MOST_SLIPS_RECALLED = 8
+
+
+def _lines(numbers: Sequence[int]) -> str:
+    return f"line{'s' * (len(numbers) > 1)} {listed(map(str, numbers))}"
+
+
+class Judge:
+    """Judges each side of one reading of a chain against the first side."""
+
+    def __init__(self, comparer: Comparer, memory: Memory, vocabulary: Vocabulary, chain: Chain) -> None:
+        self.memory, self.vocabulary, self.chain = memory, vocabulary, chain
+        self.world, self.names, self.head = comparer.world, comparer.world.names, chain.terms[0]
+        # After `x = 2`, a derivative by x is still a formula in x.
+        parts = list(walk(*[term.body for term in chain.terms]))
+        by = {part.args[1].data for part in parts if part.op in ("diff", "integral")}
+        by |= {name for part in parts if part.op == "fn" and any(part.data[1]) for name in part.names}
+        freed = frozenset(n for n in by & self.names.helpers.keys() if not self.names.helpers[n].body.names)
+        self.comparer = Comparer(self.world, freed) if freed else comparer
+        self.antiderivative_in = self._open_integral()
+
+    def _open_integral(self) -> Expr | None:
+        """The variable of an indefinite integral. Such sides are equal if their derivatives are."""
+        roots = [self.world.resolve(term.body) for term in self.chain.terms]
+        roots += [self.world.definitions[n].body for n in self.world.reach(*roots) if n in self.names.helpers]
+        found = [part.args[1] for part in walk(*roots) if part.op == "integral" and len(part.args) == 2]
+        if not found:
+            return None
+        inner = [name for name in self.world.reach(found[0]) if self.world.definition(name) is None]
+        return sym(inner[0]) if len(inner) == 1 else found[0]
+
+    def compared(self, term: Term, world: World | None = None) -> Expr:
+        world = world or self.world
+        body = world.resolve(term.body)
+        if self.antiderivative_in is None:
+            return body
+        return world.derivative(world.opened(body, self.antiderivative_in.data), self.antiderivative_in)
+
+    def is_numerical(self, a: Term, b: Term) -> bool:
+        return (a.is_numbers or b.is_numbers) and self.antiderivative_in is None
+
+    def agreement(self, comparer: Comparer, a: Term, b: Term, verify: bool = False) -> Counterexample | bool:
+        """Whether b equals a. False where that cannot be told."""
+        left, right, indices = (
+            self.compared(a, comparer.world),
+            self.compared(b, comparer.world),
+            self.chain.indices,
+        )
+        if self.is_numerical(a, b):
+            with suppress(NoValueError):
+                if a.is_numbers and (not b.is_numbers or (a.is_plain and not b.is_plain)):
+                    return comparer.at_values(right, left, a, indices) is True or comparer.at_values(
+                        left, right, b, indices
+                    )
+                return comparer.at_values(left, right, b, indices)
+        found = (comparer.in_general if verify else comparer.at_samples)(left, right, indices)
+        if isinstance(found, Counterexample) and comparer.but_for_rounding(left, right, b, indices):
+            return True
+        return found
+
+    def side(self, place: int, earlier: Finding | None) -> Finding:
+        """`earlier` is the finding on the side before this one, if that was not right."""
+        term, before = self.chain.terms[place], self.chain.terms[place - 1]
+        found = False if term.misfit else self.agreement(self.comparer, self.head, term, verify=True)
+        if found is True or (not term.misfit and self._is_rounded_early(place, earlier)):
+            is_back = earlier is not None and earlier.verdict in ("wrong", "follows")
+            return Finding("right", f"This is equal to {self.head.side.text} again." * is_back)
+        self._refuse_unjudgeable(term, found)
+        example = found if isinstance(found, Counterexample) else None
+        link = (before.side.text, term.side.text)
+        if example and self._holds_at_values(term):
+            where = "the model's values" if self.names.has_model else "the values given"
+            reason = f"{link[0]} = {link[1]} holds at {where}, but not in general."
+            return Finding("conditional", reason, link=link, counterexample=example)
+        if lines := self._carried_from(place, earlier):
+            reason = f"This follows from {_lines(lines)}, and only carries that mistake forward."
+            return Finding("follows", reason, link=link, counterexample=example, follows_from=tuple(lines))
+        reason = term.misfit or f"{link[0]} is not equal to {link[1]}."
+        if self.antiderivative_in is not None and not term.misfit:
+            reason = f"{link[0]} and {link[1]} have different derivatives by {self.antiderivative_in.data}."
+        return Finding("wrong", reason, link=link, counterexample=example)
+
+    def _refuse_unjudgeable(self, term: Term, found: Counterexample | bool) -> None:
+        side, names = term.side, self.names
+        if term.misfit:
+            return
+        if names.has_model:
+            strangers = sorted(
+                term.body.names - names.variables.keys() - self.head.body.names - {names.target}
+            )
+            if strangers and (self.antiderivative_in is None or strangers != ["C"]):
+                raise undefined(side, strangers[0], self.world)
+        if found is False:
+            trouble = next(
+                (s.trouble for s in (self.comparer.at_model, *self.comparer.samples) if s.trouble), ""
+            )
+            cause = "This cannot be judged: there is no point at which both sides have a value"
+            raise unreadable(side, f"{cause}, as {trouble}." if trouble else cause + ".", "Check the domain.")
+        if side.sign == "≈" and not self.is_numerical(self.head, term):
+            raise unreadable(side, "≈ between formulas makes no exact claim.", "Write =, or give numbers.")
+        if term.is_plain and side.digits and isinstance(found, Counterexample) and names.has_model:
+            missing = [name for name in found.values if name not in names.values]
+            if missing and not self._is_constant():
+                cause = f"This number cannot be judged: the model gives no value to {listed(missing)}."
+                raise unreadable(side, cause, f'Give values in the model, or with --at "{missing[0]}=...".')
+
+    def _is_constant(self) -> bool:
+        body = self.compared(self.head)
+        values = [
+            sample.value(body, sample.entries(self.chain.indices)[0]) for sample in self.comparer.samples[:3]
+        ]
+        return len(set(values)) == 1
+
+    def _is_rounded_early(self, place: int, earlier: Finding | None) -> bool:
+        """Whether a number is right, given the rounded ones before it."""
+        term, before = self.chain.terms[place], self.chain.terms[place - 1]
+        if not term.is_numbers or self.antiderivative_in is not None:
+            return False
+        sources = [self.head]
+        if earlier is None and place > 1 and not before.is_plain:
+            if before.is_numbers and self.agreement(self.comparer, before, term) is True:
+                return True
+            sources.append(before)
+        if self.head.is_numbers:
+            exact = changed(self.head, body=self.memory.unrounded(self.head.body))
+            if self.agreement(self.comparer, exact, term) is True:
+                return True
+        return any(self._believing(source, term, wrong=False) is not None for source in sources)
+
+    def _believing(self, source: Term, term: Term, wrong: bool) -> list[int] | None:
+        """The wrong lines that must be believed for two sides to be equal. None if nothing makes them so."""
+        for world, lines in self.memory.views(self.world, source.body, wrong, term.is_numbers):
+            with suppress(CircularError):
+                if self.agreement(Comparer(world, self.comparer.freed), source, term) is True:
+                    return lines
+        return None
+
+    def _holds_at_values(self, term: Term) -> bool:
+        if self.is_numerical(self.head, term) or self.antiderivative_in is not None:
+            return False
+        left, right = self.compared(self.head), self.compared(term)
+        try:
+            has_values = bool(self.world.reach(left, right)) and bool(
+                self.names.values or self.comparer.freed
+            )
+            return has_values and self.comparer.at_values(left, right, term, self.chain.indices) is True
+        except NoValueError:
+            return False
+
+    def _carried_from(self, place: int, earlier: Finding | None) -> list[int] | None:
+        term, before = self.chain.terms[place], self.chain.terms[place - 1]
+        if not term.misfit:
+            if earlier and earlier.verdict != "conditional" and not before.misfit:
+                if self.agreement(self.comparer, before, term) is True:
+                    return list(earlier.follows_from) or [earlier.line]
+            for source in dict.fromkeys((0, place - 1)):
+                is_usable = not self.chain.terms[source].misfit
+                if is_usable and (lines := self._believing(self.chain.terms[source], term, wrong=True)):
+                    return lines
+        for slip in reversed(self.memory.slips[-_MOST_SLIPS_RECALLED:]):
+            mended = replace(term.side.written, {slip.wrong: slip.right})
+            if mended is not term.side.written:
+                with suppress(ChainruleError):
+                    sides = [self.head.side, changed(term.side, written=mended)]
+                    other = lower(self.world, self.vocabulary, sides, self.chain.reading)
+                    left, right = map(self.compared, other.terms)
+                    if (
+                        not other.terms[1].misfit
+                        and self.comparer.at_samples(left, right, other.indices) is True
+                    ):
+                        return [slip.line]
+        return None
+
+    def sides(self, first: int, earlier: Finding | None, line: int) -> list[Finding]:
+        """A finding for each side from this place on."""
+        findings = []
+        for place in range(first, len(self.chain.terms)):
+            finding = self.side(place, earlier)
+            finding.line = line
+            findings.append(finding)
+            earlier = finding if finding.verdict != "right" else None
+        return findings
+
+    def explain(self, place: int, finding: Finding) -> None:
+        """Add the right line, a simple counterexample and the likely mistake."""
+        chain, term, example = self.chain, self.chain.terms[place], finding.counterexample
+        is_number = term.is_numbers and self.antiderivative_in is None
+        number = corrections.right_number(self.comparer, chain, term) if is_number else None
+        self._correct(
+            finding, (self.head.shown, number) if number else corrections.right_formula(self.world, chain)
+        )
+        if example and number is None:
+            left, right = self.compared(self.head), self.compared(term)
+            finding.counterexample = self.comparer.simplest(left, right, chain.indices, example)
+        if finding.verdict == "follows":
+            return
+        if example and number is not None:
+            found = diagnosis.of_number(self.comparer, chain.terms[: place + 1], chain.indices, example)
+        else:
+            found = diagnosis.of_formula(self.comparer, self.vocabulary, chain, place, self.compared, example)
+        finding.mistake = found.mistake
+        if finding.corrected is None and found.repaired is not None:
+            self._correct(finding, (self.head.shown, found.repaired))
+
+    def _correct(self, finding: Finding, sides: tuple[Expr, Expr] | None) -> None:
+        if sides is not None:
+            finding.corrected = (corrections.printable(sides[0]), corrections.printable(sides[1]))
+            finding.correction = corrections.line_text(self.world, self.chain, *sides)
+
+
+def undefined(side: Side, name: str, world: World) -> ChainruleError:
+    remedy = nearest(name, list(world.names.variables)[:5000]) + f"Define a new name first: {name} = ..."
+    where = "in the model, and no line defines it" if world.names.has_model else "defined"
+    return unreadable(side, f"{name} is not {where}.", remedy, sym(name))
+
+
+def worst(findings: Sequence[Finding]) -> int:
+    """The place of the first among the worst."""
+    return max(range(len(findings)), key=lambda place: VERDICTS.index(findings[place].verdict))
+
+
+def best_reading(
+    comparer: Comparer,
+    memory: Memory,
+    vocabulary: Vocabulary,
+    sides: Sequence[Side],
+    first: int,
+    earlier: Finding | None,
+    line: int,
+) -> tuple[Judge, list[Finding]]:
+    """A line is right if some fair reading of it is."""
+    tried: list[tuple[int, Judge, list[Finding]]] = []
+    refusals: list[ChainruleError] = []
+    for chain in readings(comparer.world, vocabulary, sides):
+        try:
+            judge = Judge(comparer, memory, vocabulary, chain)
+            findings = judge.sides(first, earlier, line)
+        except ChainruleError as error:
+            refusals.append(error)
+            continue
+        rank = VERDICTS.index(findings[worst(findings)].verdict)
+        tried.append((rank + any(term.misfit for term in chain.terms[first:]), judge, findings))
+        if not rank:
+            break
+    if not tried:
+        raise refusals[0]
+    return min(tried, key=lambda attempt: attempt[0])[1:]

@@ -1,0 +1,106 @@
+"""What the names in a working stand for: the model's, their gradients, and the user's own."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from chainrule.core.errors import Source
+from chainrule.core.expr import Expr, num
+from chainrule.core.names import canonical
+from chainrule.core.system import Definition, Equation, System, Variable, sizes_in
+from chainrule.derive.backprop import Backward
+from chainrule.numeric.values import sizes_from
+from chainrule.printing.numbers import exact
+from chainrule.read.declarations import read_declarations
+from chainrule.read.vocabulary import Vocabulary
+
+
+class Names:
+    def __init__(
+        self, backward: Backward | None, vocabulary: Vocabulary | None = None, given: str = ""
+    ) -> None:
+        self.has_model = backward is not None
+        self.backward = backward or Backward(System({"": Variable("")}, (), ""))
+        self.system = self.backward.system
+        self.target = self.backward.target
+        self.vocabulary = vocabulary.copy() if vocabulary else Vocabulary()
+        self.variables = {name: v for name, v in self.system.variables.items() if name}
+        self.vocabulary.declare([*self.variables, *self.system.size_names])
+        self.gradients: dict[str, str] = {}  # for each gradient's name, what it is taken by
+        self.derived: dict[str, tuple[str, str, bool]] = {}  # of what, by what, and whether local
+        self.helpers: dict[str, Equation] = {}
+        self.functions: dict[str, Definition] = dict(self.system.functions)
+        self.values: dict[str, Any] = {
+            name: np.array(v.value, float) if v.shape else v.value
+            for name, v in self.variables.items()
+            if v.value is not None
+        }
+        for variable in list(self.variables.values()):
+            if variable.classes is None:
+                gradient = self.backward.name_of(variable.name)
+                self.gradients[gradient] = variable.name
+                self.variables[gradient] = self.backward.variables[gradient]
+        if given.strip():
+            for variable in read_declarations(Source(given), 0, "input", self.vocabulary):
+                self.declare(variable)
+        if "lr" in self.system.train and not self.vocabulary.knows("lr"):
+            self.define(Equation("lr", (), num(exact(float(self.system.train["lr"])))))
+
+    @property
+    def size_names(self) -> list[str]:
+        shapes = [size for v in self.variables.values() for size in (*v.shape, v.classes) if size]
+        return list(dict.fromkeys([*sizes_in(*shapes), *self.system.sizes]))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The sizes that the model's values fix."""
+        return {**self.system.sizes, **sizes_from(self.variables.values(), self.values)}
+
+    @property
+    def taken(self) -> frozenset[str]:
+        return frozenset([*self.variables, *self.size_names])
+
+    def declare(self, variable: Variable) -> None:
+        self.variables[variable.name] = variable
+        self.vocabulary.spelling(variable.name)
+        self.vocabulary.declare([variable.name, *sizes_in(*variable.shape)])
+        if variable.shape:
+            self.vocabulary.shaped.add(canonical(variable.name))
+        if variable.value is not None:
+            self.values[variable.name] = np.array(variable.value, float) if variable.shape else variable.value
+
+    def define(self, equation: Equation) -> None:
+        self.helpers[equation.name] = equation
+        self.declare(Variable(equation.name, "intermediate", equation.shape))
+
+    def define_function(self, function: Definition) -> None:
+        self.functions[function.name] = function
+        self.vocabulary.functions.add(canonical(function.name))
+
+    def equation(self, name: str) -> Equation | None:
+        return self.helpers.get(name) or self.system.definitions.get(name)
+
+    def shape(self, name: str) -> tuple[Expr, ...]:
+        return self.variables[name].shape if name in self.variables else ()
+
+    def quantity(self, spelling: str) -> str | None:
+        """The model's own spelling of a name."""
+        name = self.vocabulary.first.get(canonical(spelling), spelling)
+        return name if name and name in self.system.variables else None
+
+    def gradient_called(self, word: str) -> str | None:
+        """The gradient that dW, dL_dW, dLdW, grad_W or W_grad stands for."""
+        pattern = rf"d{re.escape(self.target)}_?d(.+)|d_?(.+)|grad_?(.+)|(.+)_grad"
+        match = re.fullmatch(pattern, word)
+        name = self.quantity(match[match.lastindex or 0]) if match else None
+        gradient = self.backward.names.get(name or "")
+        return gradient if gradient in self.gradients else None
+
+    def derivative_name(self, of: str, by: str, is_local: bool) -> str:
+        """A name, which no user can type, for the derivative of one name by another."""
+        name = f"∂{of}/∂{by}" + "|" * is_local
+        self.derived[name] = (of, by, is_local)
+        return name

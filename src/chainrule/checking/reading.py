@@ -1,0 +1,216 @@
+"""One line of working, read into chains of sides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+
+from chainrule.checking.names import Names
+from chainrule.core.errors import ChainruleError, Source
+from chainrule.core.expr import Expr, add, diff, neg, node, replace, sym, walk
+from chainrule.core.names import canonical, parse_name
+from chainrule.functions import spelling_of
+from chainrule.read.lines import Line
+from chainrule.read.parser import Parser
+from chainrule.read.statements import refuse_glued_words
+from chainrule.read.tokens import closing, is_latex, tokenize
+from chainrule.read.vocabulary import Token, Vocabulary
+
+_SIGNS = ("=", "≈", ":=")
+_OPENING, _CLOSING = ("(", "[", "{", "cases", "⟨"), (")", "]", "}", "end cases", "⟩")
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a chain, as it was written."""
+
+    written: Expr
+    text: str
+    source: Source
+    sign: str = ""  # the one before it
+    latex: bool = False
+    digits: dict[Expr, str] = field(default_factory=dict)  # each number that may be rounded, as typed
+
+    def half_unit(self, number: Expr) -> Fraction:
+        """How far rounding may have moved a number."""
+        return Fraction(10) ** int(Decimal(self.digits[number]).as_tuple().exponent) / 2
+
+
+class _WorkingParser(Parser):
+    """Adds what only working has: primes on defined names, arrays of numbers, and [F] from a to b."""
+
+    reader: Reader
+
+    def differentiated(self, formula: Expr, variables: list[Expr], numerator: Expr | None) -> Expr:
+        for variable in reversed(variables):
+            formula = diff(formula, variable)
+        return formula
+
+    def named(self) -> Expr:
+        names, word = self.reader.names, self.tokens[self.at][1]
+        name = self.vocabulary.first.get(canonical(word), word)
+        order = 0
+        while self.peek(order + 1) == "'":
+            order += 1
+        is_called = self.peek(order + 1) == "("
+        if name in names.functions and is_called and order:
+            return self.primed()
+        if name in names.functions and not is_called:
+            self.at += order + 1
+            parameters = tuple(map(sym, names.functions[name].parameters))
+            return node("fn", (name, (order,)), parameters) if order else node("apply", name, parameters)
+        if order and not is_called and (variable := self.reader.only_variable(name)):
+            self.at += order + 1
+            return self.differentiated(sym(name), [variable] * order, None)
+        return super().named()
+
+    def primary(self) -> Expr:
+        first = self.at
+        if self.kind == "[" and len(_cut(self.tokens[first + 1 : closing(self.tokens, first)], (",",))) > 1:
+            return self.spanned(node("array", None, self.bracketed_arguments()), first)
+        e = super().primary()
+        if e.op == "integral":
+            self.reader.integrated_by.append(e.args[1])
+        if e.op == "group" and self.kind == "_" and self.reader.integrated_by:
+            return self.between(e.args[0], first)
+        return e
+
+    def between(self, antiderivative: Expr, first: int) -> Expr:
+        bounds = []
+        for mark in "_^":
+            if not self.accept(mark):
+                raise self.error(first, "These brackets need both bounds.", "Write [x^2]_0^3.")
+            bounds.append(-self.operand() if self.accept("-") else self.operand())
+        used = [x for x in self.reader.integrated_by if x.data in antiderivative.names]
+        variable = (used or self.reader.integrated_by)[-1]
+        lower, upper = (replace(antiderivative, {variable: bound}) for bound in bounds)
+        return add(upper, neg(lower))
+
+
+def _cut(tokens: list[Token], kinds: tuple[str, ...]) -> list[list[Token]]:
+    """Runs of tokens. Each but the first starts with one of these signs, outside any bracket."""
+    runs: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        if token[0] in kinds and depth <= 0:
+            runs.append([])
+        depth += (token[0] in _OPENING) - (token[0] in _CLOSING)
+        runs[-1].append(token)
+    return runs
+
+
+class Reader:
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.integrated_by: list[Expr] = []
+
+    def claims(self, line: Line) -> list[list[list[Token]]]:
+        """For each claim on the line, the tokens of each side. The first is empty in a continuation."""
+        # Gradients stay unknown to the tokenizer, which would take dy/dz for a quotient of two.
+        vocabulary = self.names.vocabulary.copy()
+        vocabulary.words.add(canonical(self.names.target))
+        tokens = self._with_gradients(tokenize(line.source, vocabulary, line.latex)[:-1])
+        runs = _cut(tokens, (",", ";"))
+        claims = [_cut(run[bool(place) :], _SIGNS) for place, run in enumerate(runs)]
+        return claims if all(len(claim) > 1 for claim in claims) else [_cut(tokens, _SIGNS)]
+
+    def _with_gradients(self, tokens: list[Token]) -> list[Token]:
+        result: list[Token] = []
+        for kind, word, start, end in tokens:
+            if kind == "name" and result and result[-1][:2] == ("name", "d") and result[-1][3] == start:
+                # LaTeX has dW as two letters.
+                name = parse_name(word)
+                bases = [word, name._replace(sub=name.sub.rpartition(",")[0]).spelled()]
+                if any(map(self.names.quantity, bases)):
+                    word, start = "d" + word, result.pop()[2]
+            if kind == "name" and not self.names.vocabulary.knows(word) and not spelling_of(word):
+                word = self.names.gradient_called(word) or word
+            result.append((kind, word, start, end))
+        return result
+
+    def vocabulary(self) -> Vocabulary:
+        """The one that parses: it knows the gradients too."""
+        vocabulary = self.names.vocabulary.copy()
+        vocabulary.first = self.names.vocabulary.first
+        for gradient in self.names.gradients:
+            vocabulary.declare([vocabulary.spelling(gradient)])
+            if self.names.shape(gradient):
+                vocabulary.shaped.add(canonical(gradient))
+        return vocabulary
+
+    def only_variable(self, name: str) -> Expr | None:
+        """What y' is taken by, if the user's y depends on one variable."""
+        if name not in self.names.helpers:
+            return None
+        free, waiting, seen = set(), [name], {name}
+        while waiting:
+            equation = self.names.equation(used := waiting.pop())
+            if equation is None:
+                free.add(used)
+            else:
+                waiting += equation.body.names - seen
+                seen |= equation.body.names
+        return sym(free.pop()) if len(free) == 1 else sym("x") if "x" in free else None
+
+    def side(self, tokens: list[Token], line: Line, declared: tuple[str, ...] = ()) -> Side:
+        source, vocabulary = line.source, self.vocabulary()
+        vocabulary.declare(declared)
+        sign = tokens[0][0] if tokens[0][0] in _SIGNS else ""
+        if sign and len(tokens) == 1:
+            raise source.error(*tokens[0][2:], f"Nothing follows this {sign}.", "Complete the line.")
+        tokens = tokens[bool(sign) :]
+        latex = is_latex(source.text) if line.latex is None else line.latex
+        if not latex and not self.names.has_model and (sign or len(tokens) > 1):
+            refuse_glued_words(tokens, source, vocabulary)
+        end = tokens[-1][3]
+        for tensors in (bool(vocabulary.shaped), True):
+            parser = _WorkingParser([*tokens, ("end", "", end, end + 1)], source, vocabulary, latex, tensors)
+            parser.reader = self
+            written = parser.formula()
+            if tensors or not parser.saw_tensors:
+                break
+        digits: dict[Expr, str] = {}
+        for kind, value, start, stop in tokens:
+            typed = source.text[start:stop].replace("−", "-")
+            is_decimal = typed[:1] in "0123456789." and typed.isascii()
+            if kind == "num" and is_decimal and (sign == "≈" or not typed.isdigit()):
+                number = node("num", value)
+                digits[number] = max(typed, digits.get(number, ""), key=len)
+        return Side(written, _typed(source, tokens), source, sign, latex, digits)
+
+    def new_name(self, tokens: list[Token], again: bool) -> tuple[str, tuple[str, ...] | None] | None:
+        """If this left side introduces a name: the name, and its parameters if it is a function."""
+        kinds = [token[0] for token in tokens]
+        inside = tokens[2:-1]
+        has_names = len(kinds) > 3 and all(token[0] in ("name", ",") for token in inside)
+        if kinds[0] != "name" or not (
+            len(kinds) == 1 or (has_names and kinds[1] + kinds[-1] in ("()", "[]"))
+        ):
+            return None
+        word, vocabulary = tokens[0][1], self.vocabulary()
+        name, is_function = vocabulary.spelling(word), kinds[1:2] == ["("]
+        is_builtin = spelling_of(word) or canonical(word) == "sigma" if is_function else name in ("pi", "e")
+        is_own = (
+            name in self.names.helpers or name in self.names.functions.keys() - self.names.system.functions
+        )
+        if is_builtin or (vocabulary.knows(word) and not (again and is_own)):
+            return None
+        parameters = tuple(vocabulary.spelling(token[1]) for token in inside if token[0] == "name")
+        return name, parameters if is_function else None
+
+
+def _typed(source: Source, tokens: list[Token]) -> str:
+    start = tokens[0][2]
+    for command in ("\\left", "\\bigl", "\\Bigl", "\\big", "\\Big"):
+        start -= len(command) * source.text.endswith(command, 0, start)
+    return " ".join(source.text[start : tokens[-1][3]].split())
+
+
+def unreadable(side: Side, cause: str, remedy: str = "", part: Expr | None = None) -> ChainruleError:
+    part = (
+        part
+        if part in side.source.spans
+        else next((p for p in walk(side.written) if p in side.source.spans), None)
+    )
+    return ChainruleError(cause, remedy, side.source.place_of(part))

@@ -1,0 +1,127 @@
+"""Undoes the usual slips in a formula as it was written, to see which one makes it right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from chainrule.checking.findings import Mistake
+from chainrule.checking.mistakes import Made, variants, without
+from chainrule.checking.names import Names
+from chainrule.core.expr import Expr, neg, node, num, replace, sym
+from chainrule.printing.text import brief
+
+_MOST_OF_A_KIND, _MOST_NAMES = 150, 40
+_REDUCTIONS = ("sum", "mean", "max", "softmax", "logsumexp")
+
+
+def _flipped(e: Expr) -> Expr:
+    return e.args[0] if e.op == "transpose" else node("transpose", None, (e,))
+
+
+def _called(e: Expr) -> str:
+    e = e.args[0] if e.op in ("transpose", "neg") else e
+    return brief(e) if e.op == "sym" else "a factor"
+
+
+class Repairs:
+    def __init__(self, names: Names, written: Expr) -> None:
+        self.names, self.written = names, written
+
+    def of_shapes(self) -> Iterator[Made]:
+        if self._is_array(self.written):
+            for change in (self._transpose, self._order, self._axis, self._product):
+                yield from islice(variants(self.written, change), _MOST_OF_A_KIND)
+            yield _flipped(self.written), Mistake("transpose", "this is the transpose of the result.")
+
+    def of_symbols(self) -> Iterator[Made]:
+        for change in (self._sign, self._name, self._number):
+            yield from islice(variants(self.written, change), _MOST_OF_A_KIND)
+        for name in sorted(self.written.names):
+            for other, mistake in self._name(sym(name)):
+                yield replace(self.written, {sym(name): other}), mistake
+
+    def _is_array(self, e: Expr) -> bool:
+        return any(map(self.names.shape, e.names))
+
+    def _transpose(self, e: Expr) -> Iterator[Made]:
+        if e.op == "sym" and len(e.args) == 2:
+            words = f"a transpose: the subscripts of {e.data} are swapped."
+            yield sym(e.data, *e.args[::-1]), Mistake("transpose", words)
+        for place, arg in enumerate(e.args if e.op in ("mul", "add", "div", "neg") else ()):
+            if self._is_array(arg):
+                fault = "must not be transposed" if arg.op == "transpose" else "must be transposed"
+                changed = e.with_args([*e.args[:place], _flipped(arg), *e.args[place + 1 :]])
+                yield changed, Mistake("transpose", f"a transpose: {_called(arg)} {fault}.")
+
+    def _order(self, e: Expr) -> Iterator[Made]:
+        for place in range(len(e.args) - 1) if e.op == "mul" else ():
+            a, b = e.args[place : place + 2]
+            if not (self._is_array(a) and self._is_array(b)):
+                continue
+            for pair in ((b, a), (_flipped(b), a), (b, _flipped(a)), (_flipped(b), _flipped(a))):
+                rest = "." if pair == (b, a) else ", and so is a transpose."
+                changed = e.with_args([*e.args[:place], *pair, *e.args[place + 2 :]])
+                yield changed, Mistake("order", "the order of a product is reversed" + rest)
+            changed = e.with_args([*e.args[:place], _flipped(a), _flipped(b), *e.args[place + 2 :]])
+            yield changed, Mistake("transpose", "the transpose is on the wrong factor.")
+
+    def _axis(self, e: Expr) -> Iterator[Made]:
+        sizes = self.names.size_names
+        axes = [*map(sym, sizes), *[node("axis", place) for place in range(3)]]
+        if e.op == "tensor" and e.data in _REDUCTIONS:
+            for axis in axes:
+                words = f"a {e.data} runs over the wrong axis: it belongs over {brief(axis)}."
+                yield e.with_args([e.args[0], axis]), Mistake("axis", words)
+            if e.data in ("sum", "mean"):
+                other = "mean" if e.data == "sum" else "sum"
+                yield (
+                    node("tensor", other, e.args),
+                    Mistake("factor", f"a {e.data} stands where a {other} belongs."),
+                )
+        if e is self.written:
+            for axis in axes:
+                yield (
+                    node("tensor", "sum", (e, axis)),
+                    Mistake("axis", f"a sum over {brief(axis)} is missing."),
+                )
+
+    def _product(self, e: Expr) -> Iterator[Made]:
+        for place, sign in enumerate(e.data if e.op == "mul" and isinstance(e.data, tuple) else ()):
+            other = "@" if sign == "*" else "*"
+            wanted = "a matrix product" if other == "@" else "taken entry by entry"
+            changed = node("mul", (*e.data[:place], other, *e.data[place + 1 :]), e.args)
+            yield changed, Mistake("product", f"the wrong kind of product: it should be {wanted}.")
+
+    def _sign(self, e: Expr) -> Iterator[Made]:
+        if e.op == "neg":
+            yield e.args[0], Mistake("sign", "a minus sign should not be there.")
+        for place, term in enumerate(e.args if e.op == "add" else ()):
+            if term.op != "neg":
+                terms = without(e, place)
+                terms.insert(place, neg(term))
+                yield e.with_args(terms), Mistake("sign", "a term has lost its minus sign.")
+
+    def _name(self, e: Expr) -> Iterator[Made]:
+        names = self.names
+        if e.op != "sym":
+            return
+        pool = (
+            names.size_names
+            if e.data in names.size_names
+            else [*names.variables, *sorted(self.written.names)]
+        )
+        alike = [
+            other for other in dict.fromkeys(pool)
+            if other != e.data and len(names.shape(other)) == len(names.shape(e.data))
+            and (other in names.gradients) == (e.data in names.gradients)
+        ]  # fmt: skip
+        for other in alike[:_MOST_NAMES]:
+            words = f"the wrong variable: {e.data} stands where {other} belongs."
+            yield sym(other, *e.args), Mistake("variable", words)
+
+    def _number(self, e: Expr) -> Iterator[Made]:
+        if e.op == "num" and isinstance(e.data, int):
+            for other in (e.data + 1, e.data - 1, e.data + 2, e.data - 2):
+                if other > 0:
+                    yield num(other), Mistake("arithmetic", f"arithmetic: {e.data} should be {other}.")

@@ -1,0 +1,219 @@
+"""Points to compare two formulas at: the model's own values, small round ones, and random ones."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from itertools import pairwise, product
+from math import prod
+from typing import Any
+
+from chainrule.algebra.point import lookup_in, to_float
+from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError, context
+from chainrule.algebra.shapes import length
+from chainrule.checking.findings import Counterexample
+from chainrule.checking.world import World
+from chainrule.core.expr import Expr, sym, walk
+from chainrule.core.indices import size_of
+from chainrule.core.system import sizes_in
+from chainrule.verify.points import Point, Setting
+
+BITS = 160
+EXACT = 1e-18  # the relative difference below which two values are equal
+_QUADRATURE = 1e-8
+_ROUND = (1, 2, 3, 0.5, 2, 1.5, -1, -2, -0.5)
+_RANGES = ((-2, 2), (0.05, 1.5), (-2, 2), (-5, 5), (-0.9, 0.9), (-25, 25))
+_MOST_ENTRIES, _LARGEST_ARRAY = 40, 200
+
+
+class NoValueError(Exception):
+    """The model gives no value to a name or a size."""
+
+
+class _Integrating(Evaluator):
+    """Takes definite integrals by quadrature."""
+
+    has_integrals = False
+
+    def _integral(self, e: Expr, at: At) -> Number:
+        from scipy.integrate import quad
+
+        integrand, variable, *bounds = e.args
+        if not bounds:
+            return super()._integral(e, at)
+        self.has_integrals = True
+        lower, upper = (to_float(self.value(bound, at)) for bound in bounds)
+
+        def height(x: float) -> float:
+            def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
+                return self.mp.mpf(x) if name == variable.data else self.entry(name, subscripts)
+
+            inner = _Integrating(lookup, self.sizes, None, self.bits, self.unspecified)
+            return to_float(inner.value(integrand, at))
+
+        # Cuts around the integrand's own constants keep a corner or a narrow peak from being missed.
+        constants = [
+            p for p in walk(integrand) if p.op in ("num", "sym") and not p.args and p is not variable
+        ]
+        centres = {0.0, *[sign * to_float(self.value(c, at)) for c in constants[:6] for sign in (1, -1)]}
+        cuts = {centre + offset for centre in centres for offset in (-8, 0, 8)}
+        low, high = sorted((lower, upper))
+        area = 0.0
+        for start, end in pairwise([low, *sorted(cut for cut in cuts if low < cut < high), high]):
+            piece, _, _, *trouble = quad(
+                height, start, end, epsabs=1e-13, epsrel=1e-10, limit=200, full_output=1
+            )
+            if trouble:
+                raise UndefinedError(e, "the integral does not converge, as far as can be told")
+            area += piece
+        return self.mp.mpf(area if lower <= upper else -area)
+
+
+class Sample:
+    """One point, at which formulas of one world have values."""
+
+    def __init__(
+        self,
+        world: World,
+        lookup: Callable[[str, tuple[int, ...]], Number],
+        sizes: Mapping[Any, int],
+        unspecified: Callable[[Expr, list[Number]], Number] | None = None,
+        freed: frozenset[str] = frozenset(),
+        bits: int = BITS,
+    ) -> None:
+        self.world, self.freed, self.place = world, freed, ""
+        self.evaluator = _Integrating(lookup, sizes, None, bits, unspecified)
+        self.evaluator.definitions = world.definitions
+        self.trouble = ""  # why the last formula had no value
+
+    @classmethod
+    def at_values(cls, world: World, values: Mapping[str, Any], sizes: Mapping[str, int]) -> Sample:
+        return cls(world, lookup_in(values), sizes)
+
+    @classmethod
+    def at_model(cls, world: World) -> Sample:
+        sample = cls.at_values(world, world.names.values, world.names.sizes)
+        sample.place = "the model's values" if world.names.has_model and world.names.values else ""
+        return sample
+
+    def value(self, e: Expr, at: At) -> Number | None:
+        """None where the formula has no real value."""
+        evaluator = self.evaluator
+        context(evaluator.bits)  # evaluators share one precision
+        if self.freed:
+            evaluator.definitions = {k: v for k, v in self.world.definitions.items() if k not in self.freed}
+        try:
+            return evaluator.real(evaluator.value(e, at))
+        except UndefinedError as error:
+            self.trouble = error.reason
+            return None
+        except KeyError as error:
+            raise NoValueError(*error.args) from None
+
+    def entries(self, indices: Sequence[Expr], most: int | None = _MOST_ENTRIES) -> list[dict[Expr, int]]:
+        try:
+            lengths = [length(size_of(idx), self.evaluator.sizes) for idx in indices]
+        except KeyError as error:
+            raise NoValueError(*error.args) from None
+        if most is None or prod(lengths) <= most:
+            places = list(product(*map(range, lengths)))
+        else:
+            # Half of them have equal indices on equal axes, where a δ is 1.
+            dice, places = random.Random(0), []
+            for count in range(most):
+                usual = {n: dice.randrange(n) for n in lengths}
+                places.append(tuple(usual[n] if count % 2 else dice.randrange(n) for n in lengths))
+        return [dict(zip(indices, place, strict=True)) for place in places]
+
+    def close(self, a: Number, b: Number, slack: Number = 0) -> bool:
+        if a == b or not self.evaluator.mp.isfinite(a - b):
+            return bool(a == b)
+        if self.evaluator.has_integrals:
+            slack += _QUADRATURE * max(abs(a), abs(b)) + 1e-12
+        elif self.evaluator.cancellations:
+            slack += 1e-35
+        return bool(abs(a - b) <= slack + EXACT * max(abs(a), abs(b)))
+
+    def compare(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
+        """True if they agree, and False if there is no entry where both have a value."""
+        compared = False
+        for at in self.entries(indices):
+            a, b = self.value(left, at), self.value(right, at)
+            if a is None or b is None:
+                continue
+            if not self.close(a, b) and self._is_no_rounding(left, right, at, a, b):
+                return self.counterexample(left, right, at)
+            compared = True
+        return compared
+
+    def _is_no_rounding(self, left: Expr, right: Expr, at: At, a: Number, b: Number) -> bool:
+        own = self.evaluator
+        if not own.cancellations:
+            return True
+        finer = Sample(self.world, own.lookup, own.sizes, own.unspecified, self.freed, 20 * BITS)
+        c, d = finer.value(left, at), finer.value(right, at)
+        return c is not None and d is not None and not finer.close(c, d)
+
+    def counterexample(self, left: Expr, right: Expr, at: At) -> Counterexample:
+        world, sizes = self.world, self.evaluator.sizes
+        reached = world.reach(left, right)
+        bodies = [world.definitions[name].body for name in reached if name in world.definitions]
+        bound = {p.args[1].data for p in walk(left, right, *bodies) if p.op == "integral" and p.args[2:]}
+        free = [n for n in reached if (n not in world.definitions or n in self.freed) and n not in bound]
+        order = {name: place for place, name in enumerate(world.names.variables)}
+        values = {}
+        for name in sorted(free, key=lambda name: order.get(name, len(order))):
+            try:
+                shape = [length(size, sizes) for size in world.names.shape(name)]
+                values[name] = self._nested(name, shape, ()) if prod(shape) <= _LARGEST_ARRAY else []
+            except KeyError:
+                continue
+        used = sizes_in(left, right, *at, *[size for name in free for size in world.names.shape(name)])
+        expected, found = (self.value(side, at) for side in (left, right))
+        return Counterexample(
+            values, {name: sizes[name] for name in used if name in sizes}, tuple(at.values()),
+            to_float(expected), float("nan") if found is None else to_float(found), self.place,
+        )  # fmt: skip
+
+    def _nested(self, name: str, shape: list[int], at: tuple[int, ...]) -> Any:
+        if len(at) == len(shape):
+            return to_float(self.evaluator.lookup(name, at))
+        return [self._nested(name, shape, (*at, k)) for k in range(shape[len(at)])]
+
+
+class _Seeded(Point):
+    def __init__(
+        self, seed: int, roots: Sequence[Expr], setting: Setting, shrink: bool, is_round: bool
+    ) -> None:
+        super().__init__(0, roots, setting, shrink)
+        self.number, self.is_round = 100 + seed, is_round
+        self.low, self.high = _RANGES[seed % len(_RANGES)]
+
+    def draw(self, name: str, subscripts: tuple[int, ...]) -> float:
+        variable = self.setting.variables.get(name)
+        shape = [length(size, self.sizes) for size in variable.shape] if variable else []
+        if not all(0 <= subscript < size for subscript, size in zip(subscripts, shape, strict=False)):
+            raise IndexError(name)
+        if self.is_round:
+            return random.Random(f"{self.number} {name} {subscripts}").choice(_ROUND)
+        return super().draw(name, subscripts)
+
+
+def drawn(world: World, count: int, freed: frozenset[str], is_round: bool = False) -> Iterator[Sample]:
+    """Seeded points at unequal sizes. The names in `freed` vary too, though they have definitions."""
+    names = world.names
+    arrays = [v for v in names.variables.values() if v.shape or v.classes]
+    roots = [sym(variable.name) for variable in arrays]
+    roots += [equation.body for equation in names.system.equations if arrays]
+    literal = [prod(size.data for size in v.shape if size.op == "num") for v in arrays]
+    shrink = max(literal, default=0) > _LARGEST_ARRAY
+    for seed in range(count):
+        point = _Seeded(seed, roots, Setting(names.variables), shrink, is_round)
+        # A literal size that is also a number in a formula, as in a mean, has to stay what it is.
+        for part in walk(*roots) if shrink else ():
+            if part.op == "num" and not isinstance(part.data, Fraction):
+                point.sizes.pop(part.data, None)
+        point.sizes = {**names.system.sizes, **point.sizes}
+        plain = point.evaluator((), BITS)
+        yield Sample(world, plain.lookup, point.sizes, plain.unspecified, freed)

@@ -1,0 +1,282 @@
+"""A page of working, line by line."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace as changed
+
+from chainrule.algebra.deadline import within
+from chainrule.checking.chains import ChainLowering, with_entries
+from chainrule.checking.corrections import printable
+from chainrule.checking.cutting import lines_of
+from chainrule.checking.equality import Comparer
+from chainrule.checking.findings import Finding
+from chainrule.checking.judging import best_reading, undefined, worst
+from chainrule.checking.memory import Memory
+from chainrule.checking.names import Names
+from chainrule.checking.reading import Reader, Side, unreadable
+from chainrule.checking.world import World
+from chainrule.core.errors import ChainruleError
+from chainrule.core.expr import Expr, as_number, node, sym, walk
+from chainrule.core.limits import roomy
+from chainrule.core.names import parse_name
+from chainrule.core.system import Definition
+from chainrule.read.lines import Line
+from chainrule.read.statements import Statement
+from chainrule.read.vocabulary import Token
+
+SECONDS_TO_JUDGE, SECONDS_TO_EXPLAIN = 30, 10  # for one line
+
+
+class Checker:
+    def __init__(self, names: Names) -> None:
+        self.names, self.reader, self.memory = names, Reader(names), Memory()
+        self.findings: list[Finding] = []
+        self.chain: list[Side] = []  # the first and the last side of the chain that a line may continue
+        self.earlier: Finding | None = None  # on that last side, if it was not right
+        self.opening: Finding | None = None  # on a line that is only a first side so far
+        self.is_open = False  # whether the last line ended in =
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.comparer = Comparer(World(self.names))
+        self.known = len(self.names.variables)
+
+    @property
+    def world(self) -> World:
+        return self.comparer.world
+
+    def take(self, line: Line) -> None:
+        text = line.source.text
+        start = len(text) - len(text.lstrip())
+        try:
+            claims = self.reader.claims(line)
+            if claims == [[[]]]:
+                return
+            start = next(tokens[0][2] for tokens in claims[0] if tokens)
+            number = line.source.place(start, start).line
+            found = within(SECONDS_TO_JUDGE, lambda: self._claims(claims, line, number))
+            finding = found[worst(found)]
+            if len(found) > 1:
+                finding = changed(finding, sides=[side for one in found for side in one.sides])
+        except ChainruleError as error:
+            finding = Finding("unreadable", f"{error.cause} {error.remedy}".strip(), place=error.place)
+        except TimeoutError:
+            reason = f"This could not be judged in {SECONDS_TO_JUDGE} s. Split it into smaller steps."
+            finding = Finding("unreadable", reason)
+            self._refresh()
+        if finding.verdict == "unreadable":
+            finding.place = finding.place or line.source.place_of()
+            if not text[start:].lstrip("& ").startswith(("=", "≈")) and self.started != line:
+                self.chain = []
+        finding.line = line.source.place(start, start).line
+        finding.text = " ".join(text[start:].split()).removesuffix("\\\\").split("\\end{align")[0].strip()
+        self.findings.append(finding)
+
+    started: Line | None = None  # the line on which the open chain began
+
+    @roomy
+    def _claims(self, claims: list[list[list[Token]]], line: Line, number: int) -> list[Finding]:
+        return [self._claim(runs, line, number) for runs in claims]
+
+    def _claim(self, runs: list[list[Token]], line: Line, number: int) -> Finding:
+        if self.is_open and runs[0]:
+            runs = [[], [("=", "=", runs[0][0][2], runs[0][0][2]), *runs[0]], *runs[1:]]
+        self.is_open = len(runs) > 1 and len(runs[-1]) == 1
+        runs = runs[: -1 if self.is_open else None]
+        if runs[0]:
+            self.chain, self.earlier, self.opening = [], None, None
+            if len(runs) > 1 and (new := self.reader.new_name(runs[0], again=runs[1][0][0] == ":=")):
+                return self._definition(*new, runs, line, number)
+            head = self.reader.side(self._without_arguments(runs[0]), line)
+            if len(runs) == 1:
+                self.chain, self.started = [head], line
+                reason = "This line makes no claim. Write left side = right side, or start a comment with #."
+                self.opening = Finding("unreadable", reason)
+                return self.opening
+            self.chain, self.started = [head], line
+        elif not self.chain:
+            raise line.source.error(
+                *runs[1][0][2:], "There is no line for this one to continue.", "Write its left side."
+            )
+        sides = [self.reader.side(tokens, line) for tokens in runs[1:]]
+        if runs[0] and self._is_update(self.chain[0], sides[0]):
+            return self._update(sides, number)
+        if runs[0] and self._takes_value(self.chain[0], sides):
+            return Finding("right", f"Gives {self.chain[0].text} a value.")
+        return self._judged(sides, number, shows_head=bool(runs[0]))
+
+    def _without_arguments(self, tokens: list[Token]) -> list[Token]:
+        """L(w, b) on the left is L."""
+        kinds = [token[0] for token in tokens]
+        is_call = kinds[:2] == ["name", "("] and kinds[-1] == ")" and set(kinds[2:-1]) <= {"name", ","}
+        is_named = is_call and self.names.equation(self.names.vocabulary.spelling(tokens[0][1]))
+        return tokens[:1] if is_named else tokens
+
+    def _is_update(self, head: Side, side: Side) -> bool:
+        """w := w - lr*dw, with any of the signs that people use for it."""
+        name = head.written.data if head.written.op == "sym" else ""
+        if name not in self.names.system.variables or self.names.equation(name):
+            return False
+        terms = side.written.args if side.written.op == "add" else ()
+        uses_gradient = (
+            side.written.names & self.names.gradients.keys() or self.names.target in side.written.names
+        )
+        return side.sign == ":=" or bool(head.written in terms and uses_gradient)
+
+    def _update(self, sides: list[Side], number: int) -> Finding:
+        name, self.chain = self.chain[0], [sides[0]]
+        finding = self._judged(sides[1:] or [changed(sides[0], sign="=")], number, shows_head=True)
+        finding.sides = [("", name.written), (":=", finding.sides[0][1]), *finding.sides[1 : len(sides)]]
+        finding.reason = (
+            finding.reason or f"An update of {name.text}. Later lines still use the model's value."
+        )
+        return finding
+
+    def _takes_value(self, head: Side, sides: list[Side]) -> bool:
+        """x = 2, for an input or a parameter that the model leaves open."""
+        name, value = head.written.data, as_number(sides[0].written)
+        variable = self.names.system.variables.get(name) if head.written.op == "sym" else None
+        is_open = variable and not (variable.shape or self.names.equation(name) or name in self.names.values)
+        if not is_open or value is None or len(sides) > 1:
+            return False
+        self.names.values[name] = value
+        self._refresh()
+        return True
+
+    def _definition(
+        self, name: str, parameters: tuple[str, ...] | None, runs: list[list[Token]], line: Line, number: int
+    ) -> Finding:
+        names, source = self.names, line.source
+        body = self.reader.side(runs[1], line, parameters or ())
+        self._refuse_lookalike(name, line, runs[0][0])
+        if name in names.helpers or name in names.functions:
+            self.memory.forget()
+        if parameters is not None:
+            self._refuse_strangers(body, body.written.names.difference(parameters), name)
+            names.define_function(Definition(name, parameters, body.written, source=source))
+        else:
+            specs = [sym(names.vocabulary.spelling(token[1])) for token in runs[0][1:] if token[0] == "name"]
+            statement = Statement(sym(name, *specs), body.written, source)
+            with_entries(self.world, self.reader.vocabulary(), statement)
+            assert statement.left is not None
+            name, lowering = statement.left.data, ChainLowering(self.world, body)
+            if name in names.variables.keys() - names.helpers.keys():  # Z_ik is an entry of the model's Z
+                self.chain, self.started = [self.reader.side(runs[0], line)], line
+                return self._judged(
+                    [self.reader.side(run, line) for run in runs[1:]], number, shows_head=True
+                )
+            equation = lowering.equation_for(name, statement.left.args, statement.right)
+            self._refuse_strangers(body, equation.body.names, name)
+            names.define(equation)
+        self._refresh()
+        self.chain, self.started = [self.reader.side(runs[0], line)], line
+        finding = self._judged(
+            [body, *[self.reader.side(run, line) for run in runs[2:]]], number, shows_head=True
+        )
+        twin = next((other for other in names.system.variables if other.lower() == name.lower()), "")
+        finding.reason = finding.reason or f"Defines {name}." + f" It is not the model's {twin}." * bool(twin)
+        return finding
+
+    def _refuse_lookalike(self, name: str, line: Line, token: Token) -> None:
+        """A misspelt gradient must not pass as the definition of a new name."""
+        rest = name.removeprefix("grad" if name.startswith("grad") else "d").lstrip("_")
+        if rest == name or not rest or self.names.quantity(parse_name(name)._replace(sub="").spelled()):
+            return
+        base = parse_name(rest)._replace(sub="").spelled()
+        if (
+            parse_name(name).sub
+            and self.names.quantity(base)
+            and self.names.shape(self.names.quantity(base) or "")
+        ):
+            return
+        if parse_name(rest).is_letter or self.names.vocabulary.knows(rest) or "_d" in rest:
+            if self.names.has_model:
+                cause = f"{name} looks like a gradient, but the model has no {rest}."
+                remedy = f"It has {', '.join(list(self.names.system.variables)[:12])}."
+            else:
+                cause, remedy = (
+                    f"{name} does not say what is differentiated.",
+                    f"Write dL/d{rest}, or give a model.",
+                )
+            raise line.source.error(token[2], token[3], cause, remedy)
+
+    def _refuse_strangers(self, side: Side, used: frozenset[str], name: str) -> None:
+        names = self.names
+        if name in self.world.reach(*map(sym, used)):
+            raise unreadable(side, f"{name} is defined through itself.", "Give the new value a new name.")
+        for stranger in sorted(used - names.taken - {names.target}) if names.has_model else ():
+            raise undefined(side, stranger, self.world)
+
+    def _refuse_undefined_derivatives(self, sides: list[Side]) -> None:
+        """dy/dx says that y depends on x. If nothing says how, there is nothing to judge it by."""
+        names = self.names
+        for side in sides:
+            for part in walk(side.written):
+                if part.op == "diff" and part.args[0].op == "sym" and part.args[0].data != part.args[1].data:
+                    of, by = (self._base(arg) for arg in part.args)
+                    if of not in names.variables and of != names.target:
+                        raise undefined(side, of, self.world)
+                    if by not in names.variables and (of == names.target or of in names.system.variables):
+                        raise undefined(side, by, self.world)
+                    if self.world.depends(by, of):
+                        cause = f"{by} is worked out from {of}, so {of} has no derivative by it."
+                        raise unreadable(side, cause, f"Write d{by}/d{of}.", part)
+        head = sides[0].written
+        if head.op == "fn" and head.data[0] not in names.functions and not any(
+            part.op == "fn" for side in sides[1:] for part in walk(side.written)
+        ):  # fmt: skip
+            name = head.data[0]
+            raise unreadable(sides[0], f"{name} is not defined.", f"Define it first: {name}(x) = ...")
+
+    def _base(self, e: Expr) -> str:
+        """The array that a name such as W_jk is an entry of; else the name."""
+        name = parse_name(e.data)
+        for sub in (name.sub, name.sub.partition(",")[0], ""):
+            known = self.names.vocabulary.first.get(name._replace(sub=sub).spelled(), "")
+            if known in self.names.variables and (sub == name.sub or self.names.shape(known)):
+                return known
+        return str(e.data)
+
+    def _judged(self, sides: list[Side], number: int, shows_head: bool) -> Finding:
+        chain, first = [*self.chain, *sides], len(self.chain)
+        whole = Statement(None, node("chain", None, tuple(side.written for side in chain)), sides[0].source)
+        with_entries(self.world, self.reader.vocabulary(), whole)
+        if len(self.names.variables) != self.known:
+            self._refresh()
+        self._refuse_undefined_derivatives(chain)
+        vocabulary = self.reader.vocabulary()
+        judge, findings = best_reading(
+            self.comparer, self.memory, vocabulary, chain, first, self.earlier, number
+        )
+        place = worst(findings)
+        finding = changed(findings[place])
+        if finding.verdict != "right":
+            # The verdict stands even if its explanation cannot be completed.
+            with suppress(TimeoutError, ChainruleError):
+                within(SECONDS_TO_EXPLAIN, lambda: judge.explain(first + place, finding))
+        elif judge.chain.reading.local:
+            finding.reason = "Right as a local derivative, with the other names in its equation held fixed."
+        for place, found in enumerate(findings, first):
+            self.memory.record(self.world, judge.chain, place, number, found.verdict in ("wrong", "follows"))
+        terms = judge.chain.terms[0 if shows_head else first :]
+        finding.sides = [(term.side.sign, printable(term.shown)) for term in terms]
+        if any(term.misfit for term in terms):
+            finding.sides = []
+        if self.opening is not None:
+            self.opening.verdict, self.opening.reason, self.opening.place = "right", "Starts a chain.", None
+            self.opening.sides, self.opening = [("", printable(judge.chain.terms[0].shown))], None
+        self.chain = [chain[0], chain[-1]]
+        self.earlier = findings[-1] if findings[-1].verdict != "right" else None
+        return finding
+
+
+def check_working(text: str, names: Names, file: str = "") -> list[Finding]:
+    checker = Checker(names)
+    for line in lines_of(text, file):
+        checker.take(line)
+    if not checker.findings:
+        raise ChainruleError(
+            "The working has no line to check.", "Write one claim a line, such as dL/dw = x."
+        )
+    return checker.findings

@@ -1,0 +1,125 @@
+"""The findings on a user's working: as terminal text, as a document, and for a notebook."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+from chainrule.document.blocks import (
+    Block,
+    Equations,
+    Inline,
+    Literal,
+    Math,
+    Page,
+    Paragraph,
+    Rich,
+    Row,
+    Section,
+    Strong,
+    Table,
+    say,
+)
+from chainrule.printing.breaking import pieces
+from chainrule.printing.latex import Style, to_latex
+
+if TYPE_CHECKING:
+    from chainrule.checking.findings import Finding
+
+_WIDTH = 100
+_SIGNS = {"≈": r"\approx", ":=": r"\leftarrow"}
+_COLOURS = {"right": "#2a9d57", "wrong": "#e5484d", "follows": "#c77c11", "conditional": "#c77c11"}
+_HEADINGS = {
+    "wrong": "is wrong",
+    "follows": "carries a mistake forward",
+    "conditional": "holds only at these values",
+    "unreadable": "could not be judged",
+}
+
+
+def report_text(findings: Sequence[Finding], summary: str) -> str:
+    digits = len(str(max(finding.line for finding in findings)))
+    column = max(len(finding.verdict) for finding in findings)
+    indent = " " * (digits + column + 6)
+    lines = []
+    for finding in findings:
+        lines.append(f"{finding.line:>{digits}}  {finding.verdict:<{column}}  {finding.text}")
+        if finding.place is not None:
+            heading, *marked = str(finding.place).split("\n")
+            lines += [f"{indent}At {heading}:", *[indent + row[2:] for row in marked]]
+        for remark in finding.remarks:
+            lines += textwrap.wrap(
+                remark, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False,
+                break_long_words=False,
+            )  # fmt: skip
+        if finding.correction:
+            lines.append(f"{indent}{finding.correction_label}: {finding.correction}")
+    return "\n".join([*lines, "", summary])
+
+
+def _as_read(finding: Finding, style: Style) -> list[Inline]:
+    """The line typeset, or as typed if it could not be read."""
+    parts: list[Inline] = []
+    for sign, side in finding.sides:
+        lead = "{}" + _SIGNS.get(sign, sign) + " " if sign else ""
+        parts += [", " if parts and not sign else "", Math(lead + to_latex(side, style))]
+    return [part for part in parts if part] or [Literal(finding.text)]
+
+
+def _details(finding: Finding, style: Style) -> Section:
+    blocks: list[Block] = [Paragraph([Literal(finding.text)])]
+    if finding.place is not None:
+        place = finding.place
+        marked = Literal(place.text[place.start : place.end] or place.text[-1:])
+        blocks.append(Paragraph(say(f"At column {place.start + 1}: {{}}", marked)))
+    if len(finding.sides) > 1 and not finding.sides[0][0] and all(sign for sign, _ in finding.sides[1:]):
+        left, *rest = [pieces(side, style) for _, side in finding.sides]
+        blocks = [Equations([Row(left, rest)])]
+    grounds = [finding.reason, str(finding.counterexample or "")]
+    blocks.append(Paragraph([" ".join(filter(None, grounds))]))
+    if finding.mistake:
+        blocks.append(Paragraph([Strong("Likely mistake:"), " " + finding.mistake.explanation]))
+    if finding.corrected:
+        left, right = (pieces(side, style) for side in finding.corrected)
+        blocks += [Paragraph([Strong(finding.correction_label + ":")]), Equations([Row(left, [right])], True)]
+    return Section([f"Line {finding.line} {_HEADINGS[finding.verdict]}"], blocks)
+
+
+def report_page(findings: Sequence[Finding], title: str, summary: str, taken: frozenset[str]) -> Page:
+    style = Style(taken)
+    rows: list[list[Rich]] = [
+        [
+            [str(finding.line)],
+            [finding.verdict if finding.verdict == "right" else Strong(finding.verdict)],
+            _as_read(finding, style),
+        ]
+        for finding in findings
+    ]
+    table = Table([["Line"], ["Verdict"], ["As it was read"]], rows, "rlp")
+    details = [_details(finding, style) for finding in findings if finding.verdict != "right"]
+    return Page(title, [Paragraph([Strong(summary)]), table, *details])
+
+
+def report_fragment(findings: Sequence[Finding], summary: str, taken: frozenset[str]) -> str:
+    """HTML that brings no style sheet into the page around it."""
+    from chainrule.document.render.html import mathml
+
+    style, rows = Style(taken), []
+    for finding in findings:
+        line = "".join(
+            str(mathml(part.latex)) if isinstance(part, Math)
+            else f"<code>{escape(part.text)}</code>" if isinstance(part, Literal) else escape(str(part))
+            for part in _as_read(finding, style)
+        )  # fmt: skip
+        remarks = "".join(f"<br>{escape(remark)}" for remark in finding.remarks)
+        if finding.correction:
+            remarks += f"<br>{finding.correction_label}: <code>{escape(finding.correction)}</code>"
+        verdict = f'<b style="color: {_COLOURS.get(finding.verdict, "gray")}">{finding.verdict}</b>'
+        cells = [str(finding.line), verdict, line + remarks]
+        rows.append(
+            "".join(f'<td style="text-align: left; vertical-align: top">{cell}</td>' for cell in cells)
+        )
+    table = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(summary)}</b></p><table>{table}</table></div>'
