@@ -1,0 +1,117 @@
+"""The plot of an integrand, with the area between the bounds shaded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import islice, product
+from typing import Any
+
+from chainrule.core.errors import ChainruleError
+from chainrule.core.expr import compare, sym
+from chainrule.core.names import canonical
+from chainrule.document.blocks import Math, Plot, say, series
+from chainrule.document.figures import INK, PALETTE, plain_name
+from chainrule.document.integrals.subject import IntegralSubject
+from chainrule.document.numbers import number
+from chainrule.document.working import math
+from chainrule.integration import Problem
+from chainrule.integration.landmarks import peaks
+from chainrule.integration.numbers import query_of
+from chainrule.integration.values import all_hold, value_or_none
+
+
+def _parameters(subject: IntegralSubject, values: Mapping[str, Any]) -> dict[str, float] | None:
+    """Those that were given, and plain numbers for the rest, by way of example."""
+    problem = subject.solution.problem
+    given = {name: values.get(canonical(name)) for name in problem.parameters}
+    fixed = {name: float(v) for name, v in given.items() if v is not None and not hasattr(v, "shape")}
+    rest = [name for name in problem.parameters if name not in fixed]
+    wanted = [
+        c for c in (*subject.solution.assumptions, compare("<", *problem.bounds)) if c.names & set(rest)
+    ]
+    for numbers in islice(product((1.0, 2.0, 3.0, 0.5, -1.0, 0.0), repeat=len(rest)), 2000):
+        point = fixed | dict(zip(rest, numbers, strict=True))
+        if all_hold(wanted, point):
+            return point
+    return None
+
+
+def _window(problem: Problem, point: dict[str, float], curve: Any, ends: list[float]) -> tuple[float, float]:
+    """Where the curve is high enough to be seen."""
+    import numpy as np
+
+    centres = [float(top) for top in peaks(problem, point, *ends, search=False)]
+    centres += [end for end in ends if np.isfinite(end)] or [0.0]
+    reach = np.geomspace(1e-7, 1e7, 600)
+    x = np.unique([centre + side * reach for centre in centres for side in (1, -1)])
+    x = x[(ends[0] <= x) & (x <= ends[1])]
+    heights = np.nan_to_num(np.abs(curve(x)), posinf=0)
+    shares = np.cumsum(heights * np.gradient(x))
+    # Where nearly all of the area is, but no further along a heavy tail than twice as far as most of it.
+    first, early, late, last = x[np.searchsorted(shares, shares[-1] * np.array([0.0005, 0.15, 0.85, 0.9995]))]
+    return max(first, early - 2 * (late - early)), min(last, late + 2 * (late - early))
+
+
+def area_plot(
+    subject: IntegralSubject, values: Mapping[str, Any], support: Problem | None = None
+) -> Plot | None:
+    """With `support`, the whole density is in view."""
+    import numpy as np
+
+    problem, point = subject.solution.problem, _parameters(subject, values)
+    if point is None:
+        return None
+    query = query_of(problem.integrand)
+
+    def ends_of(each: Problem) -> list[float]:
+        return sorted(float(value_or_none(bound, point) or 0) for bound in each.bounds)
+
+    def curve(x: Any) -> Any:
+        with np.errstate(all="ignore"):
+            y = query.unchecked({**point, problem.name: x}) + 0 * x
+        first, last = ends_of(support) if support else (-np.inf, np.inf)
+        return np.where((x < first) | (x > last), 0.0, np.where(np.isfinite(y), y, np.nan))
+
+    ends, view = ends_of(problem), ends_of(support or problem)
+    try:
+        if not np.isfinite(view).all():
+            seen = _window(problem, point, curve, view)
+            view = [edge if np.isfinite(edge) else near for edge, near in zip(view, seen, strict=True)]
+        marks = [*view, *[end for end in ends if np.isfinite(end)]]
+        margin = 0.1 * (max(marks) - min(marks))
+        x = np.linspace(min(marks) - margin, max(marks) + margin, 601)
+        x = np.unique(
+            [*x, *marks, *[top for top in map(float, peaks(problem, point, x[0], x[-1], search=False))]]
+        )
+        y = curve(x)
+    except (ChainruleError, ValueError, IndexError):
+        return None
+    inside = (ends[0] <= x) & (x <= ends[1])
+    shown = y[np.isfinite(y) & (inside | bool(support))]
+    if len(shown) < 5 or not margin:
+        return None
+    low, high = np.percentile(shown, [3, 97])
+    # A pole would flatten everything else, but a lone peak is the whole picture.
+    spread = 3 * (high - low) if np.isnan(y[inside]).any() or shown.max() > 1e8 * high > 0 else np.inf
+    low, high = min(0, max(shown.min(), low - spread)), max(0, min(shown.max(), high + spread))
+    has_negative = bool((y[inside] < 0).any())
+
+    def draw(figure: Any) -> None:
+        axes = figure.subplots()
+        axes.axhline(0, color=INK, linewidth=0.5, alpha=0.4)
+        for part, colour in ((np.maximum(y, 0), PALETTE[0]), (np.minimum(y, 0), PALETTE[1])):
+            axes.fill_between(x, part, where=inside, color=colour, alpha=0.28, linewidth=0)
+        axes.plot(x, y, color=PALETTE[0])
+        pad = 0.12 * (high - low) or 1.0
+        axes.set(xlabel=plain_name(problem.name), ylim=(low - pad / 2, high + pad))
+
+    caption = say("The shaded area is the {}", "probability" if subject.probability_of else "integral")
+    caption += [", with its sign changed since the bounds fall"] * all_hold(
+        [compare(">", *problem.bounds)], point
+    )
+    named = [
+        Math(f"{math(sym(name), subject.style).latex} = {number(v, 6).latex}") for name, v in point.items()
+    ]
+    caption += say(", drawn for {}.", series(named)) if named else ["."]
+    caption += [" Area below the axis counts as negative."] * has_negative
+    return Plot(draw, caption, "A plot of the integrand, with the area between the bounds shaded", (5.6, 2.8))

@@ -1,0 +1,139 @@
+"""The way in: a problem's solution, and formulas that hold integrals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from chainrule.core.errors import ChainruleError, Source, listed
+from chainrule.core.expr import INF, ZERO, Expr, has, neg, node, num, ratio, walk, where
+from chainrule.core.limits import MAX_DIGITS, roomy
+from chainrule.core.names import canonical
+from chainrule.core.system import NO_SOURCE
+from chainrule.integration.antiderivative import Solution, indefinite
+from chainrule.integration.definite import definite
+from chainrule.integration.problem import TIME_LIMIT, Problem
+from chainrule.integration.values import SPECIAL, all_hold, value_or_none
+from chainrule.printing.numbers import exact
+from chainrule.printing.text import brief
+
+MAX_SIZE = 5_000
+_SCALAR = frozenset(
+    (
+        "num",
+        "const",
+        "sym",
+        "add",
+        "mul",
+        "div",
+        "neg",
+        "pow",
+        "call",
+        "cmp",
+        "and",
+        "or",
+        "where",
+        "integral",
+        "diff",
+    )
+)
+
+
+@roomy
+def solve(problem: Problem, search: bool = True) -> Solution:
+    """Without `search`, a definite integral is only computed as a number."""
+    _refuse_unfit(problem)
+    if has(problem.question.args[0], "integral") or any(has(bound, "integral") for bound in problem.bounds):
+        inner, *bounds = (
+            without_integrals(e, seconds=problem.seconds, source=problem.source)
+            for e in (problem.integrand, *problem.bounds)
+        )
+        problem = replace(problem, integrand=inner, bounds=tuple(bounds))
+    if has(problem.question, "diff"):
+        raise problem.refusal("The integrand holds a derivative.", "Work that out first, with diff.")
+    return definite(problem, search) if problem.bounds else indefinite(problem)
+
+
+def _refuse_unfit(problem: Problem) -> None:
+    if problem.integrand.size > MAX_SIZE:
+        raise problem.refusal(
+            f"An integrand may have at most {MAX_SIZE:,} parts.", "Integrate it a piece at a time."
+        )
+    for part in walk(problem.question):
+        if part.op == "fn":
+            raise problem.refusal(
+                f"{brief(part)} is an unspecified function, so there is nothing to integrate.",
+                "Write out its formula.",
+                part,
+            )
+        if part.op not in _SCALAR or (part.op == "sym" and part.args):
+            raise problem.refusal(
+                "Only a formula in scalars can be integrated.", "Write out one entry or one term."
+            )
+        if part.op in ("pow", "call") and not part.names and (value := value_or_none(part, {}, 64)):
+            if not abs(value.context.mag(value)) < 3.33 * MAX_DIGITS:
+                raise problem.refusal(
+                    f"{brief(part)} has too many digits to work with.", "Name it as a parameter.", part
+                )
+    if any(problem.name in bound.names - _bound_inside(bound) for bound in problem.bounds):
+        raise problem.refusal(
+            f"A bound holds {problem.name}, the variable of integration.",
+            "Give the variable another name: the integral of f(t) from 0 to x.",
+        )
+    if broken := [c for c in problem.given if not c.names and not all_hold([c], {})]:
+        raise ChainruleError(
+            f"These values break what was assumed: {listed(map(brief, broken))}.", "Change them."
+        )
+
+
+def _bound_inside(e: Expr) -> set[str]:
+    return {part.args[1].data for part in walk(e) if part.op == "integral" and len(part.args) == 4}
+
+
+def as_tree(value: Any) -> Expr:
+    """A number that a caller gave."""
+    if isinstance(value, float) and not math.isfinite(value):
+        if math.isnan(value):
+            raise ChainruleError("nan is not a real number.", "Give a finite value.")
+        return INF if value > 0 else neg(INF)
+    return ratio(value) if isinstance(value, (int, Fraction)) else num(exact(float(value)))
+
+
+def all_of(conditions: tuple[Expr, ...]) -> Expr:
+    return node("and", None, conditions) if len(conditions) > 1 else conditions[0]
+
+
+def uses_special(e: Expr) -> bool:
+    return any(part.op == "fn" and part.data[0] in SPECIAL for part in walk(e))
+
+
+@roomy
+def without_integrals(
+    e: Expr, values: Mapping[str, Any] | None = None, seconds: float = TIME_LIMIT, source: Source = NO_SOURCE
+) -> Expr:
+    """The formula with each integral replaced by its verified value. An antiderivative gets no constant.
+
+    A value that rests on assumptions is undefined where they fail. `values`, by canonical name, go into
+    the parameters first: give them to evaluate, and leave them out to differentiate.
+    """
+    if not has(e, "integral"):
+        return e
+    if e.op != "integral":
+        return e.with_args([without_integrals(arg, values, seconds, source) for arg in e.args])
+    problem = Problem(e.args[0], e.args[1].data, e.args[2:], seconds=seconds, source=source)
+    known = {name: (values or {}).get(canonical(name)) for name in set(problem.parameters) - _bound_inside(e)}
+    numbers = {name: as_tree(v) for name, v in known.items() if v is not None and not getattr(v, "shape", ())}
+    problem = problem.with_values(numbers)
+    found = solve(problem)
+    if uses_special(found.result) and not found.result.names:
+        found = solve(problem, search=False)
+    if has(found.result, "integral", "fn"):
+        raise problem.refusal(
+            f"{brief(e)} has no closed form that a formula can hold.", "Ask for it alone, with integrate.", e
+        )
+    if not found.is_closed and found.estimate:
+        return as_tree(found.estimate[0])
+    return where(all_of(found.assumptions), found.result, ZERO / ZERO) if found.assumptions else found.result
