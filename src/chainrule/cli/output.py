@@ -11,11 +11,30 @@ if TYPE_CHECKING:
 
 
 def add_document(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", help="write a document; its ending names the format"
+    group = parser.add_argument_group("the document")
+    group.add_argument(
+        "-o", "--output", metavar="FILE", help="write a document: .html, .tex, .pdf, .md or .ipynb"
     )
-    parser.add_argument(
+    group.add_argument(
         "--digits", type=int, default=None, help="decimals to round to (in documents, 4 by default)"
+    )
+    group.add_argument(
+        "--detail",
+        choices=("results", "steps", "everything"),
+        default="everything",
+        help="the results alone, with their steps, or with the checks and the code too (the default)",
+    )
+    group.add_argument(
+        "--fragment", action="store_true", help="write only the body, to paste into a paper or a blog"
+    )
+    group.add_argument(
+        "--templates", metavar="FOLDER", help="use your own templates where the folder has them"
+    )
+    group.add_argument(
+        "--worksheet", action="store_true", help="blank the answers, and write them to FILE-key"
+    )
+    group.add_argument(
+        "--static", action="store_true", help="leave the sliders and the script out of a web page"
     )
 
 
@@ -24,5 +43,15 @@ def digits_of(options: Namespace) -> int:
 
 
 def save(document: Document, options: Namespace) -> None:
-    document.save(options.output)
-    print(f"Wrote {options.output}", file=sys.stderr)
+    from chainrule.document.pages import key_path
+
+    document.save(
+        options.output,
+        detail=options.detail,
+        fragment=options.fragment,
+        templates=options.templates,
+        worksheet=options.worksheet,
+        live=not options.static,
+    )
+    key = f" and {key_path(options.output)}" if options.worksheet else ""
+    print(f"Wrote {options.output}{key}", file=sys.stderr, flush=True)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainrule.printing.breaking import Piece
+
+if TYPE_CHECKING:
+    from chainrule.document.live import Scene
+
+DETAILS = ("results", "steps", "everything")
+BLANK = r"\underline{\hspace{4em}}"
 
 
 @dataclass(frozen=True)
 class Math:
     latex: str
+    question: str = ""  # the LaTeX that a worksheet has in its place
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,24 @@ class Strong:
     text: str
 
 
-Inline = str | Math | Literal | Strong
+@dataclass(frozen=True)
+class Styled:
+    """An author's "strong", "emphasis", "strike", "link" or line "break"."""
+
+    style: str
+    parts: Rich = ()
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class Changing:
+    """A word that a live page replaces."""
+
+    text: str
+    key: str
+
+
+Inline = str | Math | Literal | Strong | Styled | Changing
 Rich = Sequence[Inline]
 
 
@@ -47,6 +71,7 @@ def series(parts: Sequence[Inline | Rich]) -> list[Inline]:
 class Paragraph:
     parts: Rich
     is_aside: bool = False
+    is_tally: bool = False
 
 
 @dataclass
@@ -57,6 +82,8 @@ class Row:
     sides: Sequence[Sequence[Piece]]
     remark: Rich = ()
     sign: str = "="
+    given: int | None = None  # how many sides a worksheet keeps: by default all, or none of a result
+    question: str = ""  # the LaTeX that a worksheet has for the left side
 
 
 @dataclass
@@ -99,6 +126,15 @@ class Table:
 @dataclass
 class Listing:
     source: str
+    language: str = "python"
+    has_cell: bool = False  # if so, a notebook shows a Cell instead
+
+
+@dataclass
+class Cell:
+    """Code that only a notebook has, to run."""
+
+    source: str
 
 
 @dataclass
@@ -113,6 +149,8 @@ class Node:
     height: float
     forward: str = ""
     backward: str = ""
+    is_valued: bool = False  # whether `forward` is a value, and not a shape or a count
+    keys: tuple[str, str] = ("", "")  # of the two numbers, on a live page
 
 
 @dataclass
@@ -132,25 +170,92 @@ class Plot:
     caption: Rich
     description: str  # for readers who cannot see it
     size: tuple[float, float] = (5.6, 3.3)
+    is_answer: bool = False  # if so, a worksheet leaves it out
 
 
 @dataclass
 class Section:
     title: Rich
     blocks: Sequence[Block]
+    detail: str = "results"  # the least level of detail that shows it
+    is_answer: bool = False
 
 
-Block = Paragraph | Equations | Steps | Fold | Table | Listing | Graph | Plot | Section
+@dataclass
+class Items:
+    items: Sequence[Sequence[Block]]
+    start: int | None = None  # the first number; None for bullets
+
+
+@dataclass
+class Quote:
+    blocks: Sequence[Block]
+
+
+@dataclass
+class Picture:
+    data: bytes
+    kind: str  # "png" or "jpeg"
+    description: str
+
+
+@dataclass
+class Divider:
+    pass
+
+
+@dataclass
+class Slider:
+    symbol: Math
+    label: str
+    path: Sequence[int]  # which argument, and which entry of it
+    value: float
+    low: float
+    high: float
+    step: float
+
+
+@dataclass
+class Controls:
+    """A slider for each argument of a model. Only a screen shows them."""
+
+    scene: Scene
+    sliders: Sequence[Slider]
+    rate: float | None  # None if there is nothing to train
+    readout: Math | None
+    setup: Mapping[str, Any]  # for live.js
+
+
+Block = (
+    Paragraph | Equations | Steps | Fold | Table | Listing | Graph | Plot | Section
+    | Items | Quote | Picture | Divider | Cell | Controls
+)  # fmt: skip
 
 
 @dataclass
 class Page:
     title: str
     blocks: list[Block] = field(default_factory=list)
+    symbols: Sequence[str] = ()  # the names that light up when they are pointed at
 
 
 def all_blocks(blocks: Sequence[Block]) -> Iterator[Block]:
     for block in blocks:
         yield block
-        if isinstance(block, (Fold, Section)):
+        if isinstance(block, (Fold, Section, Quote)):
             yield from all_blocks(block.blocks)
+        elif isinstance(block, Items):
+            for item in block.items:
+                yield from all_blocks(item)
+
+
+def plain(parts: Rich) -> str:
+    """The words alone."""
+    return "".join(
+        plain(part.parts)
+        if isinstance(part, Styled)
+        else part
+        if isinstance(part, str)
+        else getattr(part, "text", "")
+        for part in parts
+    )

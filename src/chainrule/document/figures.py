@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from chainrule.document.working import math
 INK = "#333334"
 PALETTE = ("#2f7ed8", "#e0592a", "#2a9d6f", "#a15fd0", "#c99700", "#d6548e", "#7f8c99")
 _STYLE = {
-    "svg.hashsalt": "chainrule", "svg.fonttype": "none", "font.size": 11, "font.family": "sans-serif",
+    "svg.hashsalt": "chainrule", "font.size": 11, "font.family": "sans-serif",
     "text.color": INK, "axes.labelcolor": INK, "axes.edgecolor": INK, "xtick.color": INK, "ytick.color": INK,
     "axes.spines.top": False, "axes.spines.right": False, "axes.linewidth": 0.7, "legend.frameon": False,
     "lines.linewidth": 2, "text.parse_math": False, "axes.formatter.useoffset": False,
@@ -27,16 +28,27 @@ _NO_DATES = {
 }
 
 
-def image(plot: Plot, kind: str) -> bytes:
-    """The plot as "svg", "pdf" or "png". The same plot gives the same bytes."""
+def image(plot: Plot, kind: str, is_alone: bool = False) -> bytes:
+    """The plot as "svg", "pdf" or "png". The same plot gives the same bytes.
+
+    One that `is_alone` in a file has its own paper and letters; any other takes them from the page.
+    """
     from matplotlib import style as styles
     from matplotlib.figure import Figure
 
     style: Any = {**_STYLE, "axes.prop_cycle": f"cycler(color={list(PALETTE)})"}
-    with styles.context(["default", style]):
+    style["svg.fonttype"] = "path" if is_alone else "none"
+    with styles.context(["default", style]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, buffer = Figure(figsize=plot.size, layout="constrained"), io.BytesIO()
         plot.draw(figure)
-        figure.savefig(buffer, format=kind, transparent=kind != "png", metadata=_NO_DATES.get(kind), dpi=150)
+        figure.savefig(
+            buffer,
+            format=kind,
+            transparent=not is_alone and kind != "png",
+            metadata=_NO_DATES.get(kind),
+            dpi=150,
+        )
     return buffer.getvalue()
 
 

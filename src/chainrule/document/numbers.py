@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from chainrule.algebra.point import lookup_in, to_float
 from chainrule.algebra.precise import Evaluator, UndefinedError
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import Expr, add, has, neg, node, replace, rewrite, sym
-from chainrule.document.blocks import Math
+from chainrule.document.blocks import BLANK, Math
+from chainrule.document.live import Scene
 from chainrule.printing.breaking import Piece
 from chainrule.printing.numbers import literal, rounded_digits
-from chainrule.printing.symbols import digits_latex
+from chainrule.printing.symbols import digits_latex, unmarked
 
 _MOST_ROWS, _MOST_COLUMNS = 6, 4
 
@@ -27,6 +28,31 @@ def check_digits(digits: int) -> int:
 
 def number(value: float, digits: int) -> Math:
     return Math(digits_latex(rounded_digits(float(value), digits)))
+
+
+def answer(value: float, digits: int) -> Math:
+    """A number that a worksheet blanks."""
+    return Math(number(value, digits).latex, BLANK)
+
+
+def live_substituted(e: Expr, values: Mapping[str, Any], scene: Scene) -> Expr:
+    """Like `substituted`, but each number brings its own brackets, since its sign may change."""
+
+    def visit(part: Expr, form: str) -> Expr:
+        if part.op == "sym" and part.data in values:
+            return scene.literal(part, values[part.data], form)
+        is_enclosed = part.op in ("apply", "cmp", "where", "div", "group") or (
+            part.op == "call" and part.data != "factorial"
+        )
+        bare = {"add": 0, "pow": 1}.get(part.op)
+        return part.with_args(
+            [
+                visit(arg, "bare" if is_enclosed or place == bare else "factor")
+                for place, arg in enumerate(part.args)
+            ]
+        )
+
+    return visit(e, "bare")
 
 
 def substituted(e: Expr, values: Mapping[str, Any], digits: int) -> Expr:
@@ -48,43 +74,53 @@ def substituted(e: Expr, values: Mapping[str, Any], digits: int) -> Expr:
     return shown.get(e) or rewrite(replace(e, bracketed), unwrapped)
 
 
-def term_values(e: Expr, values: Mapping[str, Any], digits: int) -> Expr | None:
+def term_values(e: Expr, values: Mapping[str, Any], digits: int, scene: Scene | None = None) -> Expr | None:
     """A sum of products with each product worked out: 3.5 + 2.4 + 1."""
     if e.op == "neg" and e.args[0].op == "add":
-        inner = term_values(e.args[0], values, digits)
+        inner = term_values(e.args[0], values, digits, scene)
         return neg(inner) if inner else None
     if e.op != "add" or not any(has(term, "mul", "div", "call", "pow") for term in e.args):
         return None
     evaluator = Evaluator(lookup_in(values), bits=100)
     try:
-        return add(*[literal(to_float(evaluator.value(term, {})), digits) for term in e.args])
+        found = [to_float(evaluator.value(term, {})) for term in e.args]
     except UndefinedError:
         return None
+    if scene is None:
+        return add(*[literal(value, digits) for value in found])
+    return add(*[scene.literal(term, found[k], "term" if k else "bare") for k, term in enumerate(e.args)])
 
 
 def _kept(count: int, most: int) -> list[int | None]:
     return list(range(count)) if count <= most else [*range(most - 2), None, count - 1]
 
 
-def array_piece(value: Any, digits: int) -> Piece:
-    """A number, a vector or a matrix. A large one keeps its corners, and a stack shows its first matrix."""
+def array_piece(
+    value: Any, digits: int, entry: Callable[[float, tuple[int, ...]], str] | None = None
+) -> Piece:
+    """A number, a vector or a matrix. A large one keeps its corners, and a stack shows its first matrix.
+
+    `entry` gives the LaTeX of one number, from its value and its place.
+    """
     import numpy as np
 
     array = np.asarray(value, dtype=float)
+    # Where entries cancel, what is left is rounding error, which differs between machines.
+    noise = 1e-14 * np.max(abs(array), where=np.isfinite(array), initial=0)
+
+    def cell(row: int | None, column: int | None) -> str:
+        if row is None:
+            return r"\ddots" if column is None else r"\vdots"
+        if column is None:
+            return r"\cdots"
+        place = (*[0] * array.ndim, row, column)[-array.ndim :] if array.ndim else ()
+        held = 0.0 if abs(array[place]) < noise else float(array[place])
+        return entry(held, place) if entry else number(held, digits).latex
+
     if not array.ndim:
-        return number(float(array), digits).latex, digits + 3
-    matrix = array.reshape(-1, *array.shape[-2:])[0] if array.ndim > 1 else array[None]
-    columns = _kept(matrix.shape[1], _MOST_COLUMNS)
-    rows = [
-        " & ".join(
-            (r"\ddots" if c is None else r"\vdots")
-            if r is None
-            else r"\cdots"
-            if c is None
-            else number(matrix[r, c], digits).latex
-            for c in columns
-        )
-        for r in _kept(matrix.shape[0], _MOST_ROWS)
-    ]
-    latex = r"\begin{bmatrix} " + r" \\ ".join(rows) + r" \end{bmatrix}"
-    return latex + (r", \ \dots" if array.ndim > 2 else ""), len(columns) * (digits + 5)
+        return cell(0, 0), digits + 3
+    height, length = (1, *array.shape)[-2:]
+    cells = [[cell(r, c) for c in _kept(length, _MOST_COLUMNS)] for r in _kept(height, _MOST_ROWS)]
+    latex = r"\begin{bmatrix} " + r" \\ ".join(map(" & ".join, cells)) + r" \end{bmatrix}"
+    size = sum(min(9, max(len(unmarked(text)) for text in column)) + 2 for column in zip(*cells, strict=True))
+    return latex + (r", \ \dots" if array.ndim > 2 else ""), size + 1

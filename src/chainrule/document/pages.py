@@ -2,43 +2,127 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from chainrule.core.errors import ChainruleError
+from chainrule.core.errors import ChainruleError, listed
 from chainrule.core.saving import write_files
+from chainrule.document import editions
 from chainrule.document.blocks import Page
+
+if TYPE_CHECKING:
+    from chainrule.document.render.templates import Layout
+
+ENDINGS = (".html", ".tex", ".pdf", ".md", ".ipynb")
+
+
+def ending_of(path: str | Path) -> str:
+    ending = Path(path).suffix.lower()
+    ending = {".htm": ".html", ".markdown": ".md"}.get(ending, ending)
+    if ending not in ENDINGS:
+        raise ChainruleError(
+            f"The ending of {Path(path).name} names no format.", f"The endings are {listed(ENDINGS)}."
+        )
+    return ending
+
+
+def key_path(path: str | Path) -> Path:
+    """Where a worksheet's answers go."""
+    return Path(path).with_stem(f"{Path(path).stem}-key")
 
 
 class Document:
     def __init__(self, page: Page) -> None:
         self.page = page
 
+    def _text(self, ending: str, **options: bool) -> str:
+        return next(iter(self.files(f"document{ending}", **options).values())).decode()  # type: ignore[arg-type]
+
     @property
     def html(self) -> str:
-        from chainrule.document.render.html import render_html
-
-        return render_html(self.page)
+        return self._text(".html")
 
     @property
     def latex(self) -> str:
-        from chainrule.document.render.latex import render_latex
+        return self._text(".tex")
 
-        return render_latex(self.page)[0]
+    @property
+    def markdown(self) -> str:
+        return self._text(".md")
 
-    def save(self, path: str | Path) -> None:
+    def files(
+        self,
+        path: str | Path,
+        *,
+        detail: str = "everything",
+        fragment: bool = False,
+        templates: str | Path | None = None,
+        worksheet: bool = False,
+        live: bool = True,
+    ) -> dict[Path, bytes]:
+        """What `save` writes: the document first, then its figures and a worksheet's key."""
+        from chainrule.document.render.templates import Layout
+
         path = Path(path)
-        ending = path.suffix.lower()
-        if ending in (".html", ".htm"):
-            write_files({path: self.html.encode()})
-        elif ending == ".tex":
-            from chainrule.document.render.latex import render_latex
+        ending_of(path)
+        layout = Layout(fragment, Path(templates) if templates else None, live and not worksheet)
+        page = replace(self.page, blocks=editions.at_detail(self.page.blocks, detail))
+        if not worksheet:
+            return _rendered(page, path, layout)
+        questions = _rendered(editions.worksheet(page), path, layout)
+        return questions | _rendered(editions.answer_key(page), key_path(path), layout)
 
-            source, figures = render_latex(self.page, path.stem)
-            write_files(
-                {path: source.encode(), **{path.with_name(name): data for name, data in figures.items()}}
+    def save(
+        self,
+        path: str | Path,
+        *,
+        detail: str = "everything",
+        fragment: bool = False,
+        templates: str | Path | None = None,
+        worksheet: bool = False,
+        live: bool = True,
+    ) -> None:
+        """Write the document as .html, .tex, .pdf, .md or .ipynb.
+
+        `detail` is "results", "steps" or "everything". A `fragment` is for pasting into another document.
+        `templates` is a folder of your own. A `worksheet` has blanks, and its key is written beside it.
+        Without `live`, a web page has no sliders and no script.
+        """
+        write_files(
+            self.files(
+                path, detail=detail, fragment=fragment, templates=templates, worksheet=worksheet, live=live
             )
-        else:
-            raise ChainruleError(f"The ending of {path.name} names no format.", "End it with .html or .tex.")
+        )
+
+    def _repr_html_(self) -> str:
+        return self._text(".html", fragment=True, live=False)
 
     def __repr__(self) -> str:
         return f"<Document {self.page.title!r}>"
+
+
+def _rendered(page: Page, path: Path, layout: Layout) -> dict[Path, bytes]:
+    from chainrule.document.render.files import Figures
+
+    ending = ending_of(path)
+    figures = Figures(path.stem, "pdf" if ending == ".tex" else "svg")
+    if ending == ".html":
+        from chainrule.document.render.html import render_html
+
+        data = render_html(page, layout).encode()
+    elif ending == ".tex":
+        from chainrule.document.render.latex import render_latex
+
+        data = render_latex(page, layout, figures).encode()
+    elif ending == ".pdf":
+        from chainrule.document.render.pdf import render_pdf
+
+        data = render_pdf(page, layout)
+    else:
+        from chainrule.document.render.markdown import render_markdown, render_notebook
+
+        data = (
+            render_markdown(page, layout, figures) if ending == ".md" else render_notebook(page, layout)
+        ).encode()
+    return {path: data} | {path.with_name(name): content for name, content in figures.files.items()}

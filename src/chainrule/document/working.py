@@ -23,8 +23,9 @@ from chainrule.document.blocks import (
     series,
 )
 from chainrule.document.subject import Subject
-from chainrule.printing.breaking import elided, pieces, width
+from chainrule.printing.breaking import Piece, elided, pieces, width
 from chainrule.printing.latex import Style, shape_latex, to_latex
+from chainrule.printing.symbols import unmarked
 
 _MOST_MOVES, _MOST_LINES, _WIDEST_IN_PROSE = 3, 60, 36
 
@@ -37,13 +38,24 @@ def equality(left: Expr, right: Expr, style: Style) -> Math:
     return Math(f"{math(left, style).latex} = {math(right, style).latex}")
 
 
-def row(left: Expr, sides: Iterable[Expr | None], style: Style, remark: Rich = (), sign: str = "=") -> Row:
+def _looks(parts: Sequence[Piece]) -> list[str]:
+    return [unmarked(latex) for latex, _ in parts]
+
+
+def row(
+    left: Expr,
+    sides: Iterable[Expr | None],
+    style: Style,
+    remark: Rich = (),
+    sign: str = "=",
+    given: int | None = None,
+) -> Row:
     """A chain of equalities. A side that would look like the one before it is left out."""
     shown = [pieces(left, style)]
     for side in filter(None, sides):
-        if (parts := pieces(side, style)) != shown[-1]:
+        if _looks(parts := pieces(side, style)) != _looks(shown[-1]):
             shown.append(parts)
-    return Row(shown[0], shown[1:], remark, sign)
+    return Row(shown[0], shown[1:], remark, sign, given)
 
 
 def shape_math(shape: Shape) -> Inline:
@@ -140,12 +152,5 @@ def tally(blocks: Sequence[Block]) -> list[Block]:
         for verdict, words in meanings.items()
         if counts[verdict]
     ]
-    return (
-        [
-            Paragraph(
-                say("Each step here is checked independently of its rule: {}.", series(parts)), is_aside=True
-            )
-        ]
-        if parts
-        else []
-    )
+    words = say("Each step here is checked independently of its rule: {}.", series(parts))
+    return [Paragraph(words, is_aside=True, is_tally=True)] if parts else []

@@ -6,6 +6,7 @@ from chainrule.core.expr import Expr, has, node
 from chainrule.core.limits import roomy
 from chainrule.printing.latex import Latex, Style, bracketed
 from chainrule.printing.layout import POWER, PRODUCT, nested_derivative, ungrouped
+from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
 _MOST_TERMS = 14
@@ -18,7 +19,7 @@ def width(e: Expr) -> float:
         return e.size
     parts = [width(arg) for arg in e.args]
     if e.op in ("sym", "size", "literal", "num"):
-        return min(len(str(e.data)), 7 if e.op != "sym" else 5) * 0.9 + 0.5 * sum(parts)
+        return min(len(unmarked(str(e.data))), 7 if e.op != "sym" else 5) * 0.9 + 0.5 * sum(parts)
     if e.op == "div":
         return max(parts) + 0.5
     if e.op == "where":

@@ -30,7 +30,7 @@ from chainrule.printing.layout import (
     ungrouped,
 )
 from chainrule.printing.numbers import exact_digits
-from chainrule.printing.symbols import digits_latex, is_long, name_latex
+from chainrule.printing.symbols import digits_latex, is_long, is_marked, name_latex
 from chainrule.printing.text import as_derivative
 
 _SIGNS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "<": "<", ">": ">"}
@@ -90,7 +90,7 @@ class Latex:
     def precedence(self, e: Expr) -> int:
         if e.op in ("div", "diff", "where") or self.is_gradient(e) or is_open_ended(e):
             return min(POWER, precedence(e)) if e.op in ("mul", "neg") else POWER
-        if e.op in ("num", "literal") and "^" in (digits := self.show(e)):
+        if e.op in ("num", "literal") and "^" in (digits := self.show(e)) and not is_marked(digits):
             return PRODUCT if "times" in digits else POWER
         return precedence(e)
 
@@ -115,7 +115,7 @@ class Latex:
         return digits_latex(exact_digits(e.data))
 
     def _literal(self, e: Expr) -> str:
-        return digits_latex(e.data)
+        return str(e.data) if is_marked(e.data) else digits_latex(e.data)
 
     def _const(self, e: Expr) -> str:
         if e.data == "e":
@@ -139,7 +139,7 @@ class Latex:
 
     def terms(self, e: Expr) -> list[tuple[str, Expr]]:
         """Each term of a sum with the sign before it."""
-        signed = [("- ", t.args[0]) if t.op == "neg" else ("+ ", t) for t in e.args]
+        signed = [("- ", t.args[0]) if t.op == "neg" else ("" if _is_signed(t) else "+ ", t) for t in e.args]
         return [("-" if signed[0][0] == "- " else "", signed[0][1]), *signed[1:]]
 
     def _add(self, e: Expr) -> str:
@@ -408,6 +408,11 @@ class Latex:
 
 def _operator(name: str) -> str:
     return r"\operatorname{" + re.sub(r"[^\w]", "", name).replace("_", r"\_") + "}"
+
+
+def _is_signed(e: Expr) -> bool:
+    """Whether a term is a live number that carries its own sign."""
+    return e.op == "literal" and " term\ue001" in e.data
 
 
 def _is_word(e: Expr) -> bool:

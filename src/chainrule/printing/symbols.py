@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from chainrule.core.names import GREEK, GREEK_NAMES, is_probability, parse_name
 
 _SIGNS = {"|": r"\mid ", "¬": r"\neg ", "∩": r"\cap ", "∪": r"\cup ", "_": r"\_", "'": "'", "*": "*"}
 _PLAIN_SIGNS = frozenset("()+-=,.<>")
+_MARKED = re.compile("\ue000([^\ue001]*)\ue001([^\ue002]*)\ue002")
+
+
+def marked(key: str, latex: str) -> str:
+    """A number that a live page replaces. Private characters carry its key through the printer."""
+    return f"\ue000{key}\ue001{latex}\ue002"
+
+
+def is_marked(latex: str) -> bool:
+    return latex.startswith("\ue000")
+
+
+def unmarked(latex: str, instead: Callable[[str, str], str] = lambda key, number: number) -> str:
+    return _MARKED.sub(lambda match: instead(match[1], match[2]), latex) if "\ue000" in latex else latex
 
 
 def _word(word: str) -> str:
@@ -59,6 +74,11 @@ def name_latex(spelling: str, subscripts: str = "") -> str:
     return stem + (f"_{{{sub}}}" if sub else "") + (f"^{{{marks}}}" if marks else "")
 
 
+def entry_latex(spelling: str, place: Sequence[int]) -> str:
+    """One entry of an array, counting from 0."""
+    return name_latex(spelling) + (f"[{','.join(map(str, place))}]" if place else "")
+
+
 def is_long(spelling: str) -> bool:
     """Whether a name is a word, which needs a dot to part it from its neighbours."""
     return not parse_name(spelling).is_letter and not is_probability(spelling)
@@ -68,4 +88,4 @@ def digits_latex(digits: str) -> str:
     mantissa, _, exponent = digits.partition("e")
     if not exponent:
         return {"nan": r"\mathrm{NaN}", "inf": r"\infty", "-inf": r"-\infty"}.get(digits, digits)
-    return ("" if mantissa == "1" else mantissa + r" \times ") + f"10^{{{int(exponent)}}}"
+    return (mantissa[:-1] if mantissa in ("1", "-1") else mantissa + r" \times ") + f"10^{{{int(exponent)}}}"

@@ -2,60 +2,97 @@
 
 from __future__ import annotations
 
+import math as floats
 from typing import Any
 
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import add, mul, neg, sym
-from chainrule.document.blocks import Block, Equations, Inline, Math, Paragraph, Rich, Section, Table, say
+from chainrule.core.expr import Expr, add, mul, neg, node, sym
+from chainrule.document.blocks import (
+    BLANK,
+    Block,
+    Changing,
+    Equations,
+    Inline,
+    Math,
+    Paragraph,
+    Rich,
+    Row,
+    Section,
+    Table,
+    say,
+)
 from chainrule.document.model.study import Study
-from chainrule.document.numbers import array_piece, number, substituted
+from chainrule.document.numbers import substituted
 from chainrule.document.working import math, row
 from chainrule.printing.numbers import full_digits, literal
-from chainrule.printing.symbols import digits_latex, name_latex
+from chainrule.printing.symbols import digits_latex, entry_latex
 
 DEFAULT_RATE, _MOST_ROWS, _STEP = 0.1, 24, 1e-6
+
+
+def rate_of(study: Study, lr: float | None) -> float:
+    if lr is not None and not (isinstance(lr, (int, float)) and floats.isfinite(lr) and lr >= 0):
+        raise ChainruleError(f"The rate is {lr}, but must be a number of at least 0.", "Try --lr 0.1.")
+    return float(study.system.train.get("lr", DEFAULT_RATE) if lr is None else lr)
+
+
+def after_step(study: Study, rate: float) -> dict[str, Any]:
+    """The parameters after one step of gradient descent."""
+    values, gradients = study.values, study.backward.names
+    return {name: values[name] - rate * values[gradients[name]] for name in study.moving} if values else {}
 
 
 def _sampled(names: list[str]) -> list[str]:
     return names if len(names) <= _MOST_ROWS else names[:: -(-len(names) // (_MOST_ROWS // 2))]
 
 
+def _rate_latex(study: Study, rate: float) -> str:
+    if study.scene is None:
+        return digits_latex(full_digits(rate))
+    return study.scene.latex(sym(study.system.output), rate, stage="rate", digits=12)
+
+
+def _update_row(study: Study, name: str, eta: Expr, rate: float, moved: dict[str, Any]) -> Row:
+    own, gradient = sym(name), sym(study.backward.names[name])
+    sides = [add(own, neg(mul(eta, gradient)))]
+    is_array = bool(study.system.variables[name].shape)
+    if moved and not is_array and study.scene:
+        slope = study.scene.literal(gradient, study.values[gradient.data], "factor")
+        step = mul(node("literal", _rate_latex(study, rate)), slope)
+        sides.append(add(study.scene.literal(own, study.values[name]), neg(step)))
+        sides.append(study.scene.literal(own, moved[name], stage="next"))
+    elif moved and not is_array:
+        sides.append(substituted(sides[0], {**study.values, eta.data: rate}, study.digits))
+        sides.append(literal(float(moved[name]), study.digits))
+    made = row(own, sides, study.style, sign=r"\leftarrow", given=1)
+    if moved and is_array:
+        made.sides = [*made.sides, [study.array(name, moved[name], "next")]]
+    return made
+
+
 def update_section(study: Study, lr: float | None) -> Section:
-    system, values = study.system, study.values
-    rate = system.train.get("lr", DEFAULT_RATE) if lr is None else lr
+    system, rate = study.system, rate_of(study, lr)
     eta = sym(next(name for name in ("eta", "alpha", "rate", "step_size") if name not in system.taken))
-    names = [variable.name for variable in system.parameters if variable.name in set(study.wrt)]
-    moved = (
-        {name: values[name] - rate * values[study.backward.names[name]] for name in names} if values else {}
-    )
-    rows = []
-    for name in _sampled(names):
-        formula = add(sym(name), neg(mul(eta, sym(study.backward.names[name]))))
-        made = row(sym(name), [formula], study.style, sign=r"\leftarrow")
-        if moved and not system.variables[name].shape:
-            numbers = substituted(formula, {**values, eta.data: rate}, study.digits)
-            made = row(
-                sym(name),
-                [formula, numbers, literal(float(moved[name]), study.digits)],
-                study.style,
-                sign=made.sign,
-            )
-        elif moved:
-            made.sides = [*made.sides, [array_piece(moved[name], study.digits)]]
-        rows.append(made)
+    moved = after_step(study, rate)
+    rows = [_update_row(study, name, eta, rate, moved) for name in _sampled(study.moving)]
     opening = say(
         "Each parameter moves against its gradient, at the rate {}{}.",
-        Math(f"{math(eta, study.style).latex} = {digits_latex(full_digits(rate))}"),
+        Math(f"{math(eta, study.style).latex} = {_rate_latex(study, rate)}"),
         "" if lr is not None or "lr" in system.train else " (the model names none)",
     )
-    if len(rows) < len(names):
-        opening.append(f" Here are {len(rows)} of the {len(names):,}.")
+    if len(rows) < len(study.moving):
+        opening.append(f" Here are {len(rows)} of the {len(study.moving):,}.")
     closing = [Paragraph(_outcome(study, moved))] if moved else []
     return Section(["One step of gradient descent"], [Paragraph(opening), Equations(rows), *closing])
 
 
+def _word(study: Study, text: str, stage: str, name: str, place: tuple[int, ...] = ()) -> Inline:
+    return Changing(text, study.scene.key(sym(name), "text", stage, place)) if study.scene else text
+
+
 def _outcome(study: Study, moved: dict[str, Any]) -> list[Inline]:
-    before = float(study.values[study.system.output])
+    output = study.system.output
+    before = float(study.values[output])
     try:
         after = float(study.run(study.forward, {**study.values, **moved})[0])
     except ChainruleError:
@@ -64,50 +101,57 @@ def _outcome(study: Study, moved: dict[str, Any]) -> list[Inline]:
         ]
     verb = "falls" if after < before else "rises" if after > before else "goes"
     advice = " The step overshoots: a smaller rate would lower it." if after > before else ""
-    shown = number(before, study.digits), number(after, study.digits)
     return say(
-        "With the new values, the loss {} {} from {} to {}.{}",
-        study.symbol(study.system.output),
-        verb,
-        *shown,
-        advice,
+        "With the new values, the {} {} {} from {} to {}.{}",
+        "loss" if study.system.is_loss else "output",
+        study.symbol(output),
+        _word(study, verb, "verb", output),
+        Math(study.value(output).latex, BLANK),
+        Math(study.value(output, after, "next").latex, BLANK),
+        _word(study, advice, "advice", output),
     )
 
 
-def check_section(study: Study) -> list[Block]:
+def _check_row(study: Study, name: str) -> list[Rich]:
     import numpy as np
 
-    values, upstream = study.values, study.backward.upstream
+    values, upstream, digits = study.values, study.backward.upstream, min(study.digits + 2, 8)
+    gradient = np.asarray(values[study.backward.names[name]])
+    # Rounding keeps the choice among equal entries from depending on the machine.
+    largest = np.argmax(np.round(abs(gradient) / (abs(gradient).max() or 1), 9))
+    place = tuple(map(int, np.unravel_index(largest, gradient.shape)))
 
-    def output(name: str, place: tuple[int, ...], by: float) -> float:
+    def output(by: float) -> float:
         moved = np.array(values[name], dtype=float)
         moved[place] += by
         result = study.run(study.forward, {**values, name: moved[()]})[0]
         return float(np.sum(result * values[upstream.name]) if upstream else result)
 
-    rows: list[list[Rich]] = []
-    for name in _sampled([name for name in study.wrt if name not in study.system.definitions]):
-        gradient = np.asarray(values[study.backward.names[name]])
-        place = tuple(map(int, np.unravel_index(np.argmax(abs(gradient)), gradient.shape)))
-        label = Math(name_latex(name) + (f"[{','.join(map(str, place))}]" if place else ""))
-        size = abs(float(np.asarray(values[name])[place]))
-        step = _STEP * (size if size and not 1e-3 < size < 1 else 1.0)
-        try:
-            down, centre, up = (output(name, place, by) for by in (-step, 0.0, step))
-        except ChainruleError:
-            rows.append([[label], [number(gradient[place], study.digits + 2)], [], ["at the domain's edge"]])
-            continue
-        estimate, derived = (up - down) / (2 * step), float(gradient[place])
-        noise = 1e-14 * abs(centre) / step
-        is_kinked = (
-            abs(up - 2 * centre + down) / step
-            > 1e-3 * max(abs(up - centre), abs(down - centre)) / step + 1e-4 + noise
-        )
-        agrees = abs(estimate - derived) <= 1e-5 * abs(derived) + noise + 1e-10
-        verdict = "agrees" if agrees else "on a kink" if is_kinked else "differs"
-        rows.append(
-            [[label], *[[number(value, study.digits + 2)] for value in (derived, estimate)], [verdict]]
-        )
+    derived = float(gradient[place])
+    cells: list[Rich] = [
+        [Math(entry_latex(name, place))],
+        [study.value(study.backward.names[name], derived, "now", place, digits)],
+    ]
+    size = abs(float(np.asarray(values[name])[place]))
+    step = _STEP * (size if size and not 1e-3 < size < 1 else 1.0)
+    try:
+        down, centre, up = map(output, (-step, 0.0, step))
+    except ChainruleError:
+        return [*cells, [], [_word(study, "at the domain's edge", "check", name, place)]]
+    estimate, noise = (up - down) / (2 * step), 1e-14 * abs(centre) / step
+    bend, steepest = abs(up - 2 * centre + down), max(abs(up - centre), abs(down - centre))
+    is_kinked = bend / step > 1e-3 * steepest / step + 1e-4 + noise
+    agrees = abs(estimate - derived) <= 1e-5 * abs(derived) + noise + 1e-10
+    verdict = "agrees" if agrees else "on a kink" if is_kinked else "differs"
+    shown = study.value(name, estimate if abs(estimate) > noise else 0.0, "slope", place, digits)
+    return [*cells, [shown], [_word(study, verdict, "check", name, place)]]
+
+
+def check_section(study: Study) -> list[Block]:
+    rows = [
+        _check_row(study, name)
+        for name in _sampled([name for name in study.wrt if name not in study.system.definitions])
+    ]
     target = study.symbol(study.backward.target).latex
     opening = say(
         "A check that uses no calculus: nudge one value {} by a small {}, and compare the slope {} "
@@ -115,7 +159,8 @@ def check_section(study: Study) -> list[Block]:
         Math("w"),
         Math("h"),
         Math(rf"\bigl({target}(w + h) - {target}(w - h)\bigr)/(2h)"),
-        "" if study.system.is_scalar else " For an array, the entry with the largest gradient is nudged.",
+        "" if study.system.is_scalar else " One entry of each array is nudged.",
     )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
-    return [Section(["Finite-difference check"], [Paragraph(opening), table])] if rows else []
+    blocks: list[Block] = [Paragraph(opening), table]
+    return [Section(["Finite-difference check"], blocks, "everything", is_answer=True)] if rows else []

@@ -18,7 +18,7 @@ from chainrule.document.blocks import (
     say,
 )
 from chainrule.document.model.study import Study, form_of
-from chainrule.document.numbers import array_piece, number, term_values
+from chainrule.document.numbers import term_values
 from chainrule.document.working import math, row, shape_math
 from chainrule.printing.breaking import pieces
 from chainrule.printing.latex import Style, to_latex
@@ -133,9 +133,8 @@ def symbols_table(study: Study) -> Table:
         columns["Symbol"].append([study.symbol(first.name), *span])
         columns["Role"].append([_role(first, system)])
         columns["Shape"].append([] if system.is_scalar else [shape_math(first.shape)])
-        columns["Value"].append(
-            [number(value, study.digits)] if isinstance(value, float) and first.role != "intermediate" else []
-        )
+        is_given = isinstance(value, float) and first.role != "intermediate"
+        columns["Value"].append([study.value(first.name, value)] if is_given else [])
         columns["Meaning"].append(_meaning(study, first))
     kept = {header: cells for header, cells in columns.items() if any(cells)}
     align = "".join({"Value": "r", "Meaning": "p"}.get(header, "l") for header in kept)
@@ -143,7 +142,8 @@ def symbols_table(study: Study) -> Table:
 
 
 def value_row(study: Study, name: str) -> Row:
-    return Row(pieces(sym(name), study.style), [[array_piece(study.values[name], study.digits)]])
+    is_given = any(variable.name == name for variable in study.takes)
+    return Row(pieces(sym(name), study.style), [[study.array(name)]], given=int(is_given))
 
 
 def forward_section(study: Study) -> Section:
@@ -155,6 +155,7 @@ def forward_section(study: Study) -> Section:
         for made, equation in zip(rows, study.system.equations, strict=True):
             left, right = sides_of(equation)
             made.sides = [*([] if left.args else [pieces(right, study.style)]), *made.sides]
+            made.given = len(made.sides) - 1
         return Section(
             ["Forward pass"],
             [
@@ -168,9 +169,18 @@ def forward_section(study: Study) -> Section:
     for group in study.shown(groups):
         equation = group[0]
         left, right = sides_of(equation)
-        stages = [study.with_numbers(right), term_values(equation.body, study.values, study.digits)]
+        stages = [
+            study.with_numbers(right),
+            term_values(equation.body, study.values, study.digits, study.scene),
+        ]
         rows.append(
-            row(left, [right, *stages, study.number(equation.name)], study.style, _remark(study, group))
+            row(
+                left,
+                [right, *stages, study.number(equation.name)],
+                study.style,
+                _remark(study, group),
+                given=1,
+            )
         )
     opening = Paragraph(
         ["Each equation in turn: the formula, the numbers put in, and the result. ", rounding]

@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from chainrule.core.expr import sym
 from chainrule.core.names import parse_name
-from chainrule.document.blocks import Block, Graph, Node, Paragraph, Section, say
+from chainrule.document.blocks import Block, Graph, Node, Section, say
 from chainrule.document.model.study import Study, form_of
 from chainrule.document.render.folder import TEMPLATES
 from chainrule.printing.numbers import rounded_digits
@@ -45,10 +46,18 @@ def _node(study: Study, names: list[str]) -> Node:
         1.3 * (1 if name.is_letter else len(name.stem)) + len(name.sub + name.sup),
         len(forward),
         len(backward),
+        study.digits + 4 if study.scene and not variable.shape else 0,  # room for what a slider brings
     )
     role = "output" if variable.name == study.system.output else variable.role
     size = (max(34.0, 14 + _LETTER * letters), 28.0 + _LINE * (bool(forward) + bool(backward)))
-    return Node(variable.name, role, 0, 0, *size, forward, backward)
+    is_valued = bool(study.values) and len(names) == 1 and not variable.shape
+    made = Node(variable.name, role, 0, 0, *size, forward, backward, is_valued)
+    if study.scene and is_valued:
+        made.keys = (
+            study.scene.key(sym(variable.name), "text"),
+            backward and study.scene.key(sym(gradient), "text"),
+        )
+    return made
 
 
 def graph_section(study: Study) -> list[Block]:
@@ -65,15 +74,16 @@ def graph_section(study: Study) -> list[Block]:
     nodes = [_node(study, group) for group in groups]
     links = sorted({(home[name], home[eq.name]) for eq in system.equations for name in eq.body.names})
     graph = _laid_out(nodes, links)
-    words = "An arrow leads from each quantity to the equations that use it."
+    graph.caption = ["An arrow leads from each quantity to the equations that use it. Parameters are shaded."]
     if any(node.backward for node in nodes):
         graph.caption = say(
-            "Under each name is its value, in blue, which flows down the arrows. Below that, in red, "
+            "{} Under each name is its value, in blue, which flows down the arrows. Below that, in red, "
             "is the gradient of {} by it, "
             "which flows back up.",
+            graph.caption,
             study.symbol(study.backward.target),
         )
-    return [Section(["Computation graph"], [Paragraph([words, " Parameters are shaded."]), graph])]
+    return [Section(["Computation graph"], [graph])]
 
 
 def _laid_out(nodes: list[Node], links: list[tuple[int, int]]) -> Graph:

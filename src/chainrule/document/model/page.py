@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from chainrule.algebra.shapes import length
 from chainrule.codegen.module import NumpyModule
-from chainrule.core.errors import ChainruleError
 from chainrule.core.limits import roomy
 from chainrule.derive.backprop import Backward
 from chainrule.document.blocks import (
     Block,
+    Cell,
     Fold,
     Inline,
     Listing,
@@ -23,11 +24,13 @@ from chainrule.document.blocks import (
     series,
 )
 from chainrule.document.model import checks, equations, scalars, tensors
+from chainrule.document.model.controls import controls
 from chainrule.document.model.graph import graph_section
 from chainrule.document.model.study import Study, form_of
 from chainrule.document.numbers import check_digits
 from chainrule.document.working import rewrite_blocks, tally
 from chainrule.numeric.compiled import gradient_program
+from chainrule.numeric.values import sizes_from
 from chainrule.verify import verdict_of
 
 _MOST_CODE_LINES = 160
@@ -42,14 +45,32 @@ def model_page(
     wrt: Sequence[str] | None = None,
     training: Sequence[Block] = (),
 ) -> Page:
-    if lr is not None and not (isinstance(lr, (int, float)) and math.isfinite(lr) and lr >= 0):
-        raise ChainruleError(f"The rate is {lr}, but must be a number of at least 0.", "Try --lr 0.1.")
     study = Study(backward, values, check_digits(digits), wrt)
-    system, has_numbers = study.system, bool(study.values)
+    study.go_live()
+    blocks = model_blocks(study, lr, wrt, training)
+    title = study.system.title or f"The gradients of {backward.target}"
+    return Page(title, [_summary(study), *tally(blocks), *blocks], symbols_of(study))
+
+
+def symbols_of(study: Study) -> list[str]:
+    return [] if study.is_large else list(study.system.variables)
+
+
+def model_blocks(
+    study: Study, lr: float | None, wrt: Sequence[str] | None = None, training: Sequence[Block] = ()
+) -> list[Block]:
+    system, has_numbers, rate = study.system, bool(study.values), checks.rate_of(study, lr)
+    is_trained = system.is_loss and any(v.role == "param" for v in system.arguments)
+    has_update = bool(study.moving) and (
+        (is_trained and (has_numbers or "lr" in system.train))
+        or (lr is not None and not study.backward.upstream)
+    )
+    sliders = controls(study, rate if has_update else None)
     forward = [equations.forward_section(study)] if has_numbers else []
     blocks: list[Block] = [equations.model_section(study)]
     if system.is_scalar:
         blocks += [
+            *sliders,
             *graph_section(study),
             *forward,
             scalars.local_section(study),
@@ -57,16 +78,13 @@ def model_page(
         ]
         blocks += scalars.chains_section(study)
     else:
-        blocks += [tensors.gradients_section(study), *graph_section(study), *forward]
+        blocks += [tensors.gradients_section(study), *graph_section(study), *sliders, *forward]
         blocks += [tensors.numbers_section(study)] if has_numbers else []
-    is_trained = system.is_loss and any(v.role == "param" for v in system.arguments)
-    if (is_trained and (has_numbers or "lr" in system.train)) or (lr is not None and not backward.upstream):
+    if has_update:
         blocks.append(checks.update_section(study, lr))
     blocks += checks.check_section(study) if has_numbers else []
-    blocks += [*training, *([] if study.is_unspecified else [_code_section(study, wrt)])]
-    return Page(
-        system.title or f"The gradients of {backward.target}", [_summary(study), *tally(blocks), *blocks]
-    )
+    blocks += [replace(block, is_answer=True) if isinstance(block, Section) else block for block in training]
+    return blocks if study.is_unspecified else [*blocks, code_section(study, wrt)]
 
 
 def _summary(study: Study) -> Paragraph:
@@ -83,9 +101,10 @@ def _summary(study: Study) -> Paragraph:
     return Paragraph(words)
 
 
-def _code_section(study: Study, wrt: Sequence[str] | None) -> Section:
+def code_section(study: Study, wrt: Sequence[str] | None) -> Section:
     program = gradient_program(study.backward, wrt)
-    main, mark, helpers = NumpyModule(program).source().partition("\n\n\ndef ")
+    source = NumpyModule(program).source()
+    main, mark, helpers = source.partition("\n\n\ndef ")
     lines = main.splitlines()
     if len(lines) > _MOST_CODE_LINES:
         start = next((place for place, line in enumerate(lines) if line.strip() == "# Forward pass"), 0)
@@ -109,8 +128,42 @@ def _code_section(study: Study, wrt: Sequence[str] | None) -> Section:
         ["The code"],
         [
             Paragraph(opening),
-            Listing("\n".join(lines)),
-            *([Fold(["Helper functions"], [Listing((mark + helpers).strip())])] if helpers else []),
+            Listing("\n".join(lines), has_cell=True),
+            Cell(source.strip()),
+            Cell(_call(study)),
+            *(
+                [Fold(["Helper functions"], [Listing((mark + helpers).strip(), has_cell=True)])]
+                if helpers
+                else []
+            ),
             *rewrite_blocks(rewrites, study.style, lambda step: verdict_of(step, study.setting)),
         ],
+        "everything",
+        is_answer=True,
     )
+
+
+def _call(study: Study) -> str:
+    """A use of the code, at the document's values or else at random ones."""
+    import numpy as np
+
+    sizes = {name: 6 - place % 3 for place, name in enumerate(study.system.size_names)}
+    sizes |= {
+        **study.system.sizes,
+        **sizes_from(study.takes, {v.name: np.asarray(v.value) for v in study.takes if v.value is not None}),
+    }
+    lines = ["values = {"] if study.values else ["rng = np.random.default_rng(0)", "values = {"]
+    for v in study.takes:
+        shape = tuple(max(1, length(size, sizes)) for size in v.shape)
+        if study.values:
+            value = repr(np.asarray(study.values[v.name]).tolist()).replace("inf", "np.inf")
+        elif v.value is not None:
+            continue
+        elif v.classes:
+            value = f"rng.integers({length(v.classes, sizes)}, size={shape})"
+        elif v.onehot:
+            value = f"np.eye({shape[-1]})[rng.integers({shape[-1]}, size={shape[:-1]})]"
+        else:
+            value = f"rng.random({shape or ''})"
+        lines.append(f"    {v.key!r}: {value},")
+    return "\n".join([*lines, "}", "value_and_grad(**values)"])

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from math import isfinite
 
-from chainrule.core.expr import Expr, add, diff, mul, node, sym
+from chainrule.core.expr import Expr, add, diff, mul, sym
 from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say
 from chainrule.document.model.equations import legend, more
 from chainrule.document.model.study import Study, form_of
 from chainrule.document.working import math, row, steps_block
-from chainrule.printing.numbers import literal
 
 _MOST_PATHS, _MOST_LINKS = 4, 10
 _ROUTINE = ("sum over paths", "local derivatives")
@@ -38,11 +37,15 @@ def local_section(study: Study) -> Section:
         subject = study.subject(study.backward.local(*link))
         result = subject.working.body
         value = (
-            literal(study.link_values[link], study.digits) if study.values and result.op != "num" else None
+            study.leaf(study.link(*link), study.link_values[link])
+            if study.values and result.op != "num"
+            else None
         )
         remark = study.likewise([math(_link(*other), study.style) for other in others])
         blocks.append(
-            Equations([row(_link(*link), [result, study.with_numbers(result), value], study.style, remark)])
+            Equations(
+                [row(_link(*link), [result, study.with_numbers(result), value], study.style, remark, given=0)]
+            )
         )
         blocks.append(Fold(["Working"], [steps_block(subject)]))
         results.append(result)
@@ -57,7 +60,7 @@ def local_section(study: Study) -> Section:
         for block in legend(*results)
         if isinstance(block, Paragraph) and not known.issuperset(block.parts)
     ]
-    return Section(["Local derivatives"], [*blocks, *extra, *more(study.left_out(groups))])
+    return Section(["Local derivatives"], [*blocks, *extra, *more(study.left_out(groups))], "steps")
 
 
 def _groups(study: Study, names: list[str]) -> list[list[str]]:
@@ -92,7 +95,15 @@ def backward_section(study: Study) -> Section:
             remark = say("{} does not depend on {}", output, study.symbol(name))
         blocks.append(
             Equations(
-                [row(sym(gradient), [chain, result, study.with_numbers(result), value], study.style, remark)]
+                [
+                    row(
+                        sym(gradient),
+                        [chain, result, study.with_numbers(result), value],
+                        study.style,
+                        remark,
+                        given=0,
+                    )
+                ]
             )
         )
         if not is_direct:
@@ -120,9 +131,8 @@ def _paths(study: Study, name: str) -> list[list[tuple[str, str]]] | None:
     return found
 
 
-def _factor(value: float, digits: int) -> Expr:
-    shown = literal(value, digits)
-    return node("group", "(", (shown,)) if shown.op == "neg" else shown
+def _factor(study: Study, link: tuple[str, str]) -> Expr:
+    return study.leaf(study.link(*link), study.link_values[link], "factor")
 
 
 def chains_section(study: Study) -> list[Block]:
@@ -140,11 +150,11 @@ def chains_section(study: Study) -> list[Block]:
         symbols = add(*[mul(*[_link(*link) for link in path]) for path in paths])
         numbers = None
         if study.values and all(isfinite(study.link_values[link]) for path in paths for link in path):
-            numbers = add(
-                *[mul(*[_factor(study.link_values[link], study.digits) for link in path]) for path in paths]
-            )
+            numbers = add(*[mul(*[_factor(study, link) for link in path]) for path in paths])
         remark = study.likewise([study.symbol(study.backward.names[other]) for other in others])
-        rows.append(row(sym(gradient), [symbols, numbers, study.number(gradient)], study.style, remark))
+        rows.append(
+            row(sym(gradient), [symbols, numbers, study.number(gradient)], study.style, remark, given=1)
+        )
     if not rows:
         return []
     opening = say(
@@ -155,4 +165,8 @@ def chains_section(study: Study) -> list[Block]:
             ["Where there are too many paths to write out, the backward pass above adds them up."], True
         )
     ]
-    return [Section(["The full chain"], [Paragraph(opening), Equations(rows), *(closing if skipped else [])])]
+    return [
+        Section(
+            ["The full chain"], [Paragraph(opening), Equations(rows), *(closing if skipped else [])], "steps"
+        )
+    ]

@@ -9,23 +9,28 @@ from typing import Any, TypeVar
 from chainrule.algebra.shapes import length
 from chainrule.codegen.program import Program, build_program
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, has, sym
+from chainrule.core.expr import Expr, has, node, sym
+from chainrule.core.limits import roomy
 from chainrule.core.names import canonical
 from chainrule.core.system import Equation, Variable
 from chainrule.derive.backprop import Backward
 from chainrule.derive.local import pattern_of
 from chainrule.derive.working import Working
 from chainrule.document.blocks import Inline, Math, say, series
-from chainrule.document.numbers import substituted
+from chainrule.document.javascript import javascript
+from chainrule.document.live import Scene
+from chainrule.document.numbers import array_piece, live_substituted, number, substituted
 from chainrule.document.subject import Subject, gradient_subject, model_style
 from chainrule.document.working import math
 from chainrule.numeric.compiled import Compiled, with_values
 from chainrule.numeric.values import missing_values, sizes_from
+from chainrule.printing.breaking import Piece
 from chainrule.printing.numbers import literal
 from chainrule.verify import Setting
 
 T = TypeVar("T")
 _MANY_EQUATIONS, _MANY_ARGUMENTS, _MOST_PATTERNS = 30, 40, 60
+MOST_SLIDERS, _MOST_LIVE_NUMBERS = 40, 1000
 
 
 def form_of(e: Expr) -> Expr:
@@ -58,6 +63,32 @@ class Study:
             len(system.equations) > _MANY_EQUATIONS or len(system.arguments) > _MANY_ARGUMENTS
         )
         self.arguments = self._arguments(dict(values))
+        wanted = set(self.wrt)
+        self.moving = [v.name for v in system.parameters if v.name in wanted]  # what a step changes
+        self.scene: Scene | None = None
+
+    @cached_property
+    def adjustable(self) -> list[Variable]:
+        return [v for v in self.system.arguments if v.classes is None and not v.onehot]
+
+    def go_live(self, number: int = 0) -> None:
+        """From now on, mark each number for a live page, if the model has values and is small."""
+        import numpy as np
+
+        if not self.values or self.is_large:
+            return
+        counts = {name: np.size(value) for name, value in self.values.items()}
+        sliders = sum(counts[v.name] for v in self.adjustable)
+        is_finite = all(np.isfinite(self.values[v.name]).all() for v in self.takes)
+        if is_finite and 0 < sliders <= MOST_SLIDERS and sum(counts.values()) <= _MOST_LIVE_NUMBERS:
+            self.scene = Scene(number, self.digits, self._script)
+
+    @roomy
+    def _script(self, slots: Sequence[Expr]) -> str:
+        named = {e: e.data if e.op == "sym" and not e.args else f"#{k}" for k, e in enumerate(slots)}
+        extra = [Equation(name, (), e) for e, name in named.items() if name != e.data]
+        sizes = {**self.system.sizes, **sizes_from(self.takes, self.values)}
+        return javascript(self.program([*self.gradient_equations, *extra], named.values()), sizes)
 
     def _arguments(self, values: dict[str, Any]) -> dict[str, Any] | None:
         """The value of each argument, or None if the document is symbolic."""
@@ -149,11 +180,7 @@ class Study:
     def link_values(self) -> dict[tuple[str, str], float]:
         if not self.values:
             return {}
-        scalar = self.backward.locals.scalar
-        equations = [
-            Equation(f"#{k}", (), scalar(self.system.definitions[user], name))
-            for k, (user, name) in enumerate(self.links)
-        ]
+        equations = [Equation(f"#{k}", (), self.link(*link)) for k, link in enumerate(self.links)]
         found = self.unchecked(equations)
         return {link: float(found[f"#{k}"]) for k, link in enumerate(self.links)}
 
@@ -167,10 +194,49 @@ class Study:
         return math(sym(name), self.style)
 
     def with_numbers(self, e: Expr) -> Expr | None:
-        return substituted(e, self.values, self.digits) if self.values and e.names else None
+        if not self.values or not e.names:
+            return None
+        return (
+            live_substituted(e, self.values, self.scene)
+            if self.scene
+            else substituted(e, self.values, self.digits)
+        )
+
+    def leaf(self, e: Expr, value: float, form: str = "bare") -> Expr:
+        """The value of a formula, to stand in another."""
+        if self.scene:
+            return self.scene.literal(e, value, form)
+        shown = literal(float(value), self.digits)
+        return node("group", "(", (shown,)) if shown.op == "neg" and form == "factor" else shown
 
     def number(self, name: str) -> Expr | None:
-        return literal(float(self.values[name]), self.digits) if name in self.values else None
+        return self.leaf(sym(name), self.values[name]) if name in self.values else None
+
+    def value(
+        self,
+        name: str,
+        value: float | None = None,
+        stage: str = "now",
+        place: Sequence[int] = (),
+        digits: int | None = None,
+    ) -> Math:
+        held, digits = (
+            self.values[name] if value is None else value,
+            self.digits if digits is None else digits,
+        )
+        if self.scene:
+            return Math(self.scene.latex(sym(name), held, "bare", stage, place, digits))
+        return number(held, digits)
+
+    def array(self, name: str, value: Any = None, stage: str = "now") -> Piece:
+        held = self.values[name] if value is None else value
+        return array_piece(
+            held, self.digits, lambda entry, place: self.value(name, entry, stage, place).latex
+        )
+
+    def link(self, user: str, name: str) -> Expr:
+        """One local derivative."""
+        return self.backward.locals.scalar(self.system.definitions[user], name)
 
     def patterns(self, items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
         """In a large model, the items that repeat one pattern; otherwise each on its own."""

@@ -47,7 +47,8 @@ def gradients_section(study: Study) -> Section:
         results.append(working.result)
         blocks.append(
             Equations(
-                [row(left, [working.result], study.style, [shape_math(subject.shape)])], name in study.wrt
+                [row(left, [working.result], study.style, [shape_math(subject.shape)], given=0)],
+                name in study.wrt,
             )
         )
         if inside := _working(study, name, subject):

@@ -1,49 +1,44 @@
-"""One HTML file, with MathML and its font inside."""
+"""One HTML file, with MathML, its font and its script inside."""
 
 from __future__ import annotations
 
 import base64
 import re
-from functools import cache, lru_cache
+from functools import cache
+from itertools import count
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from chainrule.core.names import ACCENTS, GREEK, parse_name
-from chainrule.document.blocks import Page, Plot, Rich
+from chainrule.document.blocks import Controls, Page, Plot, Section, all_blocks, plain
 from chainrule.document.figures import INK, image
 from chainrule.document.render.folder import TEMPLATES
+from chainrule.document.render.mathml import inside, live_mathml, mathml
+from chainrule.document.render.templates import Layout, Templates
+from chainrule.printing.numbers import full_digits
+from chainrule.printing.symbols import name_latex
 
 
-@cache
-def _converter() -> Any:
-    from math_core import LatexToMathML
-
-    return LatexToMathML()
-
-
-@lru_cache(maxsize=20_000)
-def mathml(latex: str, display: bool = False) -> Markup:
-    """Always inline, so that pieces can wrap; `display` sets fractions and sums at full size."""
-    converted = _converter().convert_with_local_state(latex, displaystyle=display)
-    return Markup(converted.replace('<math display="block"', '<math displaystyle="true"', 1))
-
-
-def _highlighted(source: str) -> Markup:
+def _highlighted(source: str, language: str = "python") -> Markup:
     from pygments import highlight
     from pygments.formatters.html import HtmlFormatter
-    from pygments.lexers.python import PythonLexer
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
 
-    marked = highlight(source, PythonLexer(), HtmlFormatter(nowrap=True))
+    try:
+        marked = highlight(source, get_lexer_by_name(language or "text"), HtmlFormatter(nowrap=True))
+    except ClassNotFound:
+        return escape(source)
     return Markup(re.sub(r'<span class="(?:n|p|o|w)">([^<]*)</span>', r"\1", marked).rstrip())
 
 
-def _svg(plot: Plot, number: int) -> Markup:
+def _svg(plot: Plot, prefix: str) -> Markup:
     text = image(plot, "svg").decode()
     text = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>", "", text[text.index("<svg") :], flags=re.S)
-    text = re.sub(r'(id="|url\(#|href="#)', rf"\1plot{number}-", text).replace(INK, "currentColor")
+    text = re.sub(r'( id="|url\(#|href="#)', rf"\1{prefix}-", text).replace(INK, "currentColor")
     text = re.sub(r"""font-family: [^;"]*""", "font-family: inherit", text)
+    text = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+", r"\1", path[0]), text)
     label = f'<svg role="img" aria-label="{escape(plot.description)}"'
     return Markup(re.sub(r"\s+", " ", text.replace("<svg", label, 1)))
 
@@ -61,32 +56,48 @@ def _label(spelling: str) -> dict[str, Any]:
     }
 
 
-def plain(parts: Rich) -> str:
-    return "".join(part if isinstance(part, str) else getattr(part, "text", "") for part in parts)
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES / "html"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    environment.filters.update(
-        mathml=mathml,
-        highlighted=_highlighted,
-        svg=_svg,
-        label=_label,
-        kind=lambda block: type(block).__name__.lower(),
-        anchor=lambda title: re.sub(r"\W+", "-", plain(title).lower()).strip("-"),
-    )
-    environment.globals["font"] = base64.b64encode((TEMPLATES / "fonts" / "math.woff2").read_bytes()).decode()
-    return environment
+def _font() -> str:
+    return _base64((TEMPLATES / "fonts" / "math.woff2").read_bytes())
 
 
-def render_html(page: Page) -> str:
-    return _environment().get_template("page.html.j2").render(page=page, plots=[])
+def _anchors(page: Page) -> dict[int, str]:
+    """For each section, by its identity, a name that no other has."""
+    taken: dict[str, int] = {}
+    for block in all_blocks(page.blocks):
+        if isinstance(block, Section):
+            name = re.sub(r"\W+", "-", plain(block.title).lower()).strip("-") or "section"
+            taken[f"{name}-{len(taken)}" if name in taken else name] = id(block)
+    return {identity: name for name, identity in taken.items()}
+
+
+_TEMPLATES = Templates(
+    "html", {"highlighted": _highlighted, "label": _label, "base64": _base64, "digits": full_digits}
+)
+
+
+def render_html(page: Page, layout: Layout) -> str:
+    panels = [block for block in all_blocks(page.blocks) if isinstance(block, Controls) and layout.is_live]
+    convert, plots, anchors = live_mathml if panels else mathml, count(1), _anchors(page)
+
+    def math(latex: str, display: bool = False, width: float = 0) -> Markup:
+        """A narrow screen shrinks a piece that cannot break, by its width."""
+        converted = convert(latex, display)
+        return Markup(
+            converted.replace("<math", f'<math style="--width:{width:.0f}"', 1) if width > 22 else converted
+        )
+
+    return _TEMPLATES.render(
+        page,
+        layout,
+        font=_font(),
+        math=math,
+        svg=lambda plot: _svg(plot, f"plot{next(plots)}"),
+        anchor=lambda section: anchors[id(section)],
+        panels=panels,
+        symbols={inside(name_latex(name)): name for name in page.symbols if layout.is_live},
+    )

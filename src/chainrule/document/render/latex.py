@@ -5,17 +5,15 @@ from __future__ import annotations
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
-from functools import cache
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from collections.abc import Callable, Sequence
+from urllib.parse import quote
 
 from chainrule.core.names import GREEK_NAMES
-from chainrule.document.blocks import Page, Plot, Row, all_blocks
-from chainrule.document.figures import image
-from chainrule.document.render.folder import TEMPLATES
+from chainrule.document.blocks import Page, Row, plain
+from chainrule.document.render.files import Figures
+from chainrule.document.render.templates import Layout, Templates
 from chainrule.printing.breaking import Piece, led_by
-from chainrule.printing.symbols import digits_latex, name_latex
+from chainrule.printing.symbols import name_latex, unmarked
 
 _LINE = 66  # letters
 _ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
@@ -41,9 +39,9 @@ def _character(c: str) -> str:
         return " "
     if c.isascii() or (ord(c) < 0x17F and c not in _UNSET) or c in "–—‘’“”…€":
         return c
-    plain = unicodedata.normalize("NFKC", c)
+    simple = unicodedata.normalize("NFKC", c)
     # pdflatex has no glyph for the rest, so the page says which character stood here.
-    return plain if plain.isascii() and plain.isalnum() else rf"\textlangle U+{ord(c):04X}\textrangle{{}}"
+    return simple if simple.isascii() and simple.isalnum() else rf"\textlangle U+{ord(c):04X}\textrangle{{}}"
 
 
 def escaped(text: str) -> str:
@@ -53,7 +51,7 @@ def escaped(text: str) -> str:
 
 
 def _math(latex: str) -> str:
-    return re.sub(r"[^\x00-\x7f]", lambda match: _character(match[0]), latex)
+    return re.sub(r"[^\x00-\x7f]", lambda match: _character(match[0]), unmarked(latex))
 
 
 def _listing(source: str) -> str:
@@ -79,7 +77,15 @@ def _packed(groups: Sequence[Sequence[Piece]], used: float) -> list[str]:
                 used = start + 4
             lines[-1] += " " + (text.removeprefix("{}") if lines[-1].strip() not in ("", r"\qquad") else text)
             used += size
-    return [_math(" ".join(line.split())) for line in lines]
+    return [" ".join(unmarked(line).split()) for line in lines]
+
+
+def packed(parts: Sequence[Piece], sign: str, finish: Callable[[str], str] = _math) -> str:
+    return finish(" \\\\\n  &".join(_packed([led_by(sign, list(parts))], 0)))
+
+
+def aligned(row: Row, finish: Callable[[str], str] = _math) -> str:
+    return finish(_aligned(row))
 
 
 def _aligned(row: Row) -> str:
@@ -88,7 +94,7 @@ def _aligned(row: Row) -> str:
     if size > _LINE / 4:
         return "&" + " \\\\\n  &".join(_packed([row.left, *sides], 0))
     return (
-        _math(" ".join(text for text, _ in row.left))
+        unmarked(" ".join(text for text, _ in row.left))
         + " &"
         + " \\\\\n  &".join(_packed(sides, size + 3 * bool(row.remark) * 5))
     )
@@ -113,43 +119,23 @@ def _quadratics(points: Sequence[tuple[float, float]], height: float) -> list[st
     return ["".join(f"({x:.1f},{y:.1f})" for x, y in segment) for segment in segments]
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        "((*",
-        "*))",
-        "(((",
-        ")))",
-        "((=",
-        "=))",
-        loader=FileSystemLoader(TEMPLATES / "latex"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    environment.filters.update(
-        text=escaped,
-        math=_math,
-        listing=_listing,
-        aligned=_aligned,
-        quadratics=_quadratics,
-        packed=lambda parts, sign: " \\\\\n  &".join(_packed([led_by(sign, list(parts))], 0)),
-        name=lambda spelling: _math(name_latex(spelling)),
-        digits=digits_latex,
-        kind=lambda block: type(block).__name__.lower(),
-    )
-    return environment
+_TEMPLATES = Templates(
+    "latex",
+    {
+        "text": escaped,
+        "math": _math,
+        "listing": _listing,
+        "aligned": aligned,
+        "packed": packed,
+        "quadratics": _quadratics,
+        "name": lambda spelling: _math(name_latex(spelling)),
+        "address": lambda address: re.sub(r"[%#&]", r"\\\g<0>", quote(address, safe="/:?=&%#@+,;")),
+        "letters": lambda parts: sum(
+            len(unmarked(getattr(part, "latex", None) or plain([part]))) for part in parts
+        ),
+    },
+)
 
 
-def render_latex(page: Page, stem: str = "document") -> tuple[str, dict[str, bytes]]:
-    """The source, and the files that it includes."""
-    plots = [block for block in all_blocks(page.blocks) if isinstance(block, Plot)]
-    names = {
-        id(plot): f"{re.sub(r'[^A-Za-z0-9-]+', '-', stem)}-figure-{k}.pdf" for k, plot in enumerate(plots, 1)
-    }
-    source = (
-        _environment().get_template("page.tex.j2").render(page=page, file_of=lambda plot: names[id(plot)])
-    )
-    return re.sub(r"\n{3,}", "\n\n", source), {names[id(plot)]: image(plot, "pdf") for plot in plots}
+def render_latex(page: Page, layout: Layout, figures: Figures) -> str:
+    return re.sub(r"\n{3,}", "\n\n", _TEMPLATES.render(page, layout, file_of=figures))

@@ -1,0 +1,143 @@
+"""Editions of a page: at a level of detail, and as a worksheet with the answers blanked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.document.blocks import (
+    BLANK,
+    DETAILS,
+    Block,
+    Cell,
+    Controls,
+    Equations,
+    Fold,
+    Graph,
+    Inline,
+    Items,
+    Math,
+    Page,
+    Paragraph,
+    Plot,
+    Quote,
+    Rich,
+    Row,
+    Section,
+    Steps,
+    Styled,
+    Table,
+)
+from chainrule.document.working import tally
+from chainrule.printing.breaking import Piece
+from chainrule.printing.symbols import unmarked
+
+_SHORT, _LONG = (BLANK, 8.0), (r"\underline{\hspace{11em}}", 22.0)
+
+
+def check_detail(detail: str) -> str:
+    if detail not in DETAILS:
+        raise ChainruleError(
+            f"There is no level of detail called {detail}.", f"The levels are {listed(DETAILS)}."
+        )
+    return detail
+
+
+def at_detail(blocks: Sequence[Block], detail: str) -> list[Block]:
+    kept = _thinned(blocks, DETAILS[: DETAILS.index(check_detail(detail)) + 1])
+    # The tally counts what is shown.
+    return [new for block in kept for new in (tally(kept) if _is_tally(block) else [block])]
+
+
+def _is_tally(block: Block) -> bool:
+    return isinstance(block, Paragraph) and block.is_tally
+
+
+def _thinned(blocks: Sequence[Block], levels: Sequence[str]) -> list[Block]:
+    kept: list[Block] = []
+    for block in blocks:
+        needs = "steps" if isinstance(block, (Steps, Fold)) else getattr(block, "detail", "results")
+        if needs not in levels:
+            continue
+        if isinstance(block, (Section, Fold, Quote)) and block.blocks:
+            if inside := _thinned(block.blocks, levels):
+                kept.append(replace(block, blocks=inside))
+        elif isinstance(block, Items):
+            kept.append(replace(block, items=[_thinned(item, levels) for item in block.items]))
+        else:
+            kept.append(block)
+    return kept
+
+
+def worksheet(page: Page) -> Page:
+    return Page(f"{page.title}: worksheet", _blanked(page.blocks))
+
+
+def answer_key(page: Page) -> Page:
+    return replace(page, title=f"{page.title}: answers")
+
+
+def _blanked(blocks: Sequence[Block]) -> list[Block]:
+    return [made for block in blocks if (made := _question(block)) is not None]
+
+
+def _question(block: Block) -> Block | None:
+    """The block as a worksheet has it; None if it would only give answers away."""
+    if isinstance(block, (Controls, Cell)) or _is_tally(block) or getattr(block, "is_answer", False):
+        return None
+    if isinstance(block, Fold):
+        inside = _blanked(block.blocks)
+        return Fold(["Hints"], inside) if inside else None
+    if isinstance(block, (Section, Quote)):
+        inside = _blanked(block.blocks)
+        if isinstance(block, Section):
+            return replace(block, title=_words(block.title), blocks=inside) if inside else None
+        return Quote(inside)
+    if isinstance(block, Items):
+        return replace(block, items=[_blanked(item) for item in block.items])
+    if isinstance(block, Paragraph):
+        return replace(block, parts=_words(block.parts))
+    if isinstance(block, Table):
+        return replace(block, rows=[[_words(cell) for cell in cells] for cells in block.rows])
+    if isinstance(block, Equations):
+        return replace(block, rows=[_row(row, block.is_result) for row in block.rows])
+    if isinstance(block, Steps):
+        lines = [replace(line, reason=(), pieces=[_LONG], verdict="") for line in block.lines]
+        return replace(block, lines=lines)
+    if isinstance(block, Graph):
+        nodes = [
+            replace(node, backward=node.backward and "____", keys=("", ""))
+            if node.role in ("input", "param") or not node.is_valued
+            else replace(node, forward="____", backward=node.backward and "____", keys=("", ""))
+            for node in block.nodes
+        ]
+        return replace(block, nodes=nodes)
+    if isinstance(block, Plot):
+        return replace(block, caption=_words(block.caption))
+    return block
+
+
+def _row(row: Row, is_result: bool) -> Row:
+    given = row.given if row.given is not None else 0 if is_result else len(row.sides)
+    left = [(row.question, row.left[0][1])] if row.question else row.left
+    asked = row.sides[given:]
+    # One blank for each kind of answer: a formula, and a number.
+    sizes = [_SHORT if sum(size for _, size in side) < 8 and _is_number(side) else _LONG for side in asked]
+    blanks = [[blank] for blank in dict.fromkeys(sizes)]
+    return replace(row, left=left, sides=[*row.sides[:given], *blanks])
+
+
+def _is_number(side: Sequence[Piece]) -> bool:
+    return not any(letter.isalpha() for latex, _ in side for letter in unmarked(latex))
+
+
+def _words(parts: Rich) -> list[Inline]:
+    return [
+        replace(part, parts=_words(part.parts))
+        if isinstance(part, Styled)
+        else Math(part.question)
+        if isinstance(part, Math) and part.question
+        else part
+        for part in parts
+    ]

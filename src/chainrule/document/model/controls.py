@@ -1,0 +1,68 @@
+"""The sliders of a live page."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from chainrule.core.expr import sym
+from chainrule.core.system import Variable
+from chainrule.document.blocks import Block, Controls, Math, Slider
+from chainrule.document.model.study import Study
+from chainrule.printing.symbols import entry_latex
+
+_UNIT_NAMES = ("y", "t", "p", "label", "target")
+
+
+def _span(variable: Variable, values: Any) -> tuple[float, float, float]:
+    """A range of round numbers about the values, and a step. The field beside a slider takes any number."""
+    is_label = variable.role == "input" and variable.name in _UNIT_NAMES
+    if is_label and values.min() >= 0 and values.max() <= 1:
+        return 0, 1, 0.01
+    size = float(abs(values).max())
+    size = max(size, 1.0) if size == 0 or size > 0.01 else size
+    power = 10.0 ** math.floor(math.log10(2 * size))
+    reach = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= 2 * size)
+    return float(f"{-reach:.3g}"), float(f"{reach:.3g}"), float(f"{power / 100:.3g}")
+
+
+def controls(study: Study, rate: float | None) -> list[Block]:
+    """`rate` is that of the button's step; None for no button."""
+    import numpy as np
+
+    scene, system = study.scene, study.system
+    if scene is None:
+        return []
+    sliders, arguments = [], []
+    for number, variable in enumerate(study.takes):
+        values = np.asarray(study.values[variable.name])
+        is_derived = variable.name in study.wrt
+        arguments.append(
+            {
+                "value": values.tolist(),
+                "slot": scene.slot(sym(variable.name)),
+                "gradient": scene.slot(sym(study.backward.names[variable.name])) if is_derived else None,
+                "moves": variable.name in study.moving,
+            }
+        )
+        for place in np.ndindex(values.shape) if variable in study.adjustable else ():
+            label = variable.name + (str(list(place)) if place else "")
+            symbol = Math(entry_latex(variable.name, place))
+            sliders.append(
+                Slider(
+                    symbol,
+                    f"{label} {variable.meaning}".strip(),
+                    (number, *place),
+                    float(values[place]),
+                    *_span(variable, values),
+                )
+            )
+    setup = {
+        "arguments": arguments,
+        "output": scene.slot(sym(system.output)),
+        "isWeighted": study.backward.upstream is not None,
+    }
+    readout = None
+    if not study.backward.upstream:
+        readout = Math(f"{study.symbol(system.output).latex} = {study.value(system.output).latex}")
+    return [Controls(scene, sliders, rate if study.moving else None, readout, setup)]
