@@ -43,7 +43,7 @@ class TrainedModel(Model):
 
     def predict(self, data: Any = None) -> Any:
         """The prediction for each row. The data need not have the target."""
-        rows = evaluate_rows(self._system, data, self._folder, self._saved.labels)
+        rows = evaluate_rows(self._system, data, self._folder, self._saved)
         return np.array(rows.values[rows.prediction or rows.result])
 
 
@@ -54,8 +54,12 @@ def _trained(model: Model, saved: Saved) -> TrainedModel:
     return made
 
 
-def labels_of(model: Model) -> Labels:
-    return model._saved.labels if isinstance(model, TrainedModel) else {}
+def saved_of(model: Model) -> Saved | None:
+    return model._saved if isinstance(model, TrainedModel) else None
+
+
+def _labels_of(model: Model) -> Labels | None:
+    return saved.labels if (saved := saved_of(model)) else None
 
 
 def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
@@ -63,7 +67,8 @@ def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
     values, remedy = by_name(saved.params), "Give the file that training this model saved."
     if values.keys() != {canonical(v.name) for v in parameters}:
         raise ChainruleError(
-            f"{path} holds {listed(saved.params) or 'nothing'}, but the model's parameters are {listed(model.params)}.",
+            f"{path} holds {listed(saved.params) or 'nothing'}, "
+            f"but the model's parameters are {listed(model.params)}.",
             remedy,
         )
     sizes = dict(model._system.sizes)
@@ -105,7 +110,7 @@ def train_model(
     refuse_untrainable(system)
     fixed = [model._name(name) for name in values or ()]
     chosen = options_from(system.train, options)
-    dataset = load(system, data, model._folder, labels_of(model), (), fixed)
+    dataset = load(system, data, model._folder, _labels_of(model), (), fixed)
     dataset = replace(dataset, columns={**dict.fromkeys(fixed, ()), **dataset.columns})
     bar = Bar(progress)
     try:
@@ -167,7 +172,7 @@ class Run:
     @cached_property
     def model(self) -> TrainedModel:
         """The model with the trained parameters as its values."""
-        return _trained(self._model.with_values(self.params), Saved(self.params, self.labels))
+        return _trained(self._model.with_values(self.params), self._saved)
 
     def predict(self, data: Any = None) -> Any:
         """The prediction for each row of `data`; by default, for each training row."""
@@ -175,6 +180,10 @@ class Run:
         if data is None and record.predictor.roles:
             return np.array(record.predictor.predict(record.job.data, record.params))
         return self.model.predict(data)
+
+    @property
+    def _saved(self) -> Saved:
+        return Saved(self.params, self.labels, self._record.predictor.levels)
 
     def _about(self) -> dict[str, Any]:
         return {
@@ -200,7 +209,7 @@ class Run:
 
     def save_params(self, path: str | Path) -> None:
         """Write the file that `--params` reads."""
-        write_params(path, Saved(self.params, self.labels), self._about())
+        write_params(path, self._saved, self._about())
 
     def blocks(self, digits: int = 4) -> list[Block]:
         """The run as parts of a document, under no heading of its own."""
@@ -247,7 +256,7 @@ def explained_training(
     missing = [v for v in system.arguments if given[v.name].value is None]
     if isinstance(model, TrainedModel):
         start: Mapping[str, Any] = {}
-        data = load(system, None, model._folder, labels_of(model)) if missing else Dataset()
+        data = load(system, None, model._folder, _labels_of(model)) if missing else Dataset()
     else:
         # The caller's inputs choose the point to explain. Only those that no column feeds reach training.
         columns = load(system, None, model._folder).columns if values else {}

@@ -18,7 +18,7 @@ OPTIMIZERS = ("sgd", "momentum", "adam", "lbfgs")
 TRAIN_OPTIONS = ("lr", "epochs", "batch", "shuffle", "seed", "momentum", "beta1", "beta2", "eps", "holdout")
 # The least value of each option, and what it must stay below.
 _RANGES = {
-    "epochs": (1, 100_000_000),
+    "epochs": (1, 20_000_000),
     "batch": (1, 2**63),
     **dict.fromkeys(("lr", "seed", "eps"), (0, 2**63)),
     **dict.fromkeys(("momentum", "beta1", "beta2", "holdout"), (0, 1)),

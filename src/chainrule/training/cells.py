@@ -18,7 +18,8 @@ _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "-", "--
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WRITTEN = {
     mark: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?",
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?",
         re.ASCII,
     )
     for mark, group in (".,", ",.")
@@ -46,7 +47,7 @@ def readings(cell: Any) -> dict[str, float]:
 
 def decimal_mark(cells: Iterable[Any], delimiter: str = "") -> str:
     """The decimal mark that the cells show, or "" if they leave 1,234 open to two readings."""
-    shown, doubtful = set(), set()
+    shown, doubtful = set[str](), set[str]()
     for cell in cells:
         found = readings(cell)
         if len(found) == 1:
@@ -91,7 +92,7 @@ def numbers(cells: Sequence[Any], mark: str, where: Where) -> Any:
             raise ChainruleError(
                 f'{where(place)} holds "{text_of(cell)}", which may be {min(values, key=abs):g} '
                 f"or {max(values, key=abs):g}.",
-                "Save the table with decimal points and no thousands separators; a fourth decimal settles it too.",
+                "Save the table with commas between cells, decimal points and no thousands separators.",
             )
         found[place] = values.pop() if values else math.nan
         if not math.isfinite(found[place]):
@@ -102,18 +103,20 @@ def numbers(cells: Sequence[Any], mark: str, where: Where) -> Any:
 def numbered(cells: Any, known: Sequence[Any] | None, is_class: bool, where: Where) -> tuple[Any, list[Any]]:
     """Each label's number, and the labels: those `known` from training, or else those here, sorted."""
     cells = cells.tolist()
+    if known and isinstance(known[0], str):
+        cells = list(map(label_text, cells))
     clean = {cell: cell if isinstance(cell, float) else text_of(cell) for cell in dict.fromkeys(cells)}
     words = [label for label in clean.values() if isinstance(label, str)]
     has_quantities = not is_class and known is None and any(map(_QUANTITY.fullmatch, words))
-    by_lower_case: dict[str, str] = {}
+    first_spelling: dict[str, Any] = {}
     for cell, label in clean.items():
         if is_missing(label) or (has_quantities and not readings(label)):
             raise bad_cell(cell, where(cells.index(cell)))
-        is_word = isinstance(label, str) and len(label) > 1
-        if is_word and by_lower_case.setdefault(label.casefold(), label) != label:
+        earlier = first_spelling.setdefault(_loosely(label_text(label)), label)
+        if isinstance(label, str) and len(label) > 1 and earlier != label:
             raise ChainruleError(
-                f'{where(cells.index(cell))} holds "{label}", and an earlier row "{by_lower_case[label.casefold()]}".',
-                "Spell one label in one way, or tell two labels apart by more than letter case.",
+                f'{where(cells.index(cell))} holds "{label}", and an earlier row "{earlier}".',
+                "Spell one label in one way, or tell two labels apart by more than letter case or a stop.",
             )
         if known is not None and label not in known:
             raise ChainruleError(
@@ -123,6 +126,10 @@ def numbered(cells: Any, known: Sequence[Any] | None, is_class: bool, where: Whe
     labels = list(known) if known is not None else sorted(set(clean.values()))
     number = {label: place for place, label in enumerate(labels)}
     return np.array([number[clean[cell]] for cell in cells], float), labels
+
+
+def _loosely(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".,;").replace("\u200b", "")
 
 
 def label_text(label: Any) -> str:

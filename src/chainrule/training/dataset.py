@@ -16,11 +16,12 @@ from chainrule.core.limits import MAX_ENTRIES
 from chainrule.core.system import System, Variable
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.text import shape_text
-from chainrule.training.cells import label_text, numbered
+from chainrule.training.cells import bad_cell, label_text, numbered
 from chainrule.training.sources import open_table
 from chainrule.training.tables import Arrays, Table
 
 Labels = Mapping[str, Sequence[Any]]  # by input; for one of its several columns, by "X[2]"
+_ROWS_IN_CACHE = 4096
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ def load(
     optional: Collection[str] = (),
     fixed: Collection[str] = (),
 ) -> Dataset:
-    """`data` stands in for the model's own. The table may lack `optional` inputs; `fixed` ones ignore it."""
+    """`data` stands in for the model's own. The table may lack `optional` inputs; `fixed` ones ignore it.
+
+    `labels` are those of an earlier run, whose parameters depend on how they were numbered.
+    """
     inputs = [v for v in system.arguments if v.role == "input"]
     own, listing = system.data, system.data.columns if system.data else {}
     for name in [*listing, *(own.inline if own else ())]:
@@ -89,7 +93,7 @@ def load(
             places[v.name] = found
     if data is not None and not places:
         raise _missing(next((v.name for v in inputs if v.name not in fixed), "for this model"), table)
-    return _bound(system, table, places, labels or {})
+    return _bound(system, table, places, labels)
 
 
 def _missing(header: str, table: Table, hint: str = "") -> ChainruleError:
@@ -119,28 +123,33 @@ def _places(variable: Variable, headers: Sequence[str] | None, table: Table, is_
     )
 
 
-def _bound(system: System, table: Table, places: Mapping[str, list[int]], known: Labels) -> Dataset:
+def _bound(system: System, table: Table, places: Mapping[str, list[int]], known: Labels | None) -> Dataset:
     used = list(dict.fromkeys(place for found in places.values() for place in found))
     columns = dict(zip(used, table.columns(used), strict=True))
-    labels = dict(known)
-    arrays = {}
+    labels, arrays = dict(known or {}), {}
     for name, found in places.items():
-        parts = []
+        variable, parts = system.variables[name], []
+        is_class = variable.onehot or variable.classes is not None
         for number, place in enumerate(found):
             key, column = name if len(found) == 1 else f"{name}[{number}]", columns[place]
             if not column.size:
                 raise ChainruleError(f"There are no rows in {table.name}.", "Add some below the header.")
-            variable = system.variables[name]
+            if len(found) > 1 and column.ndim not in (1, 2):
+                raise ChainruleError(
+                    f"In {table.name}, {table.headers[place]} is not a column.",
+                    "Give it a value for each row.",
+                )
+            if column.dtype == object and known is not None and key not in known and not is_class:
+                raise bad_cell(column[0], table.where(place)(0))  # training had numbers here
             classes = _classes(variable, column, system) if len(found) == 1 else None
-            if column.dtype == object or classes is not None or _is_coded(column, known.get(key)):
-                is_class = variable.onehot or variable.classes is not None
+            if column.dtype == object or classes is not None or _spells(column, labels.get(key, ())):
                 column, labels[key] = numbered(
-                    column.reshape(-1), known.get(key) or classes or None, is_class, table.where(place)
+                    column.reshape(-1), labels.get(key) or classes or None, is_class, table.where(place)
                 )
                 column = _onehot(name, column, len(labels[key])) if classes is not None else column
             parts.append(column)
         _refuse_unequal({table.headers[place]: part for place, part in zip(found, parts, strict=True)})
-        arrays[name] = np.column_stack(parts) if len(parts) > 1 else parts[0]
+        arrays[name] = _side_by_side(parts) if len(parts) > 1 else parts[0]
     constants = {
         v.name: np.asarray(v.value, float)[()]
         for v in system.arguments
@@ -154,9 +163,18 @@ def _bound(system: System, table: Table, places: Mapping[str, list[int]], known:
     return Dataset(arrays, constants, by_row, labels, headers, table.name if places else "", spare)
 
 
-def _is_coded(column: Any, known: Sequence[Any] | None) -> bool:
-    """Numbers in the place of labels that were words are those labels' numbers already."""
-    return bool(known) and column.ndim == 1 and not isinstance((known or [""])[0], str)
+def _side_by_side(parts: Sequence[Any]) -> Any:
+    """np.column_stack, in stretches of rows that stay in the cache."""
+    stacked = np.empty((len(parts[0]), sum(part[0].size for part in parts)))
+    for first in range(0, len(stacked), _ROWS_IN_CACHE):
+        rows = slice(first, first + _ROWS_IN_CACHE)
+        stacked[rows] = np.column_stack([part[rows] for part in parts])
+    return stacked
+
+
+def _spells(column: Any, labels: Sequence[Any]) -> bool:
+    """Whether some numbers are labels such as "3" beside "many". Otherwise they are the labels' numbers."""
+    return bool(labels) and column.ndim == 1 and any(label_text(cell) in labels for cell in np.unique(column))
 
 
 def _classes(variable: Variable, column: Any, system: System) -> list[Any] | None:
@@ -166,7 +184,7 @@ def _classes(variable: Variable, column: Any, system: System) -> list[Any] | Non
     given = {v.name: np.asarray(v.value) for v in system.parameters if v.value is not None}
     size = variable.shape[-1]
     count = as_number(size) or {**system.sizes, **sizes_from(system.parameters, given)}.get(size.data)
-    if count and column.dtype != object and np.isin(column, np.arange(count)).all():
+    if count and column.dtype != object and np.isin(column, np.arange(int(count))).all():
         return [float(label) for label in range(int(count))]
     return []
 
@@ -174,7 +192,8 @@ def _classes(variable: Variable, column: Any, system: System) -> list[Any] | Non
 def _onehot(name: str, numbers: Any, count: int) -> Any:
     if len(numbers) * count > MAX_ENTRIES:
         raise ChainruleError(
-            f"{name} would have {len(numbers):,} rows of {count:,} classes, past the limit of {MAX_ENTRIES:,} entries.",
+            f"{name} would have {len(numbers):,} rows of {count:,} classes, "
+            f"past the limit of {MAX_ENTRIES:,} entries.",
             f"Check that its column holds classes. For many, declare: input {name}[n] in K",
         )
     return (numbers[:, None] == np.arange(count)).astype(float)

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import csv
 import io
-import warnings
-from collections.abc import Collection, Iterator, Sequence
+import os
+from codecs import BOM_UTF8
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from chainrule.core.errors import ChainruleError
 from chainrule.read.files import decoded
-from chainrule.training import cells
+from chainrule.training import bulk, cells
 from chainrule.training.tables import SAMPLE_ROWS, Table, header_row, is_blank, refuse_summary
 
-_BLOCK_BYTES = 1 << 19
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 1 << 19, 1 << 22
+_THREADS, _LONGEST_ROW = 2, 100_000
+T = TypeVar("T")
 _DELIMITERS = ",;\t| "
 
 
-def _blocks(path: str) -> Iterator[list[str]]:
-    """The lines of a file, in runs that end outside quotation marks."""
+def _is_utf8(raw: bytes) -> bool:
+    return raw.isascii() or raw.decode(errors="ignore").encode() == raw
+
+
+def _blocks(path: str, size: int) -> Iterator[bytes]:
+    """A file as UTF-8, in runs of whole lines that end outside quotation marks."""
     with open(path, "rb") as file:
-        while raw := file.read(_BLOCK_BYTES):
+        while raw := file.read(size):
             is_wide = b"\0" in raw  # in UTF-16 a line does not end at the byte 10
             parts = [raw, file.read() if is_wide else file.readline()]
             quotes = sum(part.count(b'"') for part in parts if b'"' in part)
@@ -31,14 +40,33 @@ def _blocks(path: str) -> Iterator[list[str]]:
                 parts.append(file.readline())
                 quotes += parts[-1].count(b'"')
             raw = b"".join(parts)
-            text = raw.decode() if raw.isascii() and not is_wide else decoded(raw, path)
-            yield io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
+            raw = raw.removeprefix(BOM_UTF8) if _is_utf8(raw) and not is_wide else decoded(raw, path).encode()
+            if b"\0" in raw:
+                raise ChainruleError(f"{path} is not a text file.", "Save the table as CSV, xlsx or npz.")
+            yield (raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw).rstrip(b"\x1a")
+
+
+def _in_threads(work: Callable[[bytes], T], blocks: Iterable[bytes]) -> Iterator[T]:
+    """Like a pool's map, but with only a few blocks in memory at a time."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        waiting: deque[Future[T]] = deque()
+        for block in blocks:
+            waiting.append(pool.submit(work, block))
+            if len(waiting) > _THREADS:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _lines(block: bytes) -> list[str]:
+    return io.StringIO(block.decode()).readlines()
 
 
 class Delimited(Table):
     def __init__(self, path: str, wanted: Collection[str]) -> None:
         self.name = path
-        lines = next(_blocks(path), [])
+        self.block_bytes = min(_MOST_BLOCK_BYTES, _LEAST_BLOCK_BYTES + os.path.getsize(path) // 20)
+        self.reader = bulk.reader_for(os.path.getsize(path))
+        lines = _lines(next(_blocks(path, _LEAST_BLOCK_BYTES), b""))
         if is_blank(lines):
             raise ChainruleError(f"{path} is empty.", "A table has a row of column names, then its rows.")
         self.delimiter = max(_DELIMITERS, key=lambda delimiter: self._merit(lines[:60], delimiter, wanted))
@@ -47,7 +75,7 @@ class Delimited(Table):
         self.header_line, header = rows[top] if rows else (0, [])
         self.headers = list(map(cells.text_of, header))
         self.sample = [row for _, row in rows[top + 1 :]]
-        self.line_numbers: list[Sequence[int]] = []
+        self.line_numbers: list[Any] = []
 
     def _merit(self, lines: list[str], delimiter: str, wanted: Collection[str]) -> tuple[Any, ...]:
         """The right delimiter shows the wanted names, and rows as wide as their header."""
@@ -87,67 +115,72 @@ class Delimited(Table):
         text = {place for place in places if cells.is_text(samples[place])}
         mark = cells.decimal_mark((cell for place in places for cell in samples[place]), self.delimiter)
         parts: dict[int, list[Any]] = {place: [] for place in places}
-        self.line_numbers, before = [], 0
+        self.line_numbers, before = [], self.header_line
         last: list[tuple[int, list[str]]] = []
-        for lines in _blocks(self.name):
-            if not before:
-                before, lines = self.header_line, lines[self.header_line :]
-            found = self._regular(lines, places, text, mark)
+        kinds = [bulk.UNUSED] * len(self.headers)
+        for place in places:
+            kinds[place] = bulk.LABEL if place in text else bulk.NUMBER
+
+        def read(block: bytes) -> tuple[bytes, int, dict[int, Any] | None]:
+            count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10)) + (not block.endswith(b"\n"))
+            blank_at_end = len(block[-99:]) - len(block[-99:].rstrip(b"\n")) - block.endswith(b"\n")
+            return block, count, self._regular(block, count - blank_at_end, kinds, mark)
+
+        for block, count, found in _in_threads(read, self._body()):
             if found is None:
-                rows = list(self._rows(lines, before))
+                rows = list(self._rows(_lines(block), before))
                 found = self._irregular(rows, places, text, mark)
-                self.line_numbers.append([number for number, _ in rows])
+                self.line_numbers.append(np.array([number for number, _ in rows], int))
                 last = rows[-1:] or last
             else:
-                self.line_numbers.append(range(before + 1, before + len(lines) + 1))
-                last = list(self._rows(lines[-1:], before + len(lines) - 1))
-            for place, part in zip(places, found, strict=True):
-                parts[place].append(part)
-            before += len(lines)
+                end = before + len(found[0])
+                self.line_numbers.append(range(before + 1, end + 1))
+                tail = block[-_LONGEST_ROW:].rstrip(b"\n").rpartition(b"\n")[2].decode(errors="ignore")
+                last = list(self._rows([tail], end - 1))
+            for place in places:
+                parts[place].append(found[place])
+            before += count
         for number, row in last:
             refuse_summary(row, number, self.name, self.sample)
-        return [np.concatenate(parts.pop(place)) for place in places]
+        return [np.concatenate(parts.pop(place) or [[]]) for place in places]
 
-    def _regular(
-        self, lines: list[str], places: Sequence[int], text: set[int], mark: str
-    ) -> list[Any] | None:
-        """The columns by NumPy's reader, or None if any line needs a closer look."""
+    def _body(self) -> Iterator[bytes]:
+        blocks = _blocks(self.name, self.block_bytes)
+        yield from next(blocks, b"").split(b"\n", self.header_line)[self.header_line :]
+        yield from blocks
+
+    def _regular(self, block: bytes, count: int, kinds: list[str], mark: str) -> dict[int, Any] | None:
+        """The columns of a block with one good row on each line, or None if it needs a closer look."""
         if mark != ".":
-            joined = "".join(lines)
-            if "." in joined or self.delimiter == "," or ("," in joined and not mark):
+            if b"." in block or self.delimiter == "," or (b"," in block and not mark):
                 return None
-            lines = joined.replace(",", ".").removesuffix("\n").split("\n")
-        kinds = [
-            "O" if place in text else "f8" if place in places else "U1" for place in range(len(self.headers))
-        ]
+            block = block.replace(b",", b".")
+        if not block or block.isspace() or (b'"' in block and block.count(b'"') % 2):
+            return None
         try:
-            with warnings.catch_warnings(action="ignore"):
-                records = np.loadtxt(
-                    lines, [("", kind) for kind in kinds], None, self.delimiter, ndmin=1, quotechar='"'
-                )
+            columns = self.reader(block, self.delimiter, kinds)
         except ValueError:
             return None
-        found = [records[f"f{place}"].copy() for place in places]
-        for column in found:
-            if column.dtype == object:
+        for column, kind in zip(columns, kinds, strict=True):
+            if len(column) != count or (kind == bulk.NUMBER and not np.isfinite(column).all()):
+                return None
+            if kind == bulk.LABEL:
                 # Equal labels share one string, with any commas put back.
                 labels = {cell: cell if mark == "." else cell.replace(".", ",") for cell in set(column)}
                 column[:] = [labels[cell] for cell in column]
                 if any(not label.strip() or '"' in label for label in labels):
                     return None
-            elif not np.isfinite(column).all():
-                return None
-        return found if len(records) == len(lines) > 0 and not lines[-1].count('"') % 2 else None
+        return dict(enumerate(columns))
 
     def _irregular(
         self, rows: list[tuple[int, list[str]]], places: Sequence[int], text: set[int], mark: str
-    ) -> list[Any]:
+    ) -> dict[int, Any]:
         width = len(self.headers)
         for number, row in rows:
             if len(row) > width and not is_blank(row[width:]):
                 raise ChainruleError(
                     f"In {self.name}, row {number} has {len(row)} cells, but the header has {width}.",
-                    f'Put quotation marks around any cell that holds "{self.delimiter}", or name every column.',
+                    f'Put any cell that holds "{self.delimiter}" in quotation marks, or name every column.',
                 )
 
         def column(place: int) -> Any:
@@ -156,4 +189,4 @@ class Delimited(Table):
                 return np.array(held, object)
             return cells.numbers(held, mark, lambda row: self.cell_name(rows[row][0], place))
 
-        return [column(place) for place in places]
+        return {place: column(place) for place in places}

@@ -45,7 +45,7 @@ class Descent:
         job, losses = self.job, self.record.losses
         is_long = job.batches > self.most_updates
         orders = np.tile(np.arange(job.data.count), (count, 1)) if self.random or is_long else None
-        if self.random:
+        if self.random and orders is not None:
             orders = self.random.permuted(orders, axis=1)
         if not losses and job.batches > 1:
             self.record.first_rows = np.arange(job.batch) if orders is None else orders[0, : job.batch].copy()

@@ -43,7 +43,8 @@ def divergence(record: Record, epoch: int, theta: Any, rows: Any = slice(None)) 
             equation, value = fault
             meaning = job.backward.meanings.get(equation.name)
             name = f"the gradient of {meaning[1]}" if meaning else f"the equation for {equation.name}"
-            what = f"{name} was the first to {'have no value (NaN)' if np.isnan(value).any() else 'become infinite'}"
+            how = "have no value (NaN)" if np.isnan(value).any() else "become infinite"
+            what = f"{name} was the first to {how}"
             place = equation.source.place_of()
     if np.array_equal(theta, job.first_state().theta) and not what.startswith("the update"):
         return ChainruleError(
@@ -52,8 +53,24 @@ def divergence(record: Record, epoch: int, theta: Any, rows: Any = slice(None)) 
             "and check the data.",
             place,
         )
-    advice = (
+    return ChainruleError(
+        f"Training diverged in epoch {epoch} (counting from 0): {what}.", _advice(job), place
+    )
+
+
+def runaway(record: Record, first: float, last: float, ceiling: float) -> ChainruleError:
+    system = record.job.system
+    epoch = next((k for k, loss in enumerate(record.losses) if loss > ceiling), len(record.losses) - 1)
+    return ChainruleError(
+        f"Training diverged by epoch {epoch} (counting from 0): "
+        f"over the run, {system.output} rose from {first:.4g} to {last:.4g}.",
+        _advice(record.job),
+        system.definitions[system.output].source.place_of(),
+    )
+
+
+def _advice(job: Job) -> str:
+    return (
         f"The rate, {job.options.lr:g}, is probably too high: try lr = {job.options.lr / 10:g} or less. "
         "Inputs scaled to about 1 help too."
     )
-    return ChainruleError(f"Training diverged in epoch {epoch} (counting from 0): {what}.", advice, place)

@@ -9,12 +9,14 @@ from chainrule.core.system import System
 from chainrule.derive.backprop import Backward
 from chainrule.training.dataset import Dataset
 from chainrule.training.descent import Descent
-from chainrule.training.faults import divergence
+from chainrule.training.faults import divergence, runaway
 from chainrule.training.job import make_job
 from chainrule.training.lbfgs import Lbfgs
 from chainrule.training.options import Options
 from chainrule.training.predictions import Predictor, roles_of
 from chainrule.training.record import Progress, Record
+
+_RUNAWAY = 1e6  # a loss that ends so many times higher than it began has diverged, finite or not
 
 
 def fit(backward: Backward, data: Dataset, options: Options, progress: Progress) -> Record:
@@ -37,6 +39,9 @@ def fit(backward: Backward, data: Dataset, options: Options, progress: Progress)
     last_loss = predictor.loss(job.data, record.params)
     if not math.isfinite(last_loss):
         raise divergence(record, max(0, len(record.losses) - 1), record.theta)
+    ceiling = _RUNAWAY * max(1.0, abs(first_loss))
+    if last_loss > ceiling and not record.is_interrupted:
+        raise runaway(record, first_loss, last_loss, ceiling)
     if last_loss - first_loss > 0.01 * abs(first_loss) + 1e-12:
         notes.append(
             f"The loss rose from {first_loss:.4g} to {last_loss:.4g}. "
@@ -56,9 +61,11 @@ def constant_notes(system: System, data: Dataset) -> list[str]:
     lacks_target = roles is not None and roles.target in names
     if essential and not is_listed and (data.spare or lacks_target):
         present = [header for headers in data.columns.values() for header in headers]
+        listing = ", ".join(f"{name} = {headers[0]}" for name, headers in data.columns.items() if headers)
         raise ChainruleError(
-            f"There is no column {essential[0]} in {data.name}. Its columns are {listed([*present, *data.spare], 40)}.",
-            f"Bind one to it or, to keep the model's value for {essential[0]} in every row, list only the others: "
-            f'--columns "{", ".join(f"{name} = {headers[0]}" for name, headers in data.columns.items())}".',
+            f"There is no column {essential[0]} in {data.name}. "
+            f"Its columns are {listed([*present, *data.spare], 40)}.",
+            f"Bind one to it with --columns. To keep the model's value for {essential[0]} in every row, "
+            f'list only the others: --columns "{listing}".',
         )
     return [f"With no column in {data.name}, the model's own value is used for {listed(names)}."]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.codegen.module import open_sizes
 from chainrule.codegen.program import build_program
 from chainrule.core.errors import ChainruleError
 from chainrule.core.system import Equation, System, needed
@@ -35,10 +34,7 @@ class Forward:
         results = {name: name for name in names}
         program = build_program(arguments, equations, gradients, names[0], results, sizes)
         self.compiled = Compiled(program, replace(system, equations=tuple(equations), sizes=sizes), gradients)
-        self.program, self.sizes = (
-            program,
-            {name: sizes[name] for name in open_sizes(program) if name in sizes},
-        )
+        self.program = program
 
     def __call__(self, data: Dataset, params: Mapping[str, Any], strict: bool = False) -> dict[str, Any]:
         """A model that takes one row at a time gives each result for each row.
@@ -55,7 +51,7 @@ class Forward:
         return {name: np.array([row[name] for row in rows]) for name in self.program.results}
 
     def _once(self, known: Mapping[str, Any], strict: bool) -> dict[str, Any]:
-        values = {v.key: known[v.name] for v in self.program.arguments if v.name in known} | self.sizes
+        values = {v.key: known[v.name] for v in self.program.arguments if v.name in known}
         try:
             results: dict[str, Any] = (self.compiled if strict else self.compiled.function)(**values)[1]
         except ValueError as error:

@@ -89,7 +89,8 @@ class Lbfgs:
     def bottomless(self) -> ChainruleError:
         system = self.job.system
         return ChainruleError(
-            f"Training diverged: by iteration {len(self.record.losses)}, {system.output} had fallen to {self.loss:.3g}.",
+            f"Training diverged: by iteration {len(self.record.losses)}, "
+            f"{system.output} had fallen to {self.loss:.3g}.",
             "The loss seems to have no lowest value. Check its sign.",
             system.definitions[system.output].source.place_of(),
         )

@@ -12,11 +12,12 @@ import numpy as np
 from chainrule.core.errors import ChainruleError, listed
 from chainrule.core.system import System
 from chainrule.training.cells import label_text
-from chainrule.training.dataset import Dataset, Labels, load
+from chainrule.training.dataset import Dataset, load
 from chainrule.training.fit import constant_notes
 from chainrule.training.forward import Forward
 from chainrule.training.job import row_size, sizes_of
 from chainrule.training.predictions import Predictor, roles_of
+from chainrule.training.saved import Saved
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Evaluated:
 
 
 def evaluate_rows(
-    system: System, source: Any, folder: Path, labels: Labels, fixed: Collection[str] = ()
+    system: System, source: Any, folder: Path, saved: Saved | None, fixed: Collection[str] = ()
 ) -> Evaluated:
     """`fixed` inputs keep the model's value, whatever the table holds."""
     declared = [v for v in system.arguments if v.role == "param"]
@@ -44,7 +45,9 @@ def evaluate_rows(
         )
     params = {v.name: np.asarray(v.value, float)[()] for v in declared}
     roles = roles_of(system) if system.is_loss else None
-    data = load(system, source, folder, labels, [roles.target] if roles else [], fixed)
+    data = load(
+        system, source, folder, saved.labels if saved else None, [roles.target] if roles else [], fixed
+    )
     unknown = {roles.target} - {*data.columns, *fixed} if roles and data.arrays else set()
     notes = _notes(system, data, unknown, fixed)
     sizes = sizes_of(system, data)
@@ -62,6 +65,8 @@ def evaluate_rows(
     per_row = [name for name in names if data.by_row or (shapes[name] and shapes[name][0].data == rows)]
     main = [name for name in per_row if name == result or (roles and name == roles.prediction)]
     predictor = Predictor(system, sizes, data, roles)
+    if saved:
+        predictor.levels = list(map(float, saved.levels))
     classes = predictor.classes(data, params) if predictor.classifies else None
     has_truth = classes is not None and roles is not None and roles.target in data.arrays
     return Evaluated(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ import numpy as np
 
 from chainrule.core.errors import ChainruleError
 from chainrule.core.saving import write_files
-from chainrule.read.files import decoded
 from chainrule.training.dataset import Labels
 
 FORMAT, VERSION = "chainrule-params", 1
@@ -20,6 +19,7 @@ FORMAT, VERSION = "chainrule-params", 1
 class Saved(NamedTuple):
     params: Mapping[str, Any]
     labels: Labels
+    levels: Sequence[float] = ()  # the two values of a target that had only two
     name: str = ""  # of the file
 
 
@@ -29,14 +29,14 @@ def write_params(path: str | Path, saved: Saved, about: Mapping[str, Any]) -> No
 
     params = ",\n    ".join(line(name, np.asarray(value).tolist()) for name, value in saved.params.items())
     fields = [line("format", FORMAT), line("version", VERSION), f'"params": {{\n    {params}\n  }}']
-    fields += [line("labels", saved.labels), line("about", about)]
+    fields += [line("labels", saved.labels), line("levels", list(saved.levels)), line("about", about)]
     write_files({Path(path): ("{\n  " + ",\n  ".join(fields) + "\n}\n").encode()})
 
 
 def read_params(path: str | Path) -> Saved:
     remedy = "Write one with: chainrule train MODEL --save params.json"
     try:
-        content = json.loads(decoded(Path(path).read_bytes(), str(path)))
+        content = json.loads(Path(path).read_bytes())
     except OSError as error:
         raise ChainruleError(f"Cannot read {path}: {error.strerror}.", remedy) from None
     except (ValueError, RecursionError) as error:
@@ -51,7 +51,11 @@ def read_params(path: str | Path) -> Saved:
     params, labels = content.get("params"), content.get("labels", {})
     if not (isinstance(params, dict) and isinstance(labels, dict) and all(map(_is_labels, labels.values()))):
         raise ChainruleError(f'In {path}, "params" or "labels" is damaged.', remedy)
-    return Saved({name: _array(name, value, path) for name, value in params.items()}, labels, str(path))
+    levels = content.get("levels", [])
+    if levels not in ([], [0, 1], [-1, 1]):
+        raise ChainruleError(f'In {path}, "levels" is damaged.', remedy)
+    arrays = {name: _array(name, value, path) for name, value in params.items()}
+    return Saved(arrays, labels, levels, str(path))
 
 
 def _is_labels(labels: Any) -> bool:

@@ -21,8 +21,8 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average)\b\W*", re.
 
 def folded(header: str) -> str:
     """What headers share when they differ only in letter case, spaces or the spelling of a name."""
-    text = unicodedata.normalize("NFKC", canonical(cells.text_of(header)))
-    return re.sub(r"[\s_\-\u200b\ufeff]+", "", text.casefold())
+    words = re.sub(r"[\s_\-\u200b\ufeff]+", "_", cells.text_of(header).casefold()).strip("_")
+    return unicodedata.normalize("NFKC", canonical(words)).replace("_", "")
 
 
 class Table:
@@ -48,8 +48,9 @@ class Table:
         key = folded(wanted)
         places = places or [place for place, header in enumerate(self.headers) if folded(header) == key]
         if len(places) > 1:
+            numbers = listed([str(place + 1) for place in places])
             raise ChainruleError(
-                f"In {self.name}, columns {listed([str(place + 1) for place in places])} are each called {wanted}.",
+                f"In {self.name}, columns {numbers} are each called {wanted}.",
                 "Rename all but one.",
             )
         return places[0] if places else None

@@ -20,6 +20,7 @@ from chainrule.training.rows import shown_columns
 
 _MOST_POINTS, _MOST_CURVE_POINTS, _MOST_SURFACE_ROWS = 400, 1000, 2000
 _MARKERS = "os^DvPX"
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def _thinned(count: int, most: int) -> Any:
@@ -43,6 +44,8 @@ def _label(spelling: str) -> str:
     name = parse_name(spelling)
     if name.accent and not name.sub and not name.sup:
         return unicodedata.normalize("NFC", GREEK.get(name.stem, name.stem) + ACCENTS[name.accent])
+    if name.is_letter and name.sub.isdigit() and not name.sup and not name.accent:
+        return GREEK.get(name.stem, name.stem) + name.sub.translate(_LOWERED)
     return plain_name(spelling)
 
 
@@ -90,7 +93,7 @@ def surface_plots(record: Record) -> list[Plot]:
         if fixing_rows(job.system, job.data)
         else _sample(job.data, 20 if is_slow else _MOST_SURFACE_ROWS)
     )
-    path = np.array([job.first_state().theta, *[mark.theta for mark in record.marks]])
+    path = np.array([job.first_state().theta, *[mark.theta for mark in record.marks], record.theta])
     across, up = (np.linspace(*_span(values, 0.35), 45) for values in path.T)
 
     def height(*theta: float) -> float:
@@ -174,11 +177,11 @@ def _sampling_words(record: Record) -> str:
     return " Hollow marks are held-out rows." * bool(record.held) + " The rows are a sample." * is_sampled
 
 
-def _scatter(axes: Any, x: Any, y: Any, kind: int, is_held: bool, label: str) -> None:
+def _scatter(axes: Any, x: Any, y: Any, kind: int, is_held: bool, label: str, total: int) -> None:
     colour = PALETTE[kind % len(PALETTE)]
     axes.plot(
         x, y, _MARKERS[kind % len(_MARKERS)], color=colour, markerfacecolor="none" if is_held else colour,
-        markersize=8 if len(x) < 5 else 5 if len(x) < 100 else 3, label=None if is_held else label,
+        markersize=8 if total < 9 else 5 if total < 150 else 3, label=None if is_held else label,
     )  # fmt: skip
 
 
@@ -191,7 +194,7 @@ def _points_plot(
     def draw(figure: Any) -> None:
         axes = figure.subplots()
         for is_held, (x, y) in enumerate(points):
-            _scatter(axes, x, y, 0, bool(is_held), "data")
+            _scatter(axes, x, y, 0, bool(is_held), "data", record.job.data.count)
         axes.plot(*line, color=PALETTE[1], label=says)
         axes.set(xlabel=names[0], ylabel=names[1])
         figure.legend(loc="outside upper center", ncols=2)
@@ -263,7 +266,9 @@ def _boundary(record: Record) -> list[Plot]:
                     axes.contour(across, up, lead, [0], colors=INK, linewidths=0.9)
             label = predictor.class_name(kind) if is_named else f"{target} = {predictor.class_name(kind)}"
             for is_held, (features, classes) in enumerate(points):
-                _scatter(axes, *features[classes == kind].T, kind, bool(is_held), label)
+                _scatter(
+                    axes, *features[classes == kind].T, kind, bool(is_held), label, record.job.data.count
+                )
         axes.set(xlabel=names[0], ylabel=names[1])
         figure.legend(loc="outside upper center", ncols=min(4, scores.shape[-1]))
 

@@ -37,7 +37,7 @@ def _outcome(record: Record, digits: int) -> list[Inline]:
     def right(score: Score, count: int) -> str:
         if score.accuracy is None:
             return ""
-        return f", and {round(score.accuracy * count):,} of {count:,} rows are classed rightly ({score.accuracy:.1%})"
+        return f", with an accuracy of {score.accuracy:.1%} ({round(score.accuracy * count):,} of {count:,})"
 
     job = record.job
     words = say(

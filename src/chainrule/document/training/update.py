@@ -13,7 +13,7 @@ from chainrule.document.blocks import Block, Equations, Fold, Inline, Math, Para
 from chainrule.document.numbers import substituted
 from chainrule.document.training.tables import symbol
 from chainrule.document.working import math, row
-from chainrule.printing.latex import PLAIN, Style
+from chainrule.printing.latex import PLAIN
 from chainrule.printing.numbers import full_digits, literal
 from chainrule.printing.symbols import digits_latex
 from chainrule.training.record import Record
@@ -25,9 +25,9 @@ def update_blocks(record: Record, digits: int) -> list[Block]:
     job = record.job
     if job.options.optimizer == "lbfgs":
         words = (
-            "L-BFGS estimates the curvature of the loss from its latest gradients, and searches along the direction "
-            "that this gives, so it needs no rate. SciPy takes the steps, with the derived gradient over all rows, "
-            "until the loss stops falling."
+            "L-BFGS estimates the curvature of the loss from its latest gradients, and searches along "
+            "the direction that this gives, so it needs no rate. SciPy takes the steps, with the derived "
+            "gradient over all rows, until the loss stops falling."
         )
         return [Paragraph([words])]
     rule = job.rule
@@ -93,7 +93,8 @@ def _worked(record: Record, name: str, subscripts: list[Expr], at: dict[str, Any
     values |= {key: float(value) for key, value in at.items()}
     # Settings are exact, so they are never rounded.
     exact = {sym(key): node("literal", full_digits(value)) for key, value in job.settings.items()}
-    slope = math(sym("#g", *subscripts), Style(gradients={"#g": (job.system.output, name)}))
+    entry = math(sym(name, *subscripts), PLAIN).latex
+    slope = Math(rf"\frac{{\partial {symbol(job.system.output).latex}}}{{\partial {entry}}}")
     shown = math(literal(values["g"], digits), PLAIN)
     lines = [Row([(symbol("g").latex, 1)], [[(slope.latex, 6)], [(shown.latex, digits + 3)]])]
     for equation in job.rule.equations:

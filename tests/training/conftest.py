@@ -1,0 +1,17 @@
+import pytest
+
+from chainrule.training.progress import Bar
+
+
+@pytest.fixture
+def interrupt_after(monkeypatch):
+    """Acts as Ctrl-C would, once so many epochs are done."""
+
+    def arrange(epochs):
+        def report(self, done, total, loss):
+            if done >= epochs:
+                raise KeyboardInterrupt
+
+        monkeypatch.setattr(Bar, "__call__", report)
+
+    return arrange
