@@ -3,6 +3,7 @@
 import tempfile
 import tracemalloc
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from timing import duration, once, race, report
 
 import chainrule as cr
 from chainrule.examples import bundled
+from chainrule.training import bulk
 from chainrule.training.dataset import load
 
 NETWORK = """
@@ -95,6 +97,8 @@ def table(digits):
         ours, peer = np.median(
             [[once(lambda: load(system)), once(lambda: pd.read_csv(path))] for _ in range(3)], 0
         )
+        with patch.object(bulk, "find_spec", lambda name: None):
+            alone = once(lambda: load(system))
         tracemalloc.start()
         size = load(system).arrays["X"].nbytes
         peak = tracemalloc.get_traced_memory()[1] / size
@@ -102,10 +106,13 @@ def table(digits):
     work = f"Loading 10^6 rows by 10 columns, of {digits} digits"
     measured = f"{duration(ours)} against {duration(peer)}: {ours / peer:.2f} times as long"
     report(work, measured, "at most 2 times pandas.read_csv", ours <= 2 * peer)
+    measured = f"{duration(alone)}: {alone / peer:.2f} times as long"
+    report(f"{work}, without pandas installed", measured, "at most 2 times", alone <= 2 * peer)
     report(work, f"{peak:.1f} times the array's memory", "at most 4 times", peak <= 4)
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # at these sizes more threads only slow it down
     and_gate()
     network()
     table(7)

@@ -59,7 +59,8 @@ def test_every_loop_follows_pytorch(optimizer, batch):
 @given(
     st.sampled_from(
         ["relu(#)", "gelu(#)", "abs(#)", "softplus(#)", "elu(#)", "cbrt(# + 9)", "max(#, x)", "atan(#)",
-         "sigmoid(900*#)/900", "tanh(900*#)/900", "where(# > 0 and x < 1, #, pi)", "(#^2 + 1)^0.3", "mod(#, 2)"]
+         "sigmoid(900*#)/900", "tanh(900*#)/900", "where(# > 0 and x < 1, #, pi)", "(#^2 + 1)^0.3",
+         "mod(#, 2)"]
     ),
     st.integers(1, 6),
     st.integers(0, 9),

@@ -42,8 +42,7 @@ def equations_of(blocks):
 
 
 def test_the_and_gate_document_has_its_epochs_and_predictions():
-    tables = [rows_of(table) for table in of_kind(cr.Model.load("and_gate").explain().page.blocks, Table)]
-    epochs, final = tables[-2:]
+    epochs, final = map(rows_of, of_kind(cr.Model.load("and_gate").explain().page.blocks, Table)[-2:])
     assert epochs[0] == ["0", "0.2544", "0.2261", "-0.3268", "0.7722", "3.0889", r"0.50,\ 0.46,\ 0.41,\ 0.29"]
     assert epochs[9] == ["9", "1.4081", "1.2782", "-1.9666", "0.4133", "1.6533", r"0.14,\ 0.33,\ 0.32,\ 0.49"]
     assert epochs[-1][:4] == ["999", "8.8798", "8.8735", "-13.4738"]
@@ -51,8 +50,8 @@ def test_the_and_gate_document_has_its_epochs_and_predictions():
 
 
 def test_the_line_fit_document_works_one_point_first():
-    results = [sides[-1] for sides in equations_of(cr.Model.load("line_fit").explain().page.blocks)]
-    assert "20" in results and "0.25" in results
+    source = cr.Model.load("line_fit").explain().latex
+    assert re.search(r"5 \\cdot 4.*\b20\b.*20 - 19\.5.*\b0\.25\b", source, re.S)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "momentum", "adam"])

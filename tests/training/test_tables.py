@@ -41,9 +41,11 @@ def assert_clean(data):
 @pytest.mark.parametrize(
     "content",
     [
-        CLEAN, CLEAN.rstrip(), CLEAN + "\n\n", GERMAN, GERMAN.replace("1200", "1.200"), GERMAN.replace(";", "\t"),
+        CLEAN, CLEAN.rstrip(), CLEAN + "\n\n", GERMAN, GERMAN.replace("1200", "1.200"),
+        GERMAN.replace(";", "\t"),
         CLEAN.replace("1200.25", '"1,200.25"'), CLEAN.replace(",", "\t"), CLEAN.replace(",", " , "),
-        CLEAN.replace(",", "   "), CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"), CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", "   "), CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
         CLEAN.encode("utf-8-sig"), CLEAN.encode("utf-16"), GERMAN.encode("cp1252"), CLEAN.replace("-", "−"),
         "Leaves, by width\n\n" + CLEAN, "sep=;\n" + GERMAN, CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("leaf_length,width", " Leaf Length ,WIDTH"), CLEAN.replace("ash", '"ash"'),

@@ -35,8 +35,8 @@ def with_pandas(block: bytes, delimiter: str, kinds: Sequence[str]) -> list[Any]
     is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
     precision: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
     frame = pd.read_csv(
-        io.BytesIO(block), sep=delimiter, header=None, dtype=others or None, na_filter=False, low_memory=False,
-        **precision,
+        io.BytesIO(block), sep=delimiter, header=None, dtype=others or None, na_filter=False,
+        low_memory=False, **precision,
     )  # fmt: skip
     columns = [frame[place].to_numpy() for place in frame.columns]
     pairs = list(zip(kinds, columns, strict=True))

@@ -266,9 +266,8 @@ def _boundary(record: Record) -> list[Plot]:
                     axes.contour(across, up, lead, [0], colors=INK, linewidths=0.9)
             label = predictor.class_name(kind) if is_named else f"{target} = {predictor.class_name(kind)}"
             for is_held, (features, classes) in enumerate(points):
-                _scatter(
-                    axes, *features[classes == kind].T, kind, bool(is_held), label, record.job.data.count
-                )
+                x, y = features[classes == kind].T
+                _scatter(axes, x, y, kind, bool(is_held), label, record.job.data.count)
         axes.set(xlabel=names[0], ylabel=names[1])
         figure.legend(loc="outside upper center", ncols=min(4, scores.shape[-1]))
 
