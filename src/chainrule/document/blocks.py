@@ -175,7 +175,7 @@ class Plot:
 
 @dataclass
 class Section:
-    title: Rich
+    title: Rich  # with none, it only holds its blocks together
     blocks: Sequence[Block]
     detail: str = "results"  # the least level of detail that shows it
     is_answer: bool = False

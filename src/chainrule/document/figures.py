@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import io
+import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from chainrule.core.expr import sym
-from chainrule.core.names import GREEK, parse_name
+from chainrule.core.names import ACCENTS, GREEK, parse_name
 from chainrule.document.blocks import Plot, say
 from chainrule.document.subject import Subject
 from chainrule.document.working import math
+from chainrule.printing.breaking import width
 
 # Mid tones, which read on white and on black. A page swaps INK for its own text colour.
 INK = "#333334"
@@ -55,52 +57,65 @@ def image(plot: Plot, kind: str, is_alone: bool = False) -> bytes:
 def plain_name(spelling: str) -> str:
     """A name for an axis."""
     name = parse_name(spelling)
-    return spelling if name.accent or name.sub or name.sup else GREEK.get(name.stem, spelling)
+    if name.sup or not name.is_letter or (name.sub and not name.sub.isdecimal()):
+        return spelling
+    letter = unicodedata.normalize("NFC", GREEK.get(name.stem, name.stem) + ACCENTS.get(name.accent, ""))
+    return letter + name.sub.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+
+
+def _broken(x: Any, y: Any, height: float) -> tuple[Any, Any]:
+    """A curve with a gap at each jump or pole."""
+    import numpy as np
+
+    gaps = np.abs(np.diff(y))
+    beside = np.minimum(np.roll(gaps, 1), np.roll(gaps, -1))
+    jumps = np.flatnonzero((gaps > 0.06 * height) & ((gaps > 20 * beside) | (gaps > height))) + 1
+    return np.insert(x, jumps, np.nan), np.insert(y, jumps, np.nan)
 
 
 def curves_plot(
-    curves: Sequence[Subject], name: str, fixed: Mapping[str, Any], marked: Any = None
+    curves: Sequence[Subject],
+    name: str,
+    fixed: Mapping[str, Any],
+    marked: Any = None,
+    span: tuple[float, float] | None = None,
 ) -> Plot | None:
+    """A formula and, if there is a second curve, its derivative. None where it has no values."""
     import numpy as np
 
-    def sample(low: float, high: float) -> tuple[Any, list[Any]]:
-        x = np.linspace(low, high, 481)
+    def sample(x: Any) -> list[Any]:
         ys = [curve.query.unchecked({**fixed, name: x}) + 0 * x for curve in curves]
-        return x, [np.where(np.isfinite(y) & np.isfinite(ys[0]), y, np.nan) for y in ys]
+        return [np.where(np.isfinite(y) & np.isfinite(ys[0]), y, np.nan) for y in ys]
 
     points = np.ravel(np.asarray([] if marked is None else marked, dtype=float))
     reach = max(5.0, 1.2 * float(np.max(np.abs(points), initial=0)))
-    x, ys = sample(-reach, reach)
-    inside = x[np.isfinite(ys[0])]
+    x = np.linspace(*(span or (-reach, reach)), 481)
+    inside = x[np.isfinite(sample(x)[0])]
     if len(inside) < 5:
         return None
-    x, ys = sample(inside[0], inside[-1])
-    finite = np.concatenate([y[np.isfinite(y)] for y in ys])
-    low, high = np.percentile(finite, [8, 92])
+    x = np.linspace(inside[0], inside[-1], 481)
+    ys, points = sample(x), points[(x[0] <= points) & (points <= x[-1])] if len(points) <= 12 else points[:0]
     # Poles and fast growth would flatten everything else.
-    low, high = max(finite.min(), low - (high - low)), min(finite.max(), high + (high - low))
-    margin = 0.06 * (high - low) or 1.0
+    finite = [y[np.isfinite(y)] for y in ys if np.isfinite(y).any()]
+    bulks = [np.percentile(y, [4, 96]) for y in finite]
+    low = min(max(y.min(), 3 * a - 2 * b) for y, (a, b) in zip(finite, bulks, strict=True))
+    high = max(min(y.max(), 3 * b - 2 * a) for y, (a, b) in zip(finite, bulks, strict=True))
+    margin, dots = 0.06 * (high - low) or 1.0, sample(points) if len(points) else [points] * len(ys)
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
         axes.axhline(0, color=INK, linewidth=0.5, alpha=0.4)
-        for y, label, dashes in zip(ys, ("the formula", "its derivative"), ("-", "--"), strict=True):
-            gaps = np.abs(np.diff(y))
-            beside = np.minimum(np.roll(gaps, 1), np.roll(gaps, -1))
-            jumps = np.flatnonzero((gaps > margin) & ((gaps > 20 * beside) | (gaps > high - low))) + 1
-            (line,) = axes.plot(np.insert(x, jumps, np.nan), np.insert(y, jumps, np.nan), dashes, label=label)
-            if 0 < len(points) <= 12:
-                curve = curves[label == "its derivative"]
-                axes.plot(
-                    points,
-                    curve.query.unchecked({**fixed, name: points}) + 0 * points,
-                    "o",
-                    color=line.get_color(),
-                    markersize=5,
-                )
+        for y, dot, label, dashes in zip(
+            ys, dots, ("the formula", "its derivative"), ("-", "--"), strict=False
+        ):
+            (line,) = axes.plot(*_broken(x, y, high - low), dashes, label=label)
+            axes.plot(points, dot, "o", color=line.get_color(), markersize=5)
         axes.set(xlabel=plain_name(name), ylim=(low - margin, high + margin))
-        figure.legend(loc="outside upper center", ncols=2)
+        if len(ys) > 1:
+            figure.legend(loc="outside upper center", ncols=2)
 
-    order = {1: "", 2: "second ", 3: "third "}.get(len(curves[1].wrt), "higher ")
-    caption = say("The formula and its {}derivative, as {} varies.", order, math(sym(name), curves[0].style))
-    return Plot(draw, caption, "A plot of the formula and its derivative")
+    order = {1: "", 2: "second ", 3: "third "}.get(len(curves[-1].wrt), "higher ")
+    slope = f" and its {order}derivative" if len(curves) > 1 else ""
+    formula = math(curves[0].asked, curves[0].style) if width(curves[0].asked) < 20 else "The formula"
+    caption = say("{}{}, as {} varies.", formula, slope, math(sym(name), curves[0].style))
+    return Plot(draw, caption, f"A plot of the formula{slope}")

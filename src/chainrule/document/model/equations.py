@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from chainrule.core.expr import Expr, sym, walk
 from chainrule.core.names import parse_name
 from chainrule.core.system import Equation, System, Variable
@@ -79,6 +81,17 @@ def _groups(study: Study) -> list[list[Equation]]:
 def _remark(study: Study, group: list[Equation], caption: str = "") -> list[Inline]:
     others = study.likewise([study.symbol(equation.name) for equation in group[1:]])
     return [*filter(None, [caption, "; " if caption and others else ""]), *others]
+
+
+def stated(system: System, names: Collection[str]) -> list[Block]:
+    """Some of the functions and equations, as they were written."""
+    style = Style(system.taken)
+    sides = [(f.left, f.body, f.caption) for f in system.functions.values() if f.name in names]
+    sides += [(*sides_of(eq), eq.caption) for eq in system.equations if eq.name in names]
+    rows = [
+        Row(pieces(left, style), [pieces(right, style)], say("{}", caption)) for left, right, caption in sides
+    ]
+    return [Equations(rows)] if rows else []
 
 
 def model_section(study: Study) -> Section:

@@ -88,7 +88,7 @@ class Study:
         named = {e: e.data if e.op == "sym" and not e.args else f"#{k}" for k, e in enumerate(slots)}
         extra = [Equation(name, (), e) for e, name in named.items() if name != e.data]
         sizes = {**self.system.sizes, **sizes_from(self.takes, self.values)}
-        return javascript(self.program([*self.gradient_equations, *extra], named.values()), sizes)
+        return javascript(self.program([*self.backward.equations.values(), *extra], named.values()), sizes)
 
     def _arguments(self, values: dict[str, Any]) -> dict[str, Any] | None:
         """The value of each argument, or None if the document is symbolic."""
@@ -183,6 +183,9 @@ class Study:
         equations = [Equation(f"#{k}", (), self.link(*link)) for k, link in enumerate(self.links)]
         found = self.unchecked(equations)
         return {link: float(found[f"#{k}"]) for k, link in enumerate(self.links)}
+
+    def value_of(self, e: Expr) -> float:
+        return float(self.unchecked([Equation("#", (), e)])["#"])
 
     def subject(self, working: Working) -> Subject:
         return Subject(working, self.setting, self.style, working.question)

@@ -1,0 +1,125 @@
+"""The requests that are about one formula: to set it, differentiate, evaluate, plot or integrate it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.document import queries
+from chainrule.document.blocks import Block, Cell, Fold
+from chainrule.document.subject import Subject, differentiated, formula_subject
+from chainrule.document.working import steps_block
+from chainrule.lessons.models import plain_values
+from chainrule.lessons.requests import Request
+from chainrule.numeric.values import by_name
+from chainrule.read.tokens import name_of
+
+if TYPE_CHECKING:
+    from chainrule.lessons.desk import Desk
+
+OPTIONS: dict[str, Sequence[str]] = {
+    "formula": ("given",),
+    "diff": ("wrt", "at", "given", "as", "digits", "detail"),
+    "eval": ("wrt", "at", "given", "as", "digits"),
+    "plot": ("wrt", "at", "from", "to"),
+    "limits": ("wrt", "at"),
+    "integrate": ("wrt", "from", "to", "assume", "at", "as", "digits", "detail"),
+}
+
+
+def answer(request: Request, desk: Desk) -> list[Block]:
+    """A request with no formula of its own is about that of the last `formula` line."""
+    if not request.text:
+        if desk.formula is None or request.word == "formula":
+            raise ChainruleError("There is no formula here.", f"Write one after the word: {request.word} x^2")
+        request = replace(request, text=desk.formula.text, options=desk.formula.options | request.options)
+    if request.word == "formula":
+        desk.formula = request
+        return [queries.as_read(_subject(request, []))]
+    answers = {"diff": _diff, "eval": _eval, "plot": _plot, "limits": _limits, "integrate": _integrate}
+    return answers[request.word](request, desk)
+
+
+def _subject(request: Request, wrt: Sequence[str] | None) -> Subject:
+    names = None if wrt is None else [name_of(name) for name in wrt]
+    return formula_subject(request.text, names, by_name(request.values()), request.one("given"))
+
+
+def _call(function: str, request: Request, *more: str, **options: Any) -> str:
+    named = [f"{name}={value!r}" for name, value in options.items() if value]
+    return f"cr.{function}({', '.join([repr(request.text), *more, *named])})"
+
+
+def _diff(request: Request, desk: Desk) -> list[Block]:
+    subject, values = _subject(request, request.all("wrt") or None), by_name(request.values())
+    blocks = [*queries.result_blocks(subject), Fold(["Working"], [steps_block(subject)], is_open=True)]
+    if values:
+        blocks += queries.value_blocks(subject, values, request.digits(desk.digits))
+    if request.one("as"):
+        desk.keep(request, subject.at(values))
+    return [*blocks, Cell(_call("diff", request, *map(repr, subject.wrt), given=request.one("given")))]
+
+
+def _eval(request: Request, desk: Desk) -> list[Block]:
+    subject, values = _subject(request, []), by_name(request.values())
+    slopes = [_subject(request, [name]) for name in request.all("wrt")]
+    digits = request.digits(desk.digits)
+    blocks = queries.table_blocks([subject, *slopes], values, digits)
+    if not blocks:
+        blocks = [
+            block for each in (subject, *slopes) for block in queries.value_blocks(each, values, digits)
+        ]
+    if request.one("as"):
+        desk.keep(request, subject.at(values))
+    return [
+        *blocks,
+        Cell(_call("evaluate", request, plain_values(request.values()), given=request.one("given"))),
+    ]
+
+
+def _along_one_name(request: Request) -> tuple[Subject, dict[str, Any]]:
+    values = by_name(request.values())
+    subject = _subject(request, request.all("wrt"))
+    if queries.moving_name(subject, values) is None:
+        raise ChainruleError(
+            f"This needs a scalar formula with one name that varies, but it has {listed(subject.setting.variables) or 'none'}.",
+            "Name that one with --wrt, and give the others values with --at.",
+        )
+    return subject, values
+
+
+def _plot(request: Request, desk: Desk) -> list[Block]:
+    subject, values = _along_one_name(request)
+    low, high = request.number("from"), request.number("to")
+    if (low is None) != (high is None) or (
+        low is not None and high is not None and not 0 < high - low < 1e300
+    ):
+        raise ChainruleError("A plot runs from a lower number to a higher one.", "Write --from -5 --to 5.")
+    curves = [differentiated(subject, []), subject] if subject.wrt else [subject]
+    plot = queries.plot_of(curves, values, None if low is None or high is None else (low, high))
+    if plot is None:
+        raise ChainruleError("The formula has no values in this range.", "Give another with --from and --to.")
+    return [plot]
+
+
+def _limits(request: Request, desk: Desk) -> list[Block]:
+    if not (blocks := queries.limit_blocks(*_along_one_name(request))):
+        raise ChainruleError("No limit at either infinity was found.", "Leave this line out.")
+    return blocks
+
+
+def _integrate(request: Request, desk: Desk) -> list[Block]:
+    from chainrule.document.integrals import integral_blocks, integral_subject
+
+    values = by_name(request.values())
+    if len(request.all("wrt")) > 1:
+        raise ChainruleError("An integral has one variable.", "Give --wrt once.")
+    where = [request.one(name) or None for name in ("wrt", "from", "to")]
+    subject = integral_subject(request.text, *where, assume=request.all("assume"), valued=values)  # type: ignore[misc]
+    if request.one("as"):
+        desk.keep(request, subject.at(values))
+    arguments = [repr(part) for part in (subject.wrt[0], *filter(None, where[1:]))]
+    cell = Cell(_call("integrate", request, *arguments, assume=request.all("assume")))
+    return [*integral_blocks(subject, values, request.digits(desk.digits)), cell]

@@ -1,0 +1,114 @@
+"""The gallery: a document for every bundled example, and whether a copy of it is up to date."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from chainrule.api.model import Model
+from chainrule.api.queries import diff
+from chainrule.document.blocks import Block, Inline, Items, Literal, Page, Paragraph, Section, Styled, say
+from chainrule.document.pages import Document
+from chainrule.examples import FOLDER, bundled, example_names
+from chainrule.lessons.lesson import Lesson, lesson_names
+
+_FIRST = ("one_neuron", "learning_and", "scoring_a_cake", "fitting_a_line", "formula_sheet", "neuron")
+_QUERIES: dict[str, tuple[str, Callable[[], Document]]] = {
+    "product_rule": ("The product rule, at a point", lambda: diff("x^2 sin x").explain({"x": 2})),
+    "softmax_jacobian": (
+        "The Jacobian of softmax",
+        lambda: diff("exp(z[i])/sum(exp(z[j]), j)", "z", given="z[K]").explain(),
+    ),
+    "hessian": (
+        "The Hessian of least squares",
+        lambda: diff("sum((X w - y)^2)", "w", "w", given="X[n,d], w[d], y[n]").explain(),
+    ),
+}
+# Every document is a web page, and these come in other formats too.
+_OTHER_FILES = {
+    "one_neuron": {"PDF": "one_neuron.pdf", "notebook": "one_neuron.ipynb"},
+    "neuron": {"LaTeX": "neuron.tex", "Markdown": "neuron.md", "worksheet": "neuron-worksheet.pdf"},
+    "mlp": {"LaTeX": "mlp.tex", "PDF": "mlp.pdf"},
+}
+_NUMBER = re.compile(r"(\d+\.\d+|\d+)")
+# What depends on the machine: drawings, on its fonts and libraries; rounding error; and on its speed, what is proved.
+_UNSTEADY = [
+    (r'<svg role="img".*?</svg>|(?<=base64,)[\w+/=]+|(?<="image/png": ")[^"]+', ""),
+    (r'<path class="(?:edge|tip)".*?>|(?:viewBox|transform|style)="[^"]*"', ""),
+    (r"\\scalebox.*?\\begin\{picture\}\S*|\\qbezier[-\d.,()]+|\\put[-\d.,()]+", ""),
+    (
+        r"(?:<mo[^>]*>−</mo>)?(?:<mn>[\d.]+</mn><mo>×</mo>)?<msup><mn>10</mn><mrow><mo[^>]*>−</mo><mn>\d\d+</mn></mrow></msup>",
+        "<mn>0</mn>",
+    ),
+    (r"independently of its rule: [^.]*|proved|tested", ""),
+]
+
+
+def _in_order(names: list[str]) -> list[str]:
+    return sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+
+
+def _entries() -> Iterator[tuple[str, str, str, Callable[[], Document]]]:
+    """Each document's group, name and title, and how to make it. A title may be left to the document."""
+    for name in _in_order(lesson_names()):
+        yield "Lessons", name, "", Lesson.load(FOLDER / f"{name}.md").explain
+    models = {name: Model.load(bundled(name)) for name in _in_order(example_names())}
+    groups: dict[str, list[str]] = {"Models of scalars": [], "Models of matrices": [], "Training": []}
+    for name, model in models.items():
+        kind = "scalars" if model._system.is_scalar else "matrices"
+        groups["Training" if model._system.data else f"Models of {kind}"].append(name)
+    for group, names in groups.items():
+        yield from ((group, name, "", models[name].explain) for name in names)
+    yield from (("Single formulas", name, title, make) for name, (title, make) in _QUERIES.items())
+
+
+def gallery_files(
+    folder: Path, endings: tuple[str, ...] = (".html", ".tex", ".md", ".ipynb", ".pdf")
+) -> dict[Path, bytes]:
+    files: dict[Path, bytes] = {}
+    listed: dict[str, list[list[Block]]] = {}
+    for group, name, title, make in _entries():
+        document, others = make(), _OTHER_FILES.get(name, {})
+        for file in (f"{name}.html", *others.values()):
+            if file.endswith(endings):
+                files |= document.files(folder / file, worksheet="worksheet" in file)
+        words: list[Inline] = [Styled("link", [title or document.page.title], f"{name}.html")]
+        words += [] if title else [" ", Literal(name)]
+        for label, file in others.items():
+            words += [" · ", Styled("link", [label], file)]
+        listed.setdefault(group, []).append([Paragraph(words)])
+    opening = say(
+        "Every formula, step and number on these pages was derived and computed by chainrule. "
+        "To make one yourself, give its name: {}.",
+        Literal("chainrule explain neuron"),
+    )
+    sections = [Section([group], [Items(items)]) for group, items in listed.items()]
+    return files | Document(Page("The chainrule gallery", [Paragraph(opening), *sections])).files(
+        folder / "index.html"
+    )
+
+
+def is_current(path: Path, fresh: bytes) -> bool:
+    """Whether a file says what a fresh one does, but for last digits. A PDF or a figure need only be there."""
+    if not path.is_file():
+        return False
+    if path.suffix not in (".html", ".tex", ".md", ".ipynb"):
+        return True
+    old, new = (_parts(data) for data in (path.read_bytes(), fresh))
+    return old[::2] == new[::2] and all(map(_are_close, old[1::2], new[1::2]))
+
+
+def _parts(data: bytes) -> list[str]:
+    """Words and numbers in turn."""
+    text = data.decode(errors="replace").replace("\r\n", "\n")
+    for pattern, instead in _UNSTEADY:
+        text = re.sub(pattern, instead, text, flags=re.S)
+    return _NUMBER.split(text)
+
+
+def _are_close(one: str, other: str) -> bool:
+    if one == other:
+        return True
+    decimals = max(len(text.partition(".")[2]) for text in (one, other))
+    return decimals > 2 and abs(float(one) - float(other)) <= max(1.5 * 10.0**-decimals, 1e-9 * float(one))

@@ -1,0 +1,55 @@
+"""A lesson, from its file to its document."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chainrule.core.limits import roomy
+from chainrule.examples import FOLDER
+from chainrule.read.files import read_text
+
+if TYPE_CHECKING:
+    from chainrule.document.pages import Document
+
+
+def lesson_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.md"))
+
+
+def lesson_path(name: str | Path) -> Path | None:
+    """A Markdown file, or the bundled lesson of that name; None for anything else."""
+    path = Path(name)
+    if path.suffix.lower() in (".md", ".markdown"):
+        return path
+    return FOLDER / f"{name}.md" if not path.is_file() and str(name) in lesson_names() else None
+
+
+class Lesson:
+    """Make one with `Lesson.load`, or from Markdown text. Its files are looked for beside `path`."""
+
+    def __init__(self, text: str, path: str | Path = "") -> None:
+        self.text, self.path = text, str(path)
+        self.files: list[Path] = []  # the models, tables and pictures that `explain` has read
+
+    @classmethod
+    def load(cls, path: str | Path) -> Lesson:
+        """A lesson from a file, or a bundled one by its name."""
+        found = lesson_path(path) or path
+        return cls(read_text(found), found)
+
+    @roomy
+    def explain(self, digits: int = 4) -> Document:
+        from chainrule.document.numbers import check_digits
+        from chainrule.document.pages import Document
+        from chainrule.lessons.desk import Desk
+        from chainrule.lessons.prose import Prose
+
+        desk = Desk(self.path, check_digits(digits), self.files)
+        return Document(Prose(self.text, desk).page())
+
+    def save(self, path: str | Path, digits: int = 4, **options: Any) -> None:
+        self.explain(digits).save(path, **options)
+
+    def _repr_html_(self) -> str:
+        return self.explain()._repr_html_()

@@ -1,0 +1,140 @@
+"""A placeholder: a formula in the model's names and the named results, which prints as its value."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.core.expr import Expr, has, num, replace, sym
+from chainrule.core.names import canonical
+from chainrule.document.model import checks
+from chainrule.document.model.study import Study
+from chainrule.document.numbers import array_piece
+from chainrule.document.subject import formula_subject
+from chainrule.lessons.desk import Desk
+from chainrule.lessons.requests import Request, read_request
+from chainrule.numeric.values import by_name
+from chainrule.printing.numbers import exact
+
+_DERIVATIVE = re.compile(r"(?<!\w)[d∂] ?([^\W\d][\w\u0300-\u036f]*) ?/ ?[d∂] ?([^\W\d][\w\u0300-\u036f]*)")
+
+
+def placeholder_latex(text: str, desk: Desk) -> str:
+    request = read_request("a placeholder", text, ("digits", "at", "after"))
+    digits, scope = request.digits(desk.digits), _Scope(request, desk)
+    formula = _DERIVATIVE.sub(scope.derivative, request.text)
+    subject = formula_subject(formula, [], scope.values)
+    for name in subject.setting.variables:
+        scope.require(name)
+    value, body = subject.at(scope.values), subject.working.result
+    sources = {sym(name): scope.sources.get(canonical(name)) for name in body.names}
+    is_whole = (body.op == "sym" and not body.args) or (subject.query.is_scalar and not np.ndim(value))
+    scene = desk.draft.study.scene if scope.sources else None
+    if not (scene and any(sources.values())):
+        return array_piece(value, digits)[0]
+    if not is_whole or has(body, "size"):
+        raise ChainruleError(
+            "A placeholder cannot compute with a model's arrays.",
+            "Give the result an equation in the model, and use its name.",
+        )
+    known = {name: source or scope.constant(name.data) for name, source in sources.items()}
+    slot = replace(body if body.op == "sym" else subject.working.body, known)
+    return array_piece(
+        value, digits, lambda entry, place: scene.latex(slot, entry, "bare", scope.stage, place, digits)
+    )[0]
+
+
+class _Scope:
+    """The value of each name, and for those that follow the sliders, its formula in the model."""
+
+    def __init__(self, request: Request, desk: Desk) -> None:
+        self.desk, self.draft, self.after = desk, desk.draft, request.one("after")
+        if self.after not in ("", "step", "training"):
+            raise ChainruleError(
+                f"A value cannot come after {self.after}.", "Write --after step, or --after training."
+            )
+        self.stage = "next" if self.after == "step" else "now"
+        self.given = by_name(request.values())
+        self.study = self._study() if self.draft.has_equations or self.after else None
+        self.own = {canonical(name): name for name in self.study.values} if self.study else {}
+        self.values: dict[str, Any] = {
+            key: self.study.values[name] for key, name in self.own.items() if self.study
+        }
+        self.values |= desk.named | self.given
+        self.follows = self.after != "training" and self.given.keys().isdisjoint(self.own)
+        self.sources = {key: sym(name) for key, name in self.own.items() if self.follows}
+
+    def _study(self) -> Study:
+        start = self.draft.study
+        arguments = {canonical(v.name) for v in start.system.arguments}
+        if derived := [name for name in start.system.definitions if canonical(name) in self.given]:
+            raise ChainruleError(
+                f"{derived[0]} has an equation, so it takes no value.",
+                "Give values to inputs and parameters.",
+            )
+        given = {key: value for key, value in self.given.items() if key in arguments}
+        if not self.after and not given:
+            return start
+        point = by_name({v.name: start.values[v.name] for v in start.takes if start.values}) | given
+        if self.after == "training":
+            point |= by_name(self.draft.run.params) | given
+        study = Study(start.backward, point, start.digits, None)
+        if self.after == "step":
+            if study.backward.upstream:
+                raise ChainruleError("A step needs a loss to lower.", "Name one: loss L = ...")
+            point |= by_name(checks.after_step(study, checks.rate_of(study, None)))
+            study = Study(start.backward, point, start.digits, None)
+        return study
+
+    def derivative(self, match: re.Match[str]) -> str:
+        """A name for the value of dL/dw."""
+        if self.study is None or not self.study.values:
+            raise ChainruleError(
+                f"{match[0]} needs a model with values.", "For a formula, use diff with --at and --as."
+            )
+        study, system, model = self.study, self.study.system, self.draft.model
+        bottom = (model._wrt([match[2]]) or [])[0]
+        top = study.backward.target if match[1] == study.backward.target else model._name(match[1])
+        if top == study.backward.target:
+            point = by_name({v.name: study.values[v.name] for v in study.takes})
+            by = Study(study.backward, point, study.digits, [bottom])
+            source = sym(study.backward.names[bottom])
+            value = by.values[source.data]
+        else:
+            used = system.definitions[top].body.names if top in system.definitions else frozenset()
+            if not system.is_scalar or used.intersection(study.backward.on_paths_from([bottom])) != {bottom}:
+                raise ChainruleError(
+                    f"{match[0]} is neither a gradient of {study.backward.target} nor one link of the chain.",
+                    "Write it as a product of links, each from an equation to a name on its right side.",
+                )
+            source = study.link(top, bottom)
+            value = study.value_of(source)
+        name = f"q_{9000 + len(self.values)}"
+        self.values[name] = value
+        if self.follows:
+            self.sources[name] = source
+        return name
+
+    def require(self, name: str) -> None:
+        key = canonical(name)
+        if key in self.own and key in self.desk.named:
+            raise ChainruleError(
+                f"{name} is both a named result and a quantity of the model.",
+                "Choose another name after --as.",
+            )
+        if key not in self.values:
+            missing = self.study.missing if self.study and name in self.study.system.variables else []
+            known = [*self.own.values(), *self.desk.named]
+            remedy = (
+                f"The model has none for {listed(v.name for v in missing)}."
+                if missing
+                else nearest(name, known)
+                + "A placeholder knows the model above it, and results named with --as."
+            )
+            raise ChainruleError(f"{name} has no value here.", remedy)
+
+    def constant(self, name: str) -> Expr:
+        return num(exact(float(self.values[canonical(name)])))

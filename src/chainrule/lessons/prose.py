@@ -1,0 +1,264 @@
+"""A lesson's Markdown as blocks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from html import unescape
+from pathlib import Path
+
+from markdown_it.tree import SyntaxTreeNode as Tree
+
+from chainrule.core.errors import ChainruleError, Place, nearest
+from chainrule.document.blocks import (
+    BLANK,
+    Block,
+    Cell,
+    Divider,
+    Equations,
+    Inline,
+    Items,
+    Listing,
+    Literal,
+    Math,
+    Page,
+    Paragraph,
+    Picture,
+    Quote,
+    Rich,
+    Row,
+    Section,
+    Styled,
+    Table,
+    all_blocks,
+    plain,
+)
+from chainrule.document.render.mathml import fault_in, mathml
+from chainrule.document.working import tally
+from chainrule.lessons.desk import Desk
+from chainrule.lessons.markup import PLACEHOLDER_IN_MATH, display_pieces, nestable, parser
+from chainrule.lessons.placeholders import placeholder_latex
+from chainrule.lessons.requests import located
+from chainrule.printing.symbols import unmarked
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?=[\w-]+:)(.*?)\n---[ \t]*$", re.S | re.M)
+_STYLES = {"strong": "strong", "em": "emphasis", "s": "strike", "link": "link"}
+_PICTURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
+_MOST_PICTURE_BYTES = 20_000_000
+
+
+class Prose:
+    def __init__(self, text: str, desk: Desk) -> None:
+        # Our own marks for live numbers and notebook cells are private characters.
+        text = re.sub("[\ue000-\ue003]", "\ufffd", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+        self.lines, self.desk, self.title = text.split("\n"), desk, ""
+        if front := _FRONT_MATTER.match(text):
+            named = re.search(r"^title:\s*[\"']?(.*?)[\"']?\s*$", front[1], re.M)
+            self.title = named[1] if named else ""
+            text = "\n" * front[0].count("\n") + text[front.end() :]
+        self.tree = Tree(parser().parse(text))
+        self.line = 0  # where the block being read starts, from 0
+
+    def page(self) -> Page:
+        nodes = [node for node in self.tree.children if node.type != "comment"]
+        if not nodes:
+            raise ChainruleError(
+                f"{self.desk.file or 'The lesson'} is empty.", "Write Markdown, with ```chainrule blocks."
+            )
+        if nodes[0].type == "heading" and nodes[0].tag == "h1":
+            self.title = _title(self.words(nodes.pop(0)))
+        blocks = self.blocks(nodes)
+        self.desk.finish()
+        has_code = any(isinstance(block, Cell) for block in all_blocks(blocks))
+        opening: list[Block] = [Cell("import chainrule as cr")] if has_code else []
+        closing: list[Block] = tally(blocks)
+        title = self.title or self.desk.title or Path(self.desk.file).stem or "Lesson"
+        return Page(title, [*opening, *blocks, *closing], self.desk.symbols)
+
+    def place(self, snippet: str, lines_down: int = 0, offset: int = 0) -> Place:
+        """Where a stretch of the block being read stands in the file."""
+        lines_down += snippet.count("\n", 0, offset)
+        start = snippet.rfind("\n", 0, offset) + 1
+        part = snippet[start:].partition("\n")[0]
+        number = min(self.line + lines_down, len(self.lines) - 1)
+        text = self.lines[number]
+        found = text.find(part.strip())
+        if found < 0 or not part.strip():
+            return Place(text, number + 1, 0, len(text), self.desk.file)
+        begin = found - (len(part) - len(part.lstrip()))
+        return Place(
+            text, number + 1, max(found, begin + offset - start), found + len(part.strip()), self.desk.file
+        )
+
+    def blocks(self, nodes: Sequence[Tree]) -> list[Block]:
+        """A heading holds all that follows it, up to the next that is no deeper."""
+        top: list[Block] = []
+        inside = [("h0", top)]
+        for node in nodes:
+            self.line = node.map[0] if node.map else self.line
+            if node.type == "heading":
+                while inside[-1][0] >= node.tag:
+                    inside.pop()
+                held: list[Block] = []
+                inside[-1][1].append(Section(self.words(node), held))
+                inside.append((node.tag, held))
+            else:
+                inside[-1][1].extend(self.block(node))
+        return top
+
+    def block(self, node: Tree) -> list[Block]:
+        if node.type == "paragraph":
+            return self.paragraph(node)
+        if node.type == "display":
+            return self.display(node.content, 0)
+        if node.type in ("fence", "code_block"):
+            return self.fence(node)
+        if node.type in ("bullet_list", "ordered_list"):
+            start = int(node.attrs.get("start", 1)) if node.type == "ordered_list" else None
+            return [Items([self.blocks(item.children) for item in node.children], start)]
+        if node.type == "blockquote":
+            return [Quote(self.blocks(node.children))]
+        if node.type == "table":
+            return [self.table(node)]
+        return [Divider()] if node.type == "hr" else []
+
+    def paragraph(self, node: Tree) -> list[Block]:
+        """A picture stands on its own, between the words before it and those after."""
+        blocks: list[Block] = []
+        parts: list[Inline] = []
+        for child in [*node.children[0].children, None]:
+            if child is None or (child.type == "image" and not _is_remote(child)):
+                blocks += [Paragraph(parts)] if any(part != " " for part in parts) else []
+                blocks += [self.picture(child)] if child else []
+                parts = []
+            else:
+                parts += self.inline(child)
+        return blocks
+
+    def fence(self, node: Tree) -> list[Block]:
+        language, *flags = node.info.split() or [""]
+        if language.lower() == "math":
+            return self.display(node.content, 1)
+        if language.lower().strip("{}") != "chainrule":
+            if nearest(language, ["chainrule"]) and language.lower().startswith("chai"):
+                raise ChainruleError(
+                    f"No block is called {language}.", "Did you mean chainrule?", self.place(language)
+                )
+            return [Listing(node.content.rstrip("\n"), re.sub(r"[^\w+#-]", "", language))]
+        if flags not in ([], ["hidden"]):
+            raise ChainruleError(
+                f"A chainrule block cannot be {' '.join(flags)}.",
+                "Write ```chainrule, or ```chainrule hidden.",
+                self.place(flags[0]),
+            )
+        blocks = self.desk.run(node.content, self.line + 2)
+        return [block for block in blocks if not flags or isinstance(block, Cell)]
+
+    def table(self, node: Tree) -> Table:
+        rows: list[list[Rich]] = []
+        for row in [row for part in node.children for row in part.children]:
+            self.line = row.map[0] if row.map else self.line
+            rows.append([self.words(cell) for cell in row.children])
+        align = ""
+        for column, header in enumerate(node.children[0].children[0].children):
+            is_prose = any(len(plain(row[column])) > 24 for row in rows)
+            align += "r" if "right" in str(header.attrs.get("style")) else "p" if is_prose else "l"
+        return Table(rows[0], rows[1:], align)
+
+    def picture(self, node: Tree) -> Picture:
+        name = parser().normalizeLinkText(str(node.attrs["src"]))
+        path = self.desk.beside(name)
+        line = next((k for k, text in enumerate(self.lines[self.line :]) if name in text), 0)
+        try:
+            with open(path, "rb") as file:
+                data = file.read(_MOST_PICTURE_BYTES + 1)
+        except (OSError, ValueError) as error:
+            cause = f"Cannot read {name}: {getattr(error, 'strerror', error)}."
+            raise ChainruleError(
+                cause, "A picture's path starts at the lesson's folder.", self.place(name, line)
+            ) from None
+        kind = next((kind for start, kind in _PICTURES.items() if data.startswith(start)), None)
+        if kind is None or len(data) > _MOST_PICTURE_BYTES:
+            raise ChainruleError(
+                f"{name} is not a PNG or JPEG file of at most 20 MB.",
+                "Those are what every format can hold.",
+                self.place(name, line),
+            )
+        return Picture(data, kind, node.content)
+
+    def words(self, node: Tree) -> list[Inline]:
+        return [part for child in node.children for part in self.inline(child)]
+
+    def inline(self, node: Tree) -> list[Inline]:
+        if node.type == "inline":
+            return self.words(node)
+        if node.type in _STYLES:
+            return [Styled(_STYLES[node.type], self.words(node), str(node.attrs.get("href", "")))]
+        if node.type == "image":  # a page loads nothing from the network
+            return [Styled("link", [node.content or "picture"], str(node.attrs["src"]))]
+        if node.type == "math":
+            return [self.math(node.content, node.meta["line"])]
+        if node.type == "placeholder":
+            return [Math(self.value(node.content, node.meta["line"]), BLANK)]
+        if node.type == "unclosed":
+            remedy = f"Close it, or write \\{node.content[0]}\\{node.content[1]} for the signs themselves."
+            raise ChainruleError(
+                f"This {node.content} is never closed.", remedy, self.place(node.content, node.meta["line"])
+            )
+        if node.type == "code_inline":
+            return [Literal(node.content)]
+        fixed: dict[str, list[Inline]] = {"softbreak": [" "], "hardbreak": [Styled("break")], "comment": []}
+        return fixed.get(node.type, [node.content] if node.content else [])
+
+    def value(self, text: str, lines_down: int) -> str:
+        with located(self.place(text, lines_down, len(text) - len(text.lstrip()))):
+            return placeholder_latex(" ".join(text.split()), self.desk)
+
+    def math(self, source: str, lines_down: int) -> Math:
+        # Zeros of the same length keep the columns true.
+        if fault := fault_in(PLACEHOLDER_IN_MATH.sub(lambda match: re.sub(".", "0", match[0]), source)):
+            place = self.place(source, lines_down, min(fault[0], len(source) - 1))
+            raise ChainruleError(
+                f"This math cannot be typeset. {fault[1]}",
+                r"Correct it, or write \$ for a dollar sign.",
+                place,
+            )
+
+        def filled(match: re.Match[str]) -> str:
+            before, after = source[: match.start()].rstrip(), source[match.end() :].lstrip()
+            latex = self.value(match[1], lines_down + source.count("\n", 0, match.start()))
+            is_factor = before.endswith(("-", "+", r"\cdot", r"\times")) or after.startswith("^")
+            return "{" + (_as_factor(latex) if is_factor else latex) + "}"
+
+        latex, blanked = (
+            PLACEHOLDER_IN_MATH.sub(filled, source),
+            PLACEHOLDER_IN_MATH.sub(lambda _: BLANK, source),
+        )
+        return Math(nestable(latex), nestable(blanked) if blanked != source else "")
+
+    def display(self, source: str, lines_down: int) -> list[Block]:
+        if not source.strip():
+            return []
+        math = self.math(source, lines_down)
+        return [Equations([Row(display_pieces(math.latex), [], question=math.question)])]
+
+
+def _as_factor(latex: str) -> str:
+    """After a sign or under a power, a negative number needs brackets."""
+    number = unmarked(latex)
+    shown = f"({number})" if number.startswith("-") or "^" in number else number
+    return latex.replace(f" bare\ue001{number}", f" factor\ue001{shown}") if latex != number else shown
+
+
+def _is_remote(image: Tree) -> bool:
+    return bool(re.match(r"[a-zA-Z][\w+.-]+:|//", str(image.attrs["src"])))
+
+
+def _title(parts: Rich) -> str:
+    """A title is text, so math in it gives its letters and signs."""
+    return plain(
+        [
+            unescape(re.sub("<[^>]*>", "", mathml(part.latex))) if isinstance(part, Math) else part
+            for part in parts
+        ]
+    )
