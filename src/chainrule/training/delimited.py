@@ -20,7 +20,7 @@ from chainrule.training import bulk, cells
 from chainrule.training.tables import SAMPLE_ROWS, Table, header_row, is_blank, refuse_summary
 
 _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 1 << 19, 1 << 22
-_THREADS, _LONGEST_ROW = 2, 100_000
+_THREADS, _LONGEST_ROW, _SAMPLE_CELLS = 2, 100_000, 6000
 T = TypeVar("T")
 _DELIMITERS = ",;\t| "
 
@@ -111,7 +111,8 @@ class Delimited(Table):
         return int(np.concatenate(self.line_numbers)[row])
 
     def columns(self, places: Sequence[int]) -> list[Any]:
-        samples = {place: [row[place] for row in self.sample if place < len(row)] for place in places}
+        sample = self.sample[: max(10, _SAMPLE_CELLS // max(1, len(places)))]
+        samples = {place: [row[place] for row in sample if place < len(row)] for place in places}
         text = {place for place in places if cells.is_text(samples[place])}
         mark = cells.decimal_mark((cell for place in places for cell in samples[place]), self.delimiter)
         parts: dict[int, list[Any]] = {place: [] for place in places}

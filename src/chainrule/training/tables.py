@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from chainrule.training import cells
 from chainrule.training.cells import Where
 
 SAMPLE_ROWS, _MOST_TITLE_ROWS = 300, 50
+_NUMERIC = re.compile(r"[-+\d.,;\s]*")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average)\b\W*", re.I)
 
 
+@lru_cache(maxsize=10_000)
 def folded(header: str) -> str:
     """What headers share when they differ only in letter case, spaces or the spelling of a name."""
     words = re.sub(r"[\s_\-\u200b\ufeff]+", "_", cells.text_of(header).casefold()).strip("_")
@@ -62,12 +65,13 @@ def is_blank(row: Iterable[Any]) -> bool:
 
 def header_row(rows: Sequence[Sequence[Any]], wanted: Collection[str]) -> tuple[int, int]:
     """Which row is the header, below any title, and how many of the wanted names it has."""
-    keys = set(map(folded, wanted))
+    exact, keys = set(wanted), set(map(folded, wanted))
     filled = [[cell for cell in row if not is_blank([cell])] for row in rows[:_MOST_TITLE_ROWS]]
     usual = Counter(len(row) for row in filled if row).most_common(1)
 
     def merit(place: int) -> tuple[int, bool, int]:
-        names = keys.intersection(folded(cell[:200]) for cell in filled[place] if isinstance(cell, str))
+        words = [cell for cell in filled[place] if isinstance(cell, str)]
+        names = keys.intersection(folded(w[:200]) for w in words if w in exact or not _NUMERIC.fullmatch(w))
         return len(names), bool(usual) and len(filled[place]) >= usual[0][0], -place
 
     best = max(range(len(filled)), key=merit, default=0)
