@@ -2,22 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from chainrule.codegen.module import NumpyModule
-from chainrule.core.errors import ChainruleError
+from chainrule.core.errors import ChainruleError, nearest
 from chainrule.derive.backprop import Backward
+from chainrule.numeric.backends import dtype_named, function_type, one_of
 from chainrule.numeric.compiled import Compiled, gradient_program
 
+TARGETS = ("numpy", "torch", "jax")
 
-def compiled(backward: Backward, wrt: Sequence[str] | None, backend: str) -> Compiled:
-    if backend != "numpy":
-        raise ChainruleError(f"There is no back end called {backend}.", "Use numpy.")
+
+def _refuse_options(options: Mapping[str, Any]) -> None:
+    for name in options:
+        raise ChainruleError(
+            f"{name} is not an option.", nearest(name, ["dtype"]) + "There are wrt and dtype."
+        )
+
+
+def compiled(
+    backward: Backward, wrt: Sequence[str] | None, backend: str, dtype: Any = None, **others: Any
+) -> Compiled:
+    _refuse_options(others)
+    if backend in TARGETS[1:]:
+        raise ChainruleError(
+            f"{backend} is a target for source code, not a back end.", f'Use code("{backend}").'
+        )
+    kind, precision = function_type(backend), dtype_named(dtype)
     program = gradient_program(backward, wrt)
-    return Compiled(program, backward.system, list(backward.equations.values()))
+    return kind(program, backward.system, list(backward.equations.values()), dtype=precision)
 
 
-def source_code(backward: Backward, wrt: Sequence[str] | None, target: str) -> str:
-    if target != "numpy":
-        raise ChainruleError(f"There is no target called {target}.", "Use numpy.")
-    return NumpyModule(gradient_program(backward, wrt)).source()
+def source_code(
+    backward: Backward, wrt: Sequence[str] | None, target: str, dtype: Any = None, **others: Any
+) -> str:
+    _refuse_options(others)
+    if one_of(TARGETS, target, "target") == "numpy":
+        return NumpyModule(gradient_program(backward, wrt), dtype=dtype_named(dtype)).source()
+    if dtype is not None:
+        raise ChainruleError(
+            f"The {target} code computes in the precision of the arrays that it is given.", "Leave dtype out."
+        )
+    from chainrule.codegen.layers.jax import JaxModule
+    from chainrule.codegen.layers.torch import TorchModule
+
+    # A layer may sit anywhere in a network, so it has the gradient of every real argument.
+    system = backward.system
+    arguments = [variable.name for variable in system.arguments if not variable.classes]
+    wrt = [variable.name for variable in system.parameters] if wrt is None else wrt
+    if inner := [name for name in wrt if name not in arguments]:
+        raise ChainruleError(
+            f"{inner[0]} is computed inside the layer, and {target} differentiates by arguments only.",
+            "Name an input or a parameter, or use the numpy target.",
+        )
+    module = TorchModule if target == "torch" else JaxModule
+    return module(gradient_program(backward, arguments), wrt).source()

@@ -1,6 +1,8 @@
 """examples:
 chainrule code neuron
 chainrule code mlp -o mlp.py
+chainrule code mlp --dtype float32
+chainrule code layernorm --target torch -o layernorm.py
 """
 
 from __future__ import annotations
@@ -15,7 +17,12 @@ from chainrule.core.saving import write_files
 
 def configure(parser: ArgumentParser) -> None:
     shared.add_model(parser)
-    parser.add_argument("--target", default="numpy", help="the library that the code uses: numpy")
+    parser.add_argument(
+        "--target",
+        default="numpy",
+        help="numpy (the default), torch (an autograd.Function) or jax (a custom_vjp)",
+    )
+    parser.add_argument("--dtype", help="float64 (the default) or float32, for the numpy target")
     parser.add_argument(
         "--wrt",
         action="append",
@@ -28,7 +35,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    source = shared.load_model(options.model).code(options.target, options.wrt)
+    source = shared.load_model(options.model).code(options.target, options.wrt, dtype=options.dtype)
     if options.output:
         write_files({Path(options.output): source.encode()})
         print(f"Wrote {options.output}", file=sys.stderr)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from chainrule.algebra.lift import lift
 from chainrule.algebra.normal import same
-from chainrule.algebra.terms import Factor, Term, term_of
+from chainrule.algebra.terms import Term, term_of
+from chainrule.codegen.products import operands_of
 from chainrule.codegen.sharing import Assignment, Scatter
-from chainrule.core.expr import ONE, ZERO, Expr, mul
+from chainrule.core.expr import ONE, ZERO, Expr, has, mul
 from chainrule.core.indices import Shape, element, in_order, shape_of, size_of
 from chainrule.functions import function_of
 from chainrule.printing.text import brief
@@ -30,23 +31,41 @@ def _own(e: Expr, axes: Axes) -> Axes:
     return tuple([axis for axis in axes if axis in e.free]) if axes else ()
 
 
-def _tuple(parts: Sequence[object]) -> str:
+def tuple_text(parts: Sequence[object]) -> str:
     return f"({parts[0]},)" if len(parts) == 1 else "(" + ", ".join(map(str, parts)) + ")"
 
 
-def _axis(places: Sequence[int]) -> str:
-    return f"axis={places[0] if len(places) == 1 else _tuple(places)}"
+def axis_text(places: Sequence[int]) -> str:
+    return f"axis={places[0] if len(places) == 1 else tuple_text(places)}"
+
+
+def _times(left: Code, right: Code) -> Code:
+    is_mixed = "*" in left.text or "/" in left.text
+    return Code(f"{left.within(UNARY if is_mixed else PRODUCT)} @ {right.within(UNARY)}", PRODUCT)
 
 
 class ArrayPrinter:
     """`emit(e, axes)` is the array whose axes are those of `axes` that `e` has, in that order."""
 
     def __init__(
-        self, shapes: Mapping[str, Shape], name: Callable[[str], str], labels: Sequence[str] = ()
+        self,
+        shapes: Mapping[str, Shape],
+        name: Callable[[str], str],
+        labels: Sequence[str] = (),
+        dtype: str = "float64",
     ) -> None:
+        self.dtype = dtype
         self.shapes, self.name, self.labels = shapes, name, set(labels)
         self.helpers: dict[str, None] = {}
         self.in_subscript = False
+
+    @property
+    def real(self) -> str:
+        """The code for the type of real numbers."""
+        return "np." + self.dtype
+
+    def as_real(self, name: str) -> Code:
+        return Code(f"{name}.astype({self.real})")
 
     def helper(self, name: str, *arguments: str) -> Code:
         self.helpers[name] = None
@@ -56,7 +75,7 @@ class ArrayPrinter:
         return Code(f"np.{name}({', '.join(arguments)})")
 
     def shape(self, shape: Shape) -> str:
-        return _tuple([self.integer(size, ()).text for size in shape])
+        return tuple_text([self.integer(size, ()).text for size in shape])
 
     def integer(self, e: Expr, axes: Axes) -> Code:
         """A size or a subscript."""
@@ -75,31 +94,41 @@ class ArrayPrinter:
         body, axes = assignment.body, assignment.indices
         code, shape = self.spread(body, axes), self.shape(shape_of(axes)) if axes else ""
         for scatter in assignment.scatters:
-            code = self.helper("add_at", code.text, shape, *self.scatter(scatter, shape_of(axes)))
+            code = self.scattered(code, assignment, scatter)
         if not assignment.scatters and len(body.free) < len(axes):
             code = (
-                self.numpy("zeros", shape)
+                self.numpy("zeros", shape, *([] if self.dtype == "float64" else [self.real]))
                 if body is ZERO
-                else self.numpy("full", shape, code.text, "np.float64")
+                else self.numpy("full", shape, code.text, self.real)
             )
         elif not body.names and not axes:
-            code = self.numpy("float64", code.text)
+            code = self.numpy(self.dtype, code.text)
         return code.text
 
-    def scatter(self, scatter: Scatter, shape: Shape) -> tuple[str, str]:
+    def scattered(self, start: Code, assignment: Assignment, scatter: Scatter) -> Code:
+        shape = shape_of(assignment.indices)
         leading, trailing = self.split_subscripts(scatter.subscripts, shape)
         axes = tuple(idx for idx in scatter.over if idx not in trailing)
-        subscripts = [self.integer(subscript, axes).text for subscript in leading]
-        return _tuple(subscripts), self.spread(scatter.value, axes + trailing).text
+        subscripts = tuple_text([self.integer(subscript, axes).text for subscript in leading])
+        helper = "add_at" if self.is_safe(leading, shape) else "add_inside"
+        values = self.spread(scatter.value, axes + trailing).text
+        return self.helper(helper, start.text, self.shape(shape), subscripts, values)
 
     def emit(self, e: Expr, axes: Axes) -> Code:
         code: Code = getattr(self, "_" + e.op)(e, _own(e, axes))
-        return code
+        if self.dtype == "float64" or self.in_subscript:
+            return code
+        # NumPy makes a float64 of plain numbers, and that would widen every array that it meets.
+        operands = e.args[1:] if e.op == "where" else e.args
+        is_wide = e.op == "delta" or (
+            e.op in ("call", "where", "bind") and not any(x.names for x in operands)
+        )
+        return self.numpy(self.dtype, code.text) if is_wide else code
 
     def spread(self, e: Expr, axes: Axes) -> Code:
         """The same, with axes of length 1 where needed to broadcast against all of `axes`."""
         code = self.emit(e, axes)
-        if not axes:
+        if not axes or len(e.free) == len(axes):
             return code
         marks = [":" if axis in e.free else "None" for axis in axes]
         while marks and marks[0] == "None":
@@ -110,7 +139,7 @@ class ArrayPrinter:
         if has == wanted:
             return code
         order = [has.index(axis) for axis in wanted]
-        return Code(code.within(ATOM) + (".T" if len(has) == 2 else f".transpose{_tuple(order)}"))
+        return Code(code.within(ATOM) + (".T" if len(has) == 2 else f".transpose{tuple_text(order)}"))
 
     def _num(self, e: Expr, axes: Axes) -> Code:
         return Code(str(e.data) if e.data.denominator == 1 and e.data < 2**31 else repr(float(e.data)))
@@ -123,7 +152,9 @@ class ArrayPrinter:
 
     def _idx(self, e: Expr, axes: Axes) -> Code:
         return self.numpy(
-            "arange", self.integer(size_of(e), ()).text, *([] if self.in_subscript else ["dtype=np.float64"])
+            "arange",
+            self.integer(size_of(e), ()).text,
+            *([] if self.in_subscript else [f"dtype={self.real}"]),
         )
 
     def split_subscripts(self, subscripts: Axes, shape: Shape) -> tuple[Axes, Axes]:
@@ -141,21 +172,26 @@ class ArrayPrinter:
             and sum(idx in s.free for s in subscripts) == 1
         )
 
+    def is_safe(self, subscripts: Axes, shape: Shape) -> bool:
+        """Whether they are sure to stay inside the array. Labels are checked as arguments."""
+        return all(
+            s is ZERO
+            or (s.op == "sym" and self.is_safe(s.args, self.shapes[s.data]))
+            or (s.op == "idx" and same(size_of(s), size))
+            for s, size in zip(subscripts, shape, strict=False)
+        )
+
     def _sym(self, e: Expr, axes: Axes) -> Code:
         code = Code(self.name(e.data))
         if e.data in self.labels and not self.in_subscript:
-            code = Code(f"{code.text}.astype(np.float64)")
+            code = self.as_real(code.text)
         if not e.args:
             return code
         shape = self.shapes[e.data]
         leading, trailing = self.split_subscripts(e.args, shape)
         gathered = tuple(axis for axis in axes if axis not in trailing)
         subscripts = [self.integer(subscript, gathered).text for subscript in leading]
-        is_safe = all(
-            s.op == "sym" or (s.op == "idx" and same(size_of(s), size))
-            for s, size in zip(leading, shape, strict=False)
-        )
-        if leading and is_safe:
+        if leading and self.is_safe(leading, shape):
             code = Code(f"{code.text}[{', '.join(subscripts)}]")
         elif leading:
             code = self.helper("take", code.text, *subscripts)
@@ -200,7 +236,8 @@ class ArrayPrinter:
         return self.helper(name[1:], *arguments) if name.startswith("@") else self.numpy(name, *arguments)
 
     def _cmp(self, e: Expr, axes: Axes) -> Code:
-        left, right = [self.spread(part, axes).within(SUM) for part in e.args]
+        is_whole = bool(e.free) and not e.names and not has(e, "div", "pow", "call", "where", "bind", "const")
+        left, right = [(self.integer if is_whole else self.spread)(part, axes).within(SUM) for part in e.args]
         return Code(f"{left} {e.data} {right}", COMPARISON)
 
     def _and(self, e: Expr, axes: Axes) -> Code:
@@ -214,7 +251,7 @@ class ArrayPrinter:
         return self.numpy("where", condition, *[text + ".0" if text.isdigit() else text for text in branches])
 
     def _delta(self, e: Expr, axes: Axes) -> Code:
-        left, right = [self.spread(part, axes).within(SUM) for part in e.args]
+        left, right = [self.integer(part, axes).within(SUM) for part in e.args]
         return self.numpy("where", f"{left} == {right}", "1.0", "0.0")
 
     def whole(self, e: Expr, axes: Axes) -> Code:
@@ -229,7 +266,7 @@ class ArrayPrinter:
         array, subscripts = e.args[0], e.args[1:]
         if e.data in ("softmax", "log_softmax"):
             scores = self.whole(element(array, subscripts), axes)
-            return self.helper(e.data, scores.text, _axis([axes.index(subscripts[0])]))
+            return self.helper(e.data, scores.text, axis_text([axes.index(subscripts[0])]))
         stack = tuple(axis for axis in axes if axis not in subscripts)
         matrix = self.whole(array.args[0], stack + array.args[1:]).text
         if e.data != "inv":
@@ -239,16 +276,20 @@ class ArrayPrinter:
         return self.reordered(inverse, stack + subscripts, axes)
 
     def _bind(self, e: Expr, axes: Axes) -> Code:
+        over = e.args[1:]
+        if e.data == "sum" and self.is_contraction(term := term_of(e.args[0]), over, bool(axes)):
+            return self.contraction(term, over, axes)
+        return self.reduced(e.data, e, axes)
+
+    def reduced(self, name: str, e: Expr, axes: Axes) -> Code:
         body, over = e.args[0], e.args[1:]
-        if e.data == "sum" and (product := self.contraction(term_of(body), over, axes)):
-            return product
         order = self.natural_order(body, axes + over)
         places = [order.index(idx) for idx in over]
         inner = self.whole(body, order).text
-        if e.data == "logsumexp":
-            code = self.helper("logsumexp", inner, _axis(places))
+        if name == "logsumexp":
+            code = self.helper("logsumexp", inner, axis_text(places))
         else:
-            code = self.numpy(e.data, inner, *([_axis(places)] if axes else []))
+            code = self.numpy(name, inner, *([axis_text(places)] if axes else []))
         return self.reordered(code, tuple(axis for axis in order if axis in axes), axes)
 
     def natural_order(self, e: Expr, axes: Axes) -> Axes:
@@ -261,57 +302,46 @@ class ArrayPrinter:
             waiting += [arg for arg in reversed(part.args) if part.op != "sym" and arg.free.issuperset(axes)]
         return axes
 
-    def contraction(self, term: Term, over: Axes, axes: Axes) -> Code | None:
-        """A sum of products as a matrix product, wherever that spares building the product itself."""
-        factors = sorted(term.factors, key=lambda factor: -len(factor[0].free))
-        groups: list[list[Factor]] = []
-        for factor in factors:
-            is_vector = factor[0].free == set(over) and len(groups) == 1 and axes and len(over) == 1
-            home = next((g for g in groups if factor[0].free <= g[0][0].free and not is_vector), None)
-            home.append(factor) if home else groups.append([factor])
-        if len(groups) == 1 and not axes and len(over) == 1 and [power for _, power in factors] == [1, 1]:
-            groups = [[factor] for factor in factors]
-        operands = [Term(1, group, term.decimal).built() for group in groups]
-        if (
-            len(groups) < 2
-            or not all(operand.free.issuperset(over) for operand in operands[:2])
-            and len(groups) == 2
-        ):
-            return self.einsum(operands, term, axes, over) if len(groups) == 2 else None
-        if len(groups) > 2 or len(over) > 1 or term.coefficient != 1:
-            return self.einsum(operands, term, axes, over)
-        return self.matmul(operands[0], operands[1], over[0], axes) or self.einsum(operands, term, axes, over)
+    def operands(self, term: Term, over: Axes, has_axes: bool) -> list[Expr]:
+        """The arrays to multiply. Weights on the summed axes alone are an array of their own."""
+        operands = operands_of(term)
+        weights = [factor for factor in term.factors if factor[0].free == set(over)]
+        if len(operands) == 1 and has_axes and 0 < len(weights) < len(term.factors):
+            others = [factor for factor in term.factors if factor not in weights]
+            return [Term(1, part, term.decimal).built() for part in (others, weights)]
+        is_dot = not has_axes and len(over) == 1 and [power for _, power in term.factors] == [1, 1]
+        return [base for base, _ in term.factors] if is_dot else operands
+
+    def is_contraction(self, term: Term, over: Axes, has_axes: bool) -> bool:
+        """Whether a product of matrices spares building the product that is summed."""
+        operands = self.operands(term, over, has_axes)
+        return len(operands) > 1 and mul(*operands).free.issuperset(over)
+
+    def contraction(self, term: Term, over: Axes, axes: Axes) -> Code:
+        operands = self.operands(term, over, bool(axes))
+        is_plain = len(operands) == 2 and len(over) == 1 and all(over[0] in x.free for x in operands)
+        code = self.matmul(operands[0], operands[1], over[0], axes) if is_plain else None
+        code, scale = code or self.product_of(operands, axes, over), term.with_factors(()).built()
+        if scale is ONE:
+            return code
+        return Code(f"{self.emit(scale, ()).within(PRODUCT)} * {code.within(UNARY)}", PRODUCT)
 
     def matmul(self, a: Expr, b: Expr, k: Expr, axes: Axes) -> Code | None:
         for left, right in ((a, b), (b, a)):
             if right.free == {k}:
-                return Code(
-                    f"{self.emit(left, (*axes, k)).within(PRODUCT)} @ {self.emit(right, (k,)).within(UNARY)}",
-                    PRODUCT,
-                )
+                return _times(self.emit(left, (*axes, k)), self.emit(right, (k,)))
         for left, right in ((a, b), (b, a)):
             if len(axes) > 1 and axes[-2] in left.free - right.free and axes[-1] in right.free - left.free:
-                first, second = (
-                    self.spread(left, (*axes[:-1], k)),
-                    self.spread(right, (*axes[:-2], k, axes[-1])),
-                )
-                return Code(
-                    f"{first.within(UNARY if '*' in first.text else PRODUCT)} @ {second.within(UNARY)}",
-                    PRODUCT,
+                return _times(
+                    self.spread(left, (*axes[:-1], k)), self.spread(right, (*axes[:-2], k, axes[-1]))
                 )
         return None
 
-    def einsum(self, operands: list[Expr], term: Term, axes: Axes, over: Axes) -> Code | None:
-        if not mul(*operands).free.issuperset(over):
-            return None
+    def product_of(self, operands: list[Expr], axes: Axes, over: Axes) -> Code:
         letters = dict(zip(in_order((*axes, *over)), "ijklpqrstuvwabcdefghmnoxyz", strict=False))
         orders = [self.natural_order(operand, _own(operand, axes + over)) for operand in operands]
         formula = ",".join("".join(map(letters.__getitem__, order)) for order in orders)
         arrays = [self.emit(operand, order).text for operand, order in zip(operands, orders, strict=True)]
-        code = self.numpy(
+        return self.numpy(
             "einsum", f'"{formula}->{"".join(map(letters.__getitem__, axes))}"', *arrays, "optimize=True"
-        )
-        scale = term.with_factors(()).built()
-        return (
-            code if scale is ONE else Code(f"{self.emit(scale, ()).within(PRODUCT)} * {code.text}", PRODUCT)
         )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from chainrule.algebra.normal import tidy
 from chainrule.algebra.terms import summands
-from chainrule.codegen.arrays import ArrayPrinter
 from chainrule.codegen.identifiers import Identifiers, comment
+from chainrule.codegen.idioms import IdiomPrinter
 from chainrule.codegen.program import Program
 from chainrule.codegen.sharing import Assignment
 from chainrule.core.expr import Expr, as_number, walk
@@ -21,21 +21,24 @@ from chainrule.core.system import Variable, sizes_in
 from chainrule.printing.text import shape_text, to_text
 
 _WIDTH = 96
+_MOST_FREED = 300  # a longer model of scalars is rarely given arrays
 
 
 @cache
-def helper_sources() -> dict[str, str]:
-    text = (Path(__file__).parent / "runtime.py").read_text(encoding="utf-8")
+def helper_sources(runtime: str = "runtime.py") -> dict[str, str]:
+    text = (Path(__file__).parent / runtime).read_text(encoding="utf-8")
     functions = re.sub(r": Any| -> (?:Any|None)", "", text).strip().split("\n\n\ndef ")[1:]
     return {source.partition("(")[0]: "def " + source for source in functions}
 
 
-def with_callees(helpers: Iterable[str]) -> list[str]:
+def with_callees(helpers: Iterable[str], sources: Mapping[str, str] | None = None) -> list[str]:
     """The source of these helpers and of those that they call."""
-    sources, wanted = helper_sources(), set(helpers)
-    for name in reversed(sources):
-        if name in wanted:
-            wanted.update(re.findall(r"(?<![.\w])(\w+)\(", sources[name]))
+    sources, waiting, wanted = sources or helper_sources(), list(helpers), set()
+    while waiting:
+        name = waiting.pop()
+        if name in sources and name not in wanted:
+            wanted.add(name)
+            waiting += re.findall(r"(?<![.\w])(\w+)\(", sources[name])
     return [source for name, source in sources.items() if name in wanted]
 
 
@@ -51,6 +54,24 @@ def wrapped(opening: str, parts: list[str], closing: str, indent: str = "    ") 
     return "\n".join([indent + opening, *[f"{indent}    {row.rstrip()}" for row in rows], indent + closing])
 
 
+def _broken(code: str) -> list[str]:
+    """Rows that fit the page, broken before the operators that lie inside the fewest brackets."""
+    depth, breaks = 0, []
+    for found in re.finditer(r"""'[^']*'|"[^"]*"|[(\[]|[)\]]|(?<= )[-+*/@] |(?<=, )""", code):
+        depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
+        if not found[0] or found[0].endswith(" "):
+            breaks.append((2 * depth + (found[0] in ("* ", "/ ", "@ ")), found.start()))
+    rows, start = [], 0
+    while len(code) - start > _WIDTH - 8:
+        fitting = [(level, -place) for level, place in breaks if start + 24 < place <= start + _WIDTH - 8]
+        if not fitting:
+            break
+        end = -min(fitting)[1]
+        rows.append(code[start:end].rstrip())
+        start = end
+    return [*rows, code[start:]]
+
+
 def open_sizes(program: Program) -> list[str]:
     """The sizes that neither an argument nor the model fixes, which the caller must give."""
     fixed = {found[0] for v in program.arguments for size in v.shape if (found := offset_size(size))}
@@ -60,10 +81,9 @@ def open_sizes(program: Program) -> list[str]:
 def size_names(program: Program) -> list[str]:
     shapes = [size for shape in program.shapes.values() for size in shape]
     classes = [v.classes for v in program.arguments if v.classes]
-    bodies = [
-        e for a in program.assignments for e in (a.body, *[x for s in a.scatters for x in (s.value, *s.over)])
-    ]
-    return sizes_in(*shapes, *classes, *bodies) if shapes or not program.is_scalar or program.sizes else []
+    if program.is_scalar and not program.sizes:
+        return []
+    return sizes_in(*shapes, *classes, *[e for a in program.assignments for e in a.formulas])
 
 
 def offset_size(size: Expr) -> tuple[str, int] | None:
@@ -74,55 +94,82 @@ def offset_size(size: Expr) -> tuple[str, int] | None:
 
 
 class NumpyModule:
-    def __init__(self, program: Program, function: str = "value_and_grad") -> None:
-        self.program, self.function = program, function
-        self.name = Identifiers([*helper_sources(), "np", "sizes", "others", "batch", "int", function])
+    printer_type = IdiomPrinter
+    sources = helper_sources()
+    own_names: Sequence[str] = ("np", "sizes", "others", "batch", "int", "sorted")
+
+    def __init__(self, program: Program, function: str = "value_and_grad", dtype: str = "float64") -> None:
+        self.program, self.function, self.dtype = program, function, dtype
+        self.name = Identifiers([*self.sources, *self.own_names, function])
         for variable in program.arguments:
             self.name(variable.name)
-        self.printer = ArrayPrinter(
-            program.shapes, self.name, [v.name for v in program.arguments if v.classes]
-        )
+        labels = [v.name for v in program.arguments if v.classes]
+        self.printer = self.printer_type(program.shapes, self.name, labels, dtype)
 
     def helper(self, name: str, *arguments: str) -> str:
         return self.printer.helper(name, *arguments).text
 
     @roomy
-    def source(self) -> str:
-        program = self.program
-        body = [*self.checks(), *self.section("Forward pass" if program.backward else "", program.forward)]
-        body += [*self.section("Backward pass", program.backward), "", self.returned()]
-        header = [f"# {comment(program.title)}"] if program.title else []
-        header += ['"""Generated by chainrule. It stands alone."""', "", "import numpy as np", "", ""]
-        function = [
-            '@np.errstate(all="ignore")  # branches that are not taken may overflow',
-            self.signature(),
-            *body,
-        ]
-        return "\n\n\n".join(["\n".join([*header, *function]), *with_callees(self.printer.helpers)]) + "\n"
+    def source(self, frugal: bool = False) -> str:
+        """If `frugal`, each array is deleted after its last use."""
+        program, body = self.program, self.checks()
+        if frugal and (not program.is_scalar or len(program.assignments) <= _MOST_FREED):
+            steps = [([self.line(a)], {a.name, *a.names}) for a in program.assignments]
+            body += self.freeing(steps, {program.value, *program.results.values()})
+        else:
+            body += self.section("Forward pass" if program.backward else "", program.forward)
+            body += self.section("Backward pass", program.backward)
+        return self.around([*body, "", self.returned()])
+
+    def header(self, *imports: str) -> list[str]:
+        title = [f"# {comment(self.program.title)}"] if self.program.title else []
+        return [*title, '"""Generated by chainrule. It stands alone."""', "", *imports, "", ""]
+
+    def around(self, body: list[str]) -> str:
+        quiet = '@np.errstate(all="ignore")  # branches that are not taken may overflow'
+        main = "\n".join(
+            [*self.header("import numpy as np"), quiet, self.signature(self.program.arguments), *body]
+        )
+        helpers = [text.replace("float64", self.dtype) for text in with_callees(self.printer.helpers)]
+        return "\n\n\n".join([main, *helpers]) + "\n"
+
+    def freeing(self, steps: Sequence[tuple[list[str], set[str]]], kept: Collection[str]) -> list[str]:
+        """The lines of each step, and a `del` of the names that it is the last to use."""
+        later, parts = {*kept, *[variable.name for variable in self.program.arguments]}, []
+        for lines, names in reversed(steps):
+            done = sorted(map(self.name, names - later))
+            parts.append([*lines, f"    del {', '.join(done)}"] if done else lines)
+            later |= names
+        return [line for lines in reversed(parts) for line in lines]
 
     def is_renamed(self, variable: Variable) -> bool:
         return self.name(variable.name) != variable.key
 
-    def signature(self) -> str:
+    def signature(self, arguments: Sequence[Variable]) -> str:
         by_name = self.function == "value_and_grad"
         parts = [
             self.name(v.name)
             + ("" if v.value is None and by_name and not self.is_renamed(v) else f"={v.value!r}")
-            for v in self.program.arguments
+            for v in arguments
         ]
         parts += [self.name(size) + ("" if by_name else "=None") for size in open_sizes(self.program)]
-        others = ["**others"] if any(map(self.is_renamed, self.program.arguments)) else []
+        others = ["**others"] if any(map(self.is_renamed, arguments)) else []
         return wrapped(
             f"def {self.function}(", (["*", *parts] if parts and by_name else parts) + others, "):", ""
         )
 
     def checks(self) -> list[str]:
-        program, name = self.program, self.name
-        renamed = [v for v in program.arguments if self.is_renamed(v)]
+        return ["    " + line for line in self.renaming(self.program.arguments)] + self.argument_checks()
+
+    def renaming(self, arguments: Sequence[Variable]) -> list[str]:
+        """Names that Python cannot spell arrive in `others`."""
+        name, renamed = self.name, [v for v in arguments if self.is_renamed(v)]
         lines = [f"{name(v.name)} = others.pop({v.key!r}, {name(v.name)})" for v in renamed]
-        lines += (
-            [self.helper("require", "not others", 'f"unknown names: {sorted(others)}"')] if renamed else []
-        )
+        fault = 'f"unknown names: {sorted(others)}"'
+        return [*lines, self.helper("require", "not others", fault)] if renamed else []
+
+    def argument_checks(self) -> list[str]:
+        program, name, lines = self.program, self.name, []
         if program.is_scalar:
             lines += [
                 f"{name(v.name)} = {self.helper('real', repr(v.key), name(v.name))}"
@@ -136,38 +183,39 @@ class NumpyModule:
             self.printer.helpers["batch_shape"] = None
             batch = wrapped("batch = batch_shape(", [name(v.name) for v in program.arguments], ")")
             return [*["    " + line for line in lines], batch]
-        return ["    " + line for line in (*lines, *self.shape_checks())]
+        return ["    " + line for line in self.shape_checks()]
 
     def shape_checks(self) -> list[str]:
         program, name, printer = self.program, self.name, self.printer
-        lines, late, found = ["sizes = {}"], [], dict[str, str]()
+        lines, late = ["sizes = {}"], []
         for v in program.arguments:
             plain = [repr(s.data) if s.op in ("size", "num") else "None" for s in v.shape]
             shape = f"({', '.join(plain)}{',' * (len(plain) == 1)})"
             lines.append(
                 f"{name(v.name)} = {self.helper('shaped', repr(v.key), name(v.name), shape, 'sizes')}"
             )
-            for place, size in enumerate(v.shape):
-                if size.op == "size":
-                    found[size.data] = f"sizes[{size.data!r}]"
-                elif solved := offset_size(size):
-                    found.setdefault(
-                        solved[0], f"{name(v.name)}.shape[{place}] - {solved[1]}".replace("- -", "+ ")
-                    )
             if "None" in plain:
                 late.append(self.helper("shaped", repr(v.key), name(v.name), printer.shape(v.shape), "sizes"))
             if v.classes:
                 labels = self.helper("labels", repr(v.key), name(v.name), printer.integer(v.classes, ()).text)
                 late.append(f"{name(v.name)} = {labels}")
             late += [self.helper("check_onehot", repr(v.key), name(v.name))] if v.onehot else []
-        found = {
-            size: found.get(size) or str(program.sizes[size])
-            for size in size_names(program)
-            if size in found or size in program.sizes
-        }
+        found = self.size_sources()
+        found |= {s.data: f"sizes[{s.data!r}]" for v in program.arguments for s in v.shape if s.op == "size"}
         if found:
             lines.append(f"{', '.join(map(name, found))} = {', '.join(found.values())}")
         return lines + self.size_checks() + late
+
+    def size_sources(self) -> dict[str, str]:
+        """The code for each size that an argument or the model fixes."""
+        program, found = self.program, dict[str, str]()
+        for v in program.arguments:
+            for place, size in enumerate(v.shape):
+                if solved := offset_size(size):
+                    offset = f" - {solved[1]}".replace("- -", "+ ") if solved[1] else ""
+                    found.setdefault(solved[0], f"{self.name(v.name)}.shape[{place}]{offset}")
+        fixed = {size: str(count) for size, count in program.sizes.items()} | found
+        return {size: fixed[size] for size in size_names(program) if size in fixed}
 
     def size_checks(self) -> list[str]:
         lines, printer = [], self.printer
@@ -200,7 +248,14 @@ class NumpyModule:
         notes = [shape_text(shape_of(assignment.indices))] if assignment.indices else []
         notes += [assignment.caption] if assignment.caption else []
         remark = "  # " + comment(" ".join(notes)) if notes else ""
-        return f"    {self.name(assignment.name)} = {self.printer.assignment(assignment)}{remark}"
+        name, code = self.name(assignment.name), self.formula(assignment)
+        rows = _broken(code) if len(name) + len(code) > _WIDTH and assignment.indices else []
+        if len(rows) > 1:
+            return "\n".join([f"    {name} = ({remark}", *["        " + row for row in rows], "    )"])
+        return f"    {name} = {code}{remark}"
+
+    def formula(self, assignment: Assignment) -> str:
+        return self.printer.assignment(assignment)
 
     def returned(self) -> str:
         program = self.program
@@ -212,7 +267,7 @@ class NumpyModule:
             text = self.name(name) + (".copy()" if name in views else "")
             if program.is_scalar:
                 return self.helper("filled", text, "batch")
-            return text if program.shapes[name] else f"np.float64({self.name(name)})"
+            return text if program.shapes[name] else f"np.{self.dtype}({self.name(name)})"
 
         if self.function != "value_and_grad" and not program.results:
             return f"    return {result(program.value)}"
@@ -220,9 +275,11 @@ class NumpyModule:
         return wrapped(f"return {result(program.value)}, {{", pairs, "}")
 
 
-def load(source: str, function: str = "value_and_grad") -> Callable[..., Any]:
-    """The function that a generated module defines."""
-    namespace: dict[str, Any] = {"__name__": "chainrule_generated"}
+def load(
+    source: str, function: str = "value_and_grad", names: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """The function that a generated module defines. It may also use `names`."""
+    namespace: dict[str, Any] = {"__name__": "chainrule_generated", **(names or {})}
     exec(compile(source, "<chainrule>", "exec"), namespace)
     defined: Callable[..., Any] = namespace[function]
     return defined

@@ -8,16 +8,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from chainrule.algebra.deltas import Piece, pieces
-from chainrule.algebra.normal import nested, same, tidy
+from chainrule.algebra.normal import is_call, nested, same, tidy
 from chainrule.algebra.point import value_at
 from chainrule.algebra.recognise import spelled_out
 from chainrule.algebra.terms import terms_of
 from chainrule.codegen.gates import guarded
+from chainrule.codegen.products import grouped, regrouped
 from chainrule.codegen.sharing import Assignment, Scatter, share
 from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
 from chainrule.core.expr import (
     ONE,
+    TWO,
     ZERO,
     Expr,
     add,
@@ -25,13 +27,14 @@ from chainrule.core.expr import (
     call,
     has,
     mul,
+    neg,
     num,
     ratio,
     replace,
     sym,
     walk,
 )
-from chainrule.core.indices import Shape, size_of, substitute
+from chainrule.core.indices import Shape, is_sum, size_of, substitute, total
 from chainrule.core.limits import roomy
 from chainrule.core.steps import Step
 from chainrule.core.system import Equation, Variable, needed
@@ -67,6 +70,11 @@ class Program:
         return [*self.forward, *self.backward]
 
     @cached_property
+    def nodes(self) -> int:
+        """How many distinct nodes its formulas have."""
+        return sum(1 for _ in walk(*[e for assignment in self.assignments for e in assignment.formulas]))
+
+    @cached_property
     def is_scalar(self) -> bool:
         """If so, arrays of arguments broadcast through it."""
         return not any(self.shapes.values()) and not any(
@@ -91,6 +99,7 @@ def build_program(
     equations = needed(equations, wanted)
     shapes = {v.name: v.shape for v in arguments} | {eq.name: eq.shape for eq in (*forward, *backward)}
     is_scalar = not any(shapes.values())  # a sum over no array is rare enough to go unplanned
+    equations = equations if is_scalar else _layer_by_layer(equations, {eq.name for eq in forward})
     primitives = _Primitives()
     assignments = [_assignment(primitives.of(equation), is_scalar) for equation in equations]
     assignments = share(assignments, set(shapes))
@@ -114,6 +123,48 @@ def build_program(
         [step for before, step in stabiliser.rewrites.items() if before in used],
         title,
     )
+
+
+def _layer_by_layer(equations: Sequence[Equation], forward: set[str]) -> list[Equation]:
+    """Each final gradient straight after the last one that it needs, so that memory can be let go early."""
+    used = {name for equation in equations for name in equation.body.names}
+    places: dict[str, float] = {}
+    turn = sum(equation.name in forward for equation in equations) - 1
+    for place, equation in enumerate(equations):
+        is_final = equation.name not in used and equation.name not in forward
+        latest = max([turn, *[places.get(name, turn) for name in equation.body.names]])
+        places[equation.name] = latest + 0.5 if is_final else place
+    return sorted(equations, key=lambda equation: places[equation.name])
+
+
+def _plainer(e: Expr) -> Expr:
+    """Fewer signs and reciprocals, with the same numbers: -(a·-b + c·-d) is a·b + c·d."""
+    op, args = e.op, e.args
+    if op == "mul":
+        for place, factor in enumerate(args):
+            if place and factor.op == "neg":
+                return _plainer(neg(_plainer(mul(*args[:place], factor.args[0], *args[place + 1 :]))))
+            if factor.op == "div" and factor.args[0] is ONE and is_call(_base(factor.args[1]), "cosh"):
+                return _plainer(mul(*args[:place], *args[place + 1 :])) / factor.args[1]
+    elif op == "neg":
+        return _opposite(args[0]) or e
+    elif op == "pow" and args[1] is TWO and args[0].op == "div" and args[0].args[0] is ONE:
+        return ONE / args[0].args[1] ** TWO if is_call(args[0].args[1], "cosh") else e
+    return e
+
+
+def _base(e: Expr) -> Expr:
+    return e.args[0] if e.op == "pow" else e
+
+
+def _opposite(e: Expr) -> Expr | None:
+    """-e, if that takes fewer signs than e has."""
+    if e.op == "neg":
+        return e.args[0]
+    if e.op == "add" and all(term.op == "neg" for term in e.args):
+        return add(*[term.args[0] for term in e.args])
+    inner = _opposite(e.args[0]) if e.op == "div" or is_sum(e) else None
+    return inner and e.with_args((inner, *e.args[1:]))
 
 
 class _Primitives:
@@ -141,6 +192,8 @@ class _Primitives:
         return self.done[e]
 
     def rule(self, e: Expr) -> Expr:
+        if e.op in ("add", "mul", "neg"):
+            return _plainer(e)
         if e.op == "fn":
             raise ChainruleError(
                 f"The function {e.data[0]} is not defined, so there are no numbers to compute.",
@@ -176,7 +229,7 @@ class _Primitives:
                 )
             size = call("abs", base) ** ratio(exponent)
             return mul(call("sign", base), size) if exponent.numerator % 2 else size
-        return e
+        return _plainer(e)
 
     def constant(self, e: Expr) -> Expr:
         """Python's arithmetic on constants can raise or turn complex, so only plain ones stay."""
@@ -197,7 +250,7 @@ def _assignment(equation: Equation, is_scalar: bool) -> Assignment:
     return Assignment(
         equation.name,
         equation.indices,
-        body if is_scalar else nested(body),
+        body if is_scalar else grouped(regrouped(nested(body))),
         tuple(scatters),
         equation.caption,
     )
@@ -218,8 +271,11 @@ def _as_scatter(piece: Piece, indices: tuple[Expr, ...]) -> Scatter | None:
             others.append(delta)
     if not places:
         return None
-    value = nested(tidy(substitute(mul(*others, piece.rest), places)))
-    over = (*piece.bound, *[idx for idx in indices if idx not in places])
+    # What goes to one place is summed first, where a matrix product can do it.
+    moving = {idx for place in places.values() for idx in place.free}
+    summed = [idx for idx in piece.bound if idx not in moving]
+    value = nested(tidy(total(substitute(mul(*others, piece.rest), places), summed)))
+    over = (*[idx for idx in piece.bound if idx in moving], *[idx for idx in indices if idx not in places])
     return Scatter(over, tuple(places.get(idx, idx) for idx in indices), value)
 
 
@@ -231,7 +287,8 @@ def _bounds(equations: Sequence[Equation], shapes: Mapping[str, Shape]) -> list[
             return
         seen.add(e)
         for subscript, size in zip(e.args, shapes[e.data], strict=True) if e.op == "sym" else ():
-            if not subscript.names and not (subscript.op == "idx" and same(size_of(subscript), size)):
+            is_inside = subscript is ZERO or (subscript.op == "idx" and same(size_of(subscript), size))
+            if not subscript.names and not is_inside:
                 ends = (_extreme(subscript, -1), _extreme(subscript, 1), size)
                 found.setdefault(ends, Bound(e.data, *ends))
         for arg in e.args:

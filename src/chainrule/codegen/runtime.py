@@ -23,11 +23,10 @@ def real(name: Any, value: Any) -> Any:
 def shaped(name: Any, value: Any, shape: Any, sizes: Any) -> Any:
     """An array whose named sizes agree with those met so far."""
     array = real(name, value)
-    wanted = tuple(sizes.get(size, size) for size in shape)
-    fits = array.ndim == len(shape) and all(
-        sizes.setdefault(size, length) == length > 0 if isinstance(size, str) else size in (length, None)
-        for size, length in zip(shape, array.shape, strict=True)
-    )
+    wanted = [sizes.get(size, size) for size in shape]
+    fits = array.ndim == len(shape)
+    for size, length in zip(shape if fits else (), array.shape, strict=False):
+        fits &= sizes.setdefault(size, length) == length > 0 if type(size) is str else size in (length, None)
     if not fits:
         expected = ", ".join(
             f"{size}" if size == known else f"{size} = {known}"
@@ -115,7 +114,7 @@ def inv(matrix: Any, name: Any) -> Any:
     except np.linalg.LinAlgError:
         raise ValueError(f"the matrix {name} is singular") from None
     # Rounding can hide a zero pivot. This measure of it does not depend on the scale of the rows.
-    if np.max(np.abs(result) @ np.abs(matrix).sum(axis=-1, keepdims=True)) > 1e15:
+    if np.max(np.abs(result) @ np.abs(matrix).sum(axis=-1, keepdims=True)) > 0.22 / np.finfo(np.float64).eps:
         raise ValueError(f"the matrix {name} is singular, to working precision")
     return result
 
@@ -136,17 +135,43 @@ def take(array: Any, *subscripts: Any) -> Any:
     return taken
 
 
+def windows(array: Any, widths: Any, axes: Any, steps: Any = ()) -> Any:
+    """A view of each window along these axes. The axes of a window come last."""
+    view = np.lib.stride_tricks.sliding_window_view(array, widths, axes)
+    strides = dict(zip(axes, steps, strict=False))
+    return view[tuple(slice(None, None, strides.get(axis)) for axis in range(array.ndim))]
+
+
+def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
+    """The reverse of `windows`: each window is added back where it came from."""
+    counts, widths = values.shape[: -len(axes)], values.shape[-len(axes) :]
+    shape, steps = list(counts), steps or [1] * len(axes)
+    for axis, step, width in zip(axes, steps, widths, strict=True):
+        shape[axis] = step * (counts[axis] - 1) + width
+    result, part = np.zeros(shape, np.float64), [slice(None)] * len(shape)
+    for offsets in np.ndindex(*widths):
+        for axis, step, offset in zip(axes, steps, offsets, strict=True):
+            part[axis] = slice(offset, offset + step * counts[axis], step)
+        result[tuple(part)] += values[(..., *offsets)]
+    return result
+
+
 def add_at(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
-    """`start`, with each value added at its subscripts. Those outside the array belong to padding."""
+    """`start`, with each value added at its subscripts."""
     result = np.full(shape, start, np.float64)
+    np.add.at(result, subscripts, values)
+    return result
+
+
+def add_inside(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
+    """The same, where subscripts outside the array belong to padding."""
     for axis, wanted in enumerate(subscripts):
         kept = np.clip(wanted, 0, shape[axis] - 1)
         if np.any(wanted != kept):
             outside = np.reshape(wanted != kept, np.shape(wanted) + (1,) * (len(shape) - len(subscripts)))
             values = np.where(outside, 0.0, values)
             subscripts = (*subscripts[:axis], kept, *subscripts[axis + 1 :])
-    np.add.at(result, subscripts, values)
-    return result
+    return add_at(start, shape, subscripts, values)
 
 
 def erf(x: Any) -> Any:
@@ -170,4 +195,4 @@ def factorial(x: Any) -> Any:
 def polygamma(order: Any, x: Any) -> Any:
     from scipy import special
 
-    return special.polygamma(order, x)[()]
+    return np.float64(special.polygamma(order, x))

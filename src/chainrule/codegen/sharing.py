@@ -8,6 +8,8 @@ from itertools import count
 from typing import NamedTuple
 
 from chainrule.algebra.fingerprint import labelled
+from chainrule.algebra.terms import term_of
+from chainrule.codegen.products import operands_of
 from chainrule.core.expr import Expr, sym, walk
 from chainrule.core.indices import fresh, shape_of
 
@@ -30,6 +32,15 @@ class Assignment(NamedTuple):
     body: Expr
     scatters: tuple[Scatter, ...] = ()
     caption: str = ""
+
+    @property
+    def formulas(self) -> list[Expr]:
+        return [self.body, *[e for s in self.scatters for e in (s.value, *s.subscripts, *s.over)]]
+
+    @property
+    def names(self) -> set[str]:
+        """All that it reads."""
+        return {name for e in self.formulas for name in e.names}
 
 
 def share(assignments: Sequence[Assignment], taken: set[str]) -> list[Assignment]:
@@ -67,14 +78,12 @@ class _Sharing:
 
     def key(self, e: Expr) -> tuple[object, tuple[Expr, ...]]:
         """What equal arrays share, and the axes in an order on which they agree."""
+        if not e.free and e.op not in ("bind", "entry"):
+            return e, ()
         if e not in self.keys:
             others = dict.fromkeys(e.free, "other")
             axes = tuple(sorted(_axes(e), key=lambda idx: labelled(e, others | {idx: "this"})))
-            is_plain = not axes and e.op not in ("bind", "entry")
-            self.keys[e] = (
-                e if is_plain else labelled(e, {idx: ("axis", k) for k, idx in enumerate(axes)}),
-                axes,
-            )
+            self.keys[e] = labelled(e, {idx: ("axis", k) for k, idx in enumerate(axes)}), axes
         return self.keys[e]
 
     def count(self, e: Expr) -> None:
@@ -112,9 +121,14 @@ class _Sharing:
         self.result.append(assignment._replace(body=shared, scatters=scatters))
 
     def is_worth_naming(self, e: Expr) -> bool:
-        if e.op in ("cmp", "and", "or") or e.data == "array" or not e.names:
+        if e.op in ("cmp", "and", "or") or e.data == "array" or not (e.names or (e.op == "where" and e.free)):
             return False
-        return e.op in ("call", "bind", "entry") or e.size >= _WORTH_NAMING
+        if e.op in ("call", "bind", "entry"):
+            return True
+        if not e.free or e.op == "neg":
+            return e.size >= _WORTH_NAMING
+        # An outer product is left alone: a sum over it never builds it.
+        return e.op not in ("mul", "div") or len(operands_of(term_of(e))) == 1
 
     def temporary(self, body: Expr, axes: tuple[Expr, ...]) -> str:
         name = next(self.names)
@@ -136,7 +150,7 @@ class _Sharing:
             )
             if not (is_needed or (self.uses[key] > 1 and self.is_worth_naming(e))):
                 return body, depth
-            stored = _axes(whole)
+            stored = _axes(body)
             self.named[key] = (self.temporary(body, stored), tuple(map(axes.index, stored)))
         name, order = self.named[key]
         places = dict(zip(whole.args[1:], e.args[1:], strict=True)) if whole is not e else {}

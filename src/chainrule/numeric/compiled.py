@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -50,26 +51,46 @@ class Compiled:
         system: System,
         backward: Sequence[Equation] = (),
         function: Callable[..., Any] | None = None,
+        dtype: str = "float64",
     ) -> None:
-        self.program, self.system, self.backward = program, system, backward
-        self.function = function or load(self.source)
+        self.program, self.system, self.backward, self.dtype = program, system, backward, dtype
+        self.function = function or self.loaded()
         self.keys = frozenset([*(variable.key for variable in program.arguments), *open_sizes(program)])
         self.required = self.keys - {v.key for v in program.arguments if v.value is not None}
 
+    def loaded(self) -> Callable[..., Any]:
+        return load(NumpyModule(self.program, dtype=self.dtype).source(frugal=True))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.program, self.system, self.backward, None, self.dtype)
+
     @cached_property
     def source(self) -> str:
-        return NumpyModule(self.program).source()
+        return NumpyModule(self.program, dtype=self.dtype).source()
 
     def __call__(self, /, **values: Any) -> tuple[Any, dict[str, Any]]:
         if not self.required <= values.keys() <= self.keys:
             values = self.keyed(values)
+        if "dask.array" in sys.modules and any(map(is_chunked, values.values())):
+            return self._chunked(values)
+        value, results, is_fine = self.attempt(values)
+        if not is_fine:
+            self.explain_fault(values)
+        return value, results
+
+    def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
+        """The value, the results, and whether the value is finite and no result is NaN."""
         try:
             value, results = self.function(**values)
         except ValueError as error:
             raise refusal_of(error) from None
-        if not _is_finite(value) or any(map(_has_nan, results.values())):
-            self.explain_fault(values)
-        return value, results
+        return value, results, is_sound(value, results)
+
+    @cached_property
+    def _chunked(self) -> Callable[[Mapping[str, Any]], tuple[Any, dict[str, Any]]]:
+        from chainrule.numeric.chunked import Chunked
+
+        return Chunked(self)
 
     @cached_property
     def _by_name(self) -> dict[str, str]:
@@ -105,19 +126,22 @@ class Compiled:
         known = {v.name: np.asarray(values.get(v.key, v.value), float) for v in program.arguments}
         if not all(np.isfinite(value).all() for value in known.values()):
             return
+        for name, value in known.items():
+            if np.max(np.abs(value), initial=0) > np.finfo(self.dtype).max:
+                raise ChainruleError(f"{name} is too large for {self.dtype}.", "Use float64, or rescale it.")
         equations = needed([*system.equations, *self.backward], [program.value, *program.results.values()])
         everything = {equation.name: equation.name for equation in equations}
         forward = [equation for equation in equations if equation.name in system.definitions]
         traced = build_program(
             program.arguments, forward, equations[len(forward) :], program.value, everything, system.sizes
         )
-        results = load(NumpyModule(traced).source())(**values)[1]
+        results = load(NumpyModule(traced, dtype=self.dtype).source())(**values)[1]
         sizes = {
             **system.sizes,
             **sizes_from(program.arguments, known),
             **{n: values[n] for n in open_sizes(program)},
         }
-        known |= results
+        known |= {name: np.asarray(result, float) for name, result in results.items()}
         target = next(
             (
                 name
@@ -133,7 +157,7 @@ class Compiled:
         overflowing = [eq for eq in suspects if INF not in walk(eq.body) or np.isnan(known[eq.name]).any()]
         if overflowing and (np.isnan(known[target]).any() or len(overflowing) == len(suspects)):
             raise ChainruleError(
-                f"{overflowing[0].name} overflows float64 at these values.",
+                f"{overflowing[0].name} overflows {self.dtype} at these values.",
                 "Rescale the values, or work with logarithms.",
                 overflowing[0].source.place_of(),
             )
@@ -160,16 +184,24 @@ class Compiled:
             raise refusal(error, equation.source, where) from None
 
 
-def _is_finite(value: Any) -> bool:
-    return (
-        math.isfinite(value)
-        if isinstance(value, float)
-        else math.isfinite(value.sum()) or bool((value - value == 0).all())
-    )
+def is_chunked(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def is_sound(value: Any, results: Mapping[str, Any]) -> bool:
+    return is_finite(value) and not any(map(_has_nan, results.values()))
+
+
+def is_finite(value: Any) -> bool:
+    if not value.shape:
+        return math.isfinite(value)
+    import numpy as np
+
+    return bool(np.isfinite(value).all())
 
 
 def _has_nan(value: Any) -> bool:
-    return value != value if isinstance(value, float) else math.isnan(value.max(initial=0))
+    return math.isnan(value.max(initial=0) if value.shape else value)
 
 
 def with_values(system: System, values: Mapping[str, Any]) -> System:

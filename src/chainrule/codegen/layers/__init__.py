@@ -1,0 +1,1 @@
+"""A program as a layer for another library, with our backward pass in place of its own."""

@@ -1,0 +1,101 @@
+"""The helpers of generated JAX modules, where they differ from NumPy's by more than a prefix."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+def real(name: Any, value: Any) -> Any:
+    if jnp.iscomplexobj(value):
+        raise ValueError(f"{name} must hold real numbers")
+    return value
+
+
+def as_arrays(values: Any, whole: Any = (), broadcast: Any = False) -> Any:
+    """Arrays of one floating type, but for those at the places `whole`."""
+    arrays = [jnp.asarray(value) for value in values]
+    dtype = jnp.result_type(float, *[a for place, a in enumerate(arrays) if place not in whole])
+    arrays = [a if place in whole else a.astype(dtype) for place, a in enumerate(arrays)]
+    return jnp.broadcast_arrays(*arrays) if broadcast else arrays
+
+
+def seed_for(value: Any, upstream: Any = None) -> Any:
+    seed = jnp.ones_like(value) if upstream is None else jnp.asarray(upstream, value.dtype)
+    if seed.shape != value.shape:
+        raise ValueError(f"the upstream gradient must be of shape {value.shape}, not {seed.shape}")
+    return seed
+
+
+def labels(name: Any, array: Any, count: Any) -> Any:
+    """Whole numbers from 0 to count - 1. Under a trace, any other becomes -1."""
+    bad = (array < 0) | (array >= count) | (array != jnp.floor(array))
+    if not isinstance(bad, jax.core.Tracer) and bad.any():
+        raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}, but has {array[bad][0]}")
+    return jnp.where(bad, -1, array.astype(int))
+
+
+def label_fault(array: Any) -> Any:
+    return jnp.where((array < 0).any(), jnp.nan, 0.0)
+
+
+def onehot_fault(array: Any) -> Any:
+    slack = max(1e-6, 8 * jnp.finfo(array.dtype).eps)
+    return jnp.where((abs(array.sum(-1) - 1) <= slack).all(), 0.0, jnp.nan)
+
+
+def check_onehot(name: Any, array: Any) -> None:
+    fault = onehot_fault(array)
+    if not isinstance(fault, jax.core.Tracer) and fault != 0:
+        raise ValueError(f"{name} is declared onehot, but has a row that does not sum to 1")
+
+
+def filled(value: Any, shape: Any) -> Any:
+    return jnp.broadcast_to(value, shape)
+
+
+def log_of_shifted_sum(shifted: Any, axis: Any) -> Any:
+    """log(sum(exp(shifted))), where the largest is 0. Its 1 is kept apart, so that tiny terms count."""
+    shifted = jax.lax.optimization_barrier(shifted)  # both sums must see the same rounding
+    small = jnp.sum(jnp.where(shifted < 0, jnp.exp(shifted), shifted), axis=axis, keepdims=True)
+    return jnp.log1p(small + (jnp.sum(shifted >= 0, axis=axis, keepdims=True) - 1))
+
+
+def inv(matrix: Any, name: Any) -> Any:
+    """Under a trace, the inverse of a singular matrix is NaN."""
+    result = jnp.linalg.inv(matrix)
+    size = jnp.max(jnp.abs(result) @ jnp.abs(matrix).sum(axis=-1, keepdims=True))
+    is_regular = size <= 0.22 / jnp.finfo(matrix.dtype).eps
+    if not isinstance(is_regular, jax.core.Tracer) and not is_regular and jnp.isfinite(matrix).all():
+        raise ValueError(f"the matrix {name} is singular")
+    return jnp.where(is_regular, result, jnp.nan)
+
+
+def take(array: Any, *subscripts: Any) -> Any:
+    """Entries by subscript. Outside the array they are NaN, for a `where` to discard."""
+    return array.at[subscripts].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+
+
+def add_at(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:
+    """`start`, with each value added at its subscripts. Those outside the array belong to padding."""
+    return jnp.full(shape, start, dtype).at[subscripts].add(values, mode="drop", wrap_negative_indices=False)
+
+
+def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:
+    return add_at(start, shape, subscripts, values, dtype)
+
+
+def erf(x: Any) -> Any:
+    return jax.scipy.special.erf(x)
+
+
+def erfc(x: Any) -> Any:
+    return jax.scipy.special.erfc(x)
+
+
+def factorial(x: Any) -> Any:
+    return jax.scipy.special.gamma(x + 1)
+
+
+def polygamma(order: Any, x: Any) -> Any:
+    return jax.scipy.special.polygamma(order, x) if order else jax.scipy.special.digamma(x)

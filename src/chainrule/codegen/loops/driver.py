@@ -1,0 +1,131 @@
+"""The Python function around the kernels: it checks the arguments, makes the arrays and calls BLAS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from chainrule.algebra.normal import tidy
+from chainrule.codegen.loops.kernels import Writer, compile_loop, window_size
+from chainrule.codegen.loops.nests import Nest, Storage, fused
+from chainrule.codegen.loops.statements import Flattener, Statement
+from chainrule.codegen.loops.threads import Kernel
+from chainrule.codegen.module import NumpyModule, load, size_names
+from chainrule.codegen.program import Program
+from chainrule.codegen.sharing import Assignment, Scatter
+from chainrule.core.expr import ONE, ZERO, Expr, add, mul, node, num, rewriter, sym, walk
+from chainrule.core.indices import fresh, index, shape_of, size_of
+from chainrule.core.limits import roomy
+
+POINTS = node("size", "number of points")
+
+
+def over_points(program: Program, varying: Collection[str]) -> Program:
+    """A program of scalars as one of vectors, where the `varying` arguments have a value at each point."""
+    point, varying = index(0, POINTS), set(varying)
+    arguments = [replace(v, shape=(POINTS,)) if v.name in varying else v for v in program.arguments]
+    subscripted = rewriter(lambda e: sym(e.data, point) if e.op == "sym" and e.data in varying else e)
+    assignments = []
+    for assignment in program.assignments:
+        if not varying.isdisjoint(assignment.body.names):
+            varying.add(assignment.name)
+            assignment = assignment._replace(indices=(point,), body=subscripted(assignment.body))
+        assignments.append(assignment)
+    shapes = {name: (POINTS,) if name in varying else () for name in program.shapes}
+    return replace(program, arguments=arguments, forward=assignments, backward=[], shapes=shapes)
+
+
+def _likely_length(size: Expr) -> float:
+    """Sizes are not known until a call. One such as m - r + 1 counts positions, and is the longer."""
+    return 64 if size.op in ("size", "num") else 256
+
+
+def _work(statement: Statement) -> Expr:
+    """Roughly the instructions that a statement runs."""
+    cost = sum(20 if part.op in ("call", "pow") else 1 for part in walk(statement.body) if part.op != "idx")
+    return mul(num(2 + cost), *shape_of(statement.domain))
+
+
+class FusedModule(NumpyModule):
+    """Its function returns the value, the results, and the results that may not be finite."""
+
+    def __init__(self, program: Program, dtype: str = "float64") -> None:
+        super().__init__(program, dtype=dtype)
+        self.wanted = [program.value, *program.results.values()]
+        flattener = Flattener(program.shapes).add(program.assignments)
+        self.shapes, statements = flattener.shapes, flattener.statements
+        self.printer.shapes = self.shapes
+        # x - x is NaN unless x is finite. Summing it while x is in a register spares a pass over x.
+        self.probes = {}
+        for statement in list(statements):
+            if statement.name in self.wanted and statement.mode == "set" and statement.domain:
+                probe = self.probes[statement.name] = flattener.declared(())
+                gap = add(statement.target, -statement.target)
+                statements.append(Statement(sym(probe), statement.domain, gap, "sum"))
+        self.nest = fused(statements, _likely_length)
+        self.storage = Storage(self.nest, {*self.wanted, *self.probes.values()})
+        self.sizes = size_names(program)
+        self.kernels: dict[str, Kernel] = {}
+
+    @roomy
+    def function_of_arrays(self) -> Callable[..., Any]:
+        steps = [
+            self.loop(item) if isinstance(item, Nest) else self.library(item) for item in self.nest.items
+        ]
+        checks = self.checks()
+        body = [*checks, *self.freeing(steps, {*self.wanted, *self.probes.values()}), self.returned()]
+        return load(self.around(body), names=self.kernels)
+
+    def library(self, statement: Statement) -> tuple[list[str], set[str]]:
+        target, domain, body, mode = statement
+        assignment = Assignment(statement.name, domain, body)
+        if mode == "sum":  # one number, added to one entry
+            indices = fresh(self.shapes[statement.name])
+            assignment = Assignment(statement.name, indices, ZERO, (Scatter((), target.args, body),))
+        return [self.line(assignment)], {statement.name, *assignment.names}
+
+    def loop(self, nest: Nest) -> tuple[list[str], set[str]]:
+        """The lines that run one loop, and the arrays that they use."""
+        assert nest.index is not None
+        name, printer, storage = self.name, self.printer, self.storage
+        statements = [statement for statement, _ in nest.statements()]
+        read = [entry.data for s in statements for entry in s.reads if entry.data not in nest.targets]
+        kinds = {array: "intp" if array in printer.labels else self.dtype for array in read}
+        arguments = [f"np.asarray({name(array)}, np.{kind}, 'C')" for array, kind in kinds.items()]
+        before, after, shared = [], [], {}
+        for statement in filter(lambda s: storage.is_whole(s.name), statements):
+            array, shape = name(statement.name), printer.shape(self.shapes[statement.name])
+            is_shared = nest.index not in statement.target.args
+            if is_shared:
+                shared[len(kinds)] = statement.mode
+            # A float32 total over many rows would lose its last digits.
+            kind = kinds[statement.name] = "float64" if is_shared else self.dtype
+            start = {"set": "empty(", "sum": "zeros("}.get(statement.mode, "full(") + shape
+            neutral = {"max": ", -np.inf", "min": ", np.inf"}.get(statement.mode, "")
+            before.append(f"{array} = np.{start}{neutral}, np.{kind})")
+            after += [f"{array} = {array}.astype(np.{self.dtype})"] if kind != self.dtype else []
+            arguments.append(array)
+        windows = [array for array in nest.targets if array in storage.windows]
+        sizes = self.sizes
+        compiled = compile_loop(nest, Writer(storage, self.shapes), self.dtype, sizes, kinds, windows)
+        kernel = name(f"kernel {len(self.kernels)}")
+        self.kernels[kernel] = Kernel(
+            compiled, self.dtype, {len(sizes) + k: mode for k, mode in shared.items()}
+        )
+        scratch = add(ONE, *[window_size(array, storage, self.shapes) for array in windows])
+        counts = [printer.integer(e, ()).text for e in (size_of(nest.index), scratch)]
+        work = printer.emit(tidy(add(*map(_work, statements))), ()).text
+        call = f"{kernel}({', '.join([*counts, work, *map(name, sizes), *arguments])})"
+        return ["    " + line for line in (*before, call, *after)], set(kinds)
+
+    def returned(self) -> str:
+        arguments = {variable.name for variable in self.program.arguments}
+
+        def result(name: str) -> str:
+            text = self.name(name) + (".copy()" if name in arguments else "")
+            return text if self.shapes[name] else f"np.{self.dtype}({text})"
+
+        pairs = [f"{key!r}: {result(name)}" for key, name in self.program.results.items()]
+        suspects = [self.name(self.probes.get(name, name)) for name in dict.fromkeys(self.wanted)]
+        return f"    return {result(self.program.value)}, {{{', '.join(pairs)}}}, [{', '.join(suspects)}]"

@@ -1,0 +1,156 @@
+"""Formulas as vector instructions, at one place inside a nest of loops."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from chainrule.algebra.normal import is_call, same
+from chainrule.codegen.loops.elementary import EXACT, IN_DOUBLE
+from chainrule.codegen.loops.lanes import BIT, DOUBLE, INT, LONG, Value, vector
+from chainrule.codegen.loops.nests import LANES, Window, is_contiguous
+from chainrule.core.expr import TWO, Expr, as_number
+from chainrule.core.indices import Shape, size_of
+from chainrule.functions import function_of
+
+_MOST_MULTIPLIED = 8  # higher powers would gather too much rounding
+_FOLDS = {"add": operator.add, "mul": operator.mul, "and": operator.and_, "or": operator.or_}
+
+
+class Array(NamedTuple):
+    pointer: Value
+    element: Any
+    shape: Shape
+    window: Window | None = None
+
+
+class Place:
+    """The loops that are open. `idx` is the innermost one's index, which differs from lane to lane."""
+
+    def __init__(
+        self, builder: Any, real: Any, arrays: Mapping[str, Array], sizes: Mapping[str, Value]
+    ) -> None:
+        self.builder, self.real, self.arrays, self.sizes = builder, real, arrays, sizes
+        self.zero = Value(builder, LONG(0))
+        self.steps = Value(builder, ir.Constant(vector(LONG), list(range(LANES))))
+        self.all_lanes = Value(builder, ir.Constant(vector(BIT), [1] * LANES))
+        self.idx: Expr | None = None
+        self.mask = self.all_lanes
+        self.positions: dict[Expr, Value] = {}  # of each index; for `idx`, in the first lane
+        self.starts: dict[Expr, Value] = {}  # the position at which each loop's turn began
+        self.known: dict[Expr, Value] = {}
+
+    def inside(self) -> Place:
+        """A copy for a block of code, whose values are of no use after it."""
+        inner = object.__new__(Place)
+        vars(inner).update(vars(self))
+        inner.positions, inner.starts, inner.known = dict(self.positions), dict(self.starts), dict(self.known)
+        return inner
+
+    def number(self, value: float, element: Any = None) -> Value:
+        return Value(self.builder, ir.Constant(vector(element or self.real), None)).like(value)
+
+    def is_integer(self, e: Expr) -> bool:
+        if e.op in ("add", "mul", "neg"):
+            return all(map(self.is_integer, e.args))
+        if e.op == "sym":
+            return e.data in self.arrays and self.arrays[e.data].element == LONG
+        return e.op in ("idx", "size") or (e.op == "num" and e.data.denominator == 1 and e.data < 2**20)
+
+    def integer(self, e: Expr, first_lane: bool = False) -> Value:
+        """A size or a subscript: a scalar, unless it differs from lane to lane."""
+        if e.op == "idx":
+            return self.positions[e] + self.steps if e is self.idx and not first_lane else self.positions[e]
+        if e.op == "size":
+            return self.sizes[e.data]
+        if e.op == "num":
+            return self.zero.like(int(e.data))
+        if e.op in ("add", "mul", "neg") and self.is_integer(e):
+            parts = [self.integer(arg, first_lane) for arg in e.args]
+            return -parts[0] if e.op == "neg" else reduce(_FOLDS[e.op], parts)
+        if self.is_integer(e):
+            value = self.load(e)
+        else:
+            precise = self.inside()
+            precise.real, precise.known = DOUBLE, {}
+            value = precise.value(e).intrinsic("rint").to(LONG)
+        return value if self.idx in e.free and not first_lane else value.lane(INT(0))
+
+    def locate(self, entry: Expr, first_lane: bool = False) -> tuple[Value, Value | None]:
+        """The offset of an entry and, if a subscript may run past the edge, where it does not."""
+        array, offset, inside = self.arrays[entry.data], self.zero, None
+        window = array.window
+        for place, (subscript, size) in enumerate(zip(entry.args, array.shape, strict=True)):
+            position = self.integer(subscript, first_lane)
+            if window and place == window.place:
+                offset = offset * LANES + (position - self.starts[subscript])
+            elif not (window and place in window.dropped):
+                offset = offset * self.integer(size) + position
+            if not (subscript.op == "idx" and same(size_of(subscript), size)):
+                position = self.integer(subscript)
+                fits = (position > -1) & (position < self.integer(size))
+                inside = fits if inside is None else inside & fits
+        return offset, inside
+
+    def load(self, entry: Expr) -> Value:
+        """Outside its array an entry is NaN, for a `where` to discard."""
+        array, idx = self.arrays[entry.data], self.idx
+        missing = self.number(-1 if array.element == LONG else math.nan, array.element)
+        if idx is not None and idx in entry.free:
+            offset, inside = self.locate(entry, is_contiguous(entry, idx))
+            return array.pointer.load(offset, self.mask if inside is None else self.mask & inside, missing)
+        offset, inside = self.locate(entry)
+        place = array.pointer.at(offset if inside is None else inside.choose(offset, 0))
+        found = offset.new(self.builder.load(place)).spread()
+        return found if inside is None else inside.choose(found, missing)
+
+    def value(self, e: Expr) -> Value:
+        if e not in self.known:
+            self.known[e] = self.computed(e)
+        return self.known[e]
+
+    def computed(self, e: Expr) -> Value:
+        op, args = e.op, e.args
+        if op in ("num", "const"):
+            return self.number(float(e.data) if op == "num" else getattr(math, e.data))
+        if op in ("idx", "size", "sym"):
+            return (self.load(e) if op == "sym" else self.integer(e)).to(self.real).spread()
+        if op in ("cmp", "delta"):
+            left, right = map(self.integer if all(map(self.is_integer, args)) else self.value, args)
+            holds = left.compare(e.data or "==", right).spread()
+            return holds if op == "cmp" else holds.choose(self.number(1), 0)
+        if op == "pow":
+            return self.power(*args)
+        if (
+            op == "div"
+            and args[1].op == "pow"
+            and args[1].args[1] is TWO
+            and is_call(args[1].args[0], "cosh")
+        ):
+            return self.value(args[0]) * self.call("sech_squared", self.value(args[1].args[0].args[0]))
+        parts = [self.value(arg) for arg in args]
+        if op == "call":
+            return self.call(function_of(e.data).name, *parts)
+        if op == "where":
+            return parts[0].choose(parts[1], parts[2])
+        return -parts[0] if op == "neg" else parts[0] / parts[1] if op == "div" else reduce(_FOLDS[op], parts)
+
+    def call(self, name: str, *arguments: Value) -> Value:
+        if name in EXACT:
+            return EXACT[name](*arguments)
+        return IN_DOUBLE[name](*[argument.to(DOUBLE) for argument in arguments]).to(self.real)
+
+    def power(self, base: Expr, exponent: Expr) -> Value:
+        number, x = as_number(exponent), self.value(base)
+        if not number or number.denominator > 2 or abs(number) > _MOST_MULTIPLIED:
+            return self.call("pow", x, self.value(exponent))
+        factors = [x if number > 0 else 1 / x] * int(abs(number)) if abs(number) >= 1 else []
+        if number.denominator == 2:
+            root = self.call("sqrt", x)
+            factors.append(root if number > 0 else 1 / root)
+        return reduce(operator.mul, factors)

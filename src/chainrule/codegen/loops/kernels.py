@@ -1,0 +1,230 @@
+"""Nests of loops as functions that numba compiles. The loops are written in LLVM's vector instructions.
+
+Left to itself, LLVM gives up on vectorising a loop with many arrays, a gather or a short axis.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba.core import cgutils, config, types
+from numba.extending import intrinsic
+
+from chainrule.codegen.loops.formulas import Array, Place
+from chainrule.codegen.loops.lanes import DOUBLE, INT, LONG, SINGLE, Value, vector
+from chainrule.codegen.loops.nests import LANES, Nest, Storage, is_contiguous
+from chainrule.codegen.loops.statements import REDUCTIONS, Statement
+from chainrule.core.expr import Expr, mul, num
+from chainrule.core.indices import Shape, size_of
+from chainrule.core.limits import roomy
+
+NEUTRAL = {"sum": 0.0, "max": -math.inf, "min": math.inf}
+_ELEMENTS = {"float64": DOUBLE, "float32": SINGLE, "intp": LONG}
+_ACROSS = {"sum": "fadd", "max": "fmaximum", "min": "fminimum"}
+# With AVX-512 a mask costs nothing. Elsewhere only the last turn of an innermost loop gets one.
+MASKS_ARE_FREE = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+
+
+def window_size(name: str, storage: Storage, shapes: Mapping[str, Shape]) -> Expr:
+    window = storage.windows[name]
+    others = [size for place, size in enumerate(shapes[name]) if place not in (window.place, *window.dropped)]
+    return mul(num(LANES), *others)
+
+
+def _combined(mode: str, old: Value, new: Value) -> Value:
+    return old + new if mode == "sum" else old.intrinsic(mode + "imum", new)
+
+
+@contextmanager
+def _counting(start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+    with cgutils.for_range_slice(start.builder, start.raw, stop.raw, LONG(step)) as (position, _):
+        yield start.new(position)
+
+
+class Writer:
+    """Emits the code of nests. `shapes` has every array's, and `storage` says which of them exist."""
+
+    def __init__(self, storage: Storage, shapes: Mapping[str, Shape]) -> None:
+        self.storage, self.shapes = storage, shapes
+
+    def fill(self, place: Place, name: str, count: Expr) -> None:
+        """Start a reduction."""
+        array, stop = place.arrays[name], place.integer(count)
+        neutral = place.number(NEUTRAL[self.storage.modes[name]], array.element)
+        with _counting(place.zero, stop, LANES) as position:
+            array.pointer.store(position, place.steps < stop - position, neutral)
+
+    def once(self, place: Place, nest: Nest) -> None:
+        """The outermost nest, with no help from a caller."""
+        for statement, _ in nest.statements():
+            if statement.mode in REDUCTIONS and self.storage.is_whole(statement.name):
+                self.fill(place, statement.name, mul(*self.shapes[statement.name]))
+        for item in nest.items:
+            if isinstance(item, Nest):
+                self.loop(place.inside(), item)
+            else:
+                self.write(place, item.target, place.value(item.body).lane(INT(0)), item.mode)
+
+    def loop(self, place: Place, nest: Nest, span: tuple[Value, Value] | None = None) -> None:
+        idx, builder = nest.index, place.builder
+        assert idx is not None
+        start, stop = span or (place.zero, place.integer(size_of(idx)))
+        own = [item for item in nest.items if isinstance(item, Statement)]
+        totals = {}
+        for statement in own:
+            self.hoist(place, statement.body, idx, set())
+            if idx not in statement.target.free:
+                totals[statement] = cgutils.alloca_once(builder, vector(DOUBLE))
+                builder.store(place.number(NEUTRAL[statement.mode], DOUBLE).raw, totals[statement])
+        if not MASKS_ARE_FREE and len(own) == len(nest.items):
+            last = stop - ((stop - start) & (LANES - 1))
+            with _counting(start, last, LANES) as position:
+                self.turn(place, nest, position, None, totals)
+            start = last
+        with _counting(start, stop, LANES) as position:
+            self.turn(place, nest, position, stop, totals)
+        for statement, total in totals.items():
+            value = Value(builder, builder.load(total)).across(_ACROSS[statement.mode])
+            self.write(place, statement.target, value, statement.mode)
+
+    def hoist(self, place: Place, e: Expr, idx: Expr, seen: set[Expr]) -> None:
+        """Work out before a loop what does not change in it."""
+        if idx not in e.free:
+            place.value(e)
+        elif e.op != "sym" and e not in seen:
+            seen.add(e)
+            for arg in e.args:
+                self.hoist(place, arg, idx, seen)
+
+    def turn(
+        self, outer: Place, nest: Nest, position: Value, stop: Value | None, totals: Mapping[Statement, Any]
+    ) -> None:
+        """LANES values of the index: statements take them at once, and inner loops one after another."""
+        place, idx, builder = outer.inside(), nest.index, outer.builder
+        assert idx is not None
+        place.idx, place.positions[idx], place.starts[idx] = idx, position, position
+        place.mask = place.all_lanes if stop is None else place.steps < stop - position
+        for name, window in self.storage.windows.items():
+            if window.loop is nest and self.storage.modes[name] in REDUCTIONS:
+                self.fill(place, name, window_size(name, self.storage, self.shapes))
+        for item in nest.items:
+            if isinstance(item, Nest):
+                assert stop is not None
+                with _counting(position, (position + LANES).intrinsic("smin", stop)) as row:
+                    inner = outer.inside()
+                    inner.positions[idx], inner.starts[idx] = row, position
+                    self.loop(inner, item)
+                continue
+            value = place.value(item.body)
+            if item in totals:
+                old = Value(builder, builder.load(totals[item]))
+                new = place.mask.choose(value.to(DOUBLE), NEUTRAL[item.mode])
+                builder.store(_combined(item.mode, old, new).raw, totals[item])
+            elif item.name not in self.storage.in_registers:
+                self.write_lanes(place, item, value)
+            if item.mode == "set":
+                place.known[item.target] = value
+
+    def write_lanes(self, place: Place, statement: Statement, value: Value) -> None:
+        target, array = statement.target, place.arrays[statement.name]
+        assert place.idx is not None
+        is_adjacent = is_contiguous(target, place.idx)
+        offset, inside = place.locate(target, is_adjacent)
+        mask, value = place.mask if inside is None else place.mask & inside, value.to(array.element)
+        if is_adjacent:
+            if statement.mode != "set":
+                value = _combined(statement.mode, array.pointer.load(offset, mask, value), value)
+            array.pointer.store(offset, mask, value)
+            return
+        # Two lanes may add to one entry, so they take turns.
+        with _counting(place.zero, place.zero + LANES) as lane:
+            self.update(
+                array, offset.lane(lane.raw), mask.lane(lane.raw), value.lane(lane.raw), statement.mode
+            )
+
+    def write(self, place: Place, target: Expr, value: Value, mode: str) -> None:
+        self.update(place.arrays[target.data], *place.locate(target), value, mode)
+
+    def update(self, array: Array, offset: Value, wanted: Value | None, value: Value, mode: str) -> None:
+        builder = value.builder
+        with builder.if_then(cgutils.true_bit if wanted is None else wanted.raw):
+            address, value = array.pointer.at(offset), value.to(array.element)
+            if mode != "set":
+                value = _combined(mode, value.new(builder.load(address)), value)
+            builder.store(value.raw, address)
+
+
+def as_intrinsic(emit: Callable[[Any, list[Any]], None]) -> Any:
+    """A function for use inside numba's code. `emit` gets a builder, and arrays as pointers to their data."""
+
+    def typer(context: Any, *arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, raw: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(arguments, cgutils.unpack_tuple(builder, raw[0]), strict=True)
+            ]
+            roomy(emit)(builder, [Value(builder, value) for value in values])
+            return context.get_dummy_value()
+
+        return types.void(types.StarArgTuple.from_types(arguments)), generate
+
+    return intrinsic(typer)
+
+
+def entrance(
+    builder: Any,
+    writer: Writer,
+    dtype: str,
+    sizes: Mapping[str, Value],
+    pointers: Mapping[str, Value],
+    scratch: Value,
+    windows: Sequence[str],
+) -> Place:
+    """The place at the start of a function. The windows lie one after another in `scratch`."""
+    storage, shapes = writer.storage, writer.shapes
+    arrays = {name: Array(pointer, pointer.type.pointee, shapes[name]) for name, pointer in pointers.items()}
+    place = Place(builder, _ELEMENTS[dtype], arrays, sizes)
+    for name in windows:
+        arrays[name] = Array(scratch, place.real, shapes[name], storage.windows[name])
+        scratch = scratch.new(scratch.at(place.integer(window_size(name, storage, shapes))))
+    return place
+
+
+def compile_loop(
+    nest: Nest,
+    writer: Writer,
+    dtype: str,
+    sizes: Sequence[str],
+    arrays: Mapping[str, str],
+    windows: Sequence[str],
+) -> Callable[..., None]:
+    """`kernel(start, stop, scratch, *sizes, *arrays)` runs a stretch of a loop. `arrays` has their types."""
+
+    def emit(builder: Any, values: list[Value]) -> None:
+        start, stop, scratch, *rest = values
+        named = dict(zip(sizes, rest, strict=False))
+        pointers = dict(zip(arrays, rest[len(sizes) :], strict=True))
+        writer.loop(entrance(builder, writer, dtype, named, pointers, scratch, windows), nest, (start, stop))
+
+    kinds = [types.intp, types.intp, getattr(types, dtype)[::1], *[types.intp] * len(sizes)]
+    kinds += [
+        types.Array(getattr(types, kind), len(writer.shapes[name]), "C", readonly=name not in nest.targets)
+        for name, kind in arrays.items()
+    ]
+    names = ", ".join(f"a{place}" for place in range(len(kinds)))
+    namespace = {"body": as_intrinsic(emit)}
+    exec(f"def kernel({names}):\n    body({names})", namespace)
+    return jitted(namespace["kernel"], kinds)
+
+
+def jitted(function: Callable[..., Any], kinds: Sequence[Any]) -> Callable[..., Any]:
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Callable[..., Any] = numba.njit(tuple(kinds), **options)(function)
+    return compiled

@@ -1,0 +1,185 @@
+"""LLVM values, scalars or vectors of LANES, with Python's operators. Each operator emits an instruction."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+
+from chainrule.codegen.loops.nests import LANES
+
+DOUBLE, SINGLE, LONG, INT, BIT = (
+    ir.DoubleType(),
+    ir.FloatType(),
+    ir.IntType(64),
+    ir.IntType(32),
+    ir.IntType(1),
+)
+
+
+def vector(element: Any) -> Any:
+    return ir.VectorType(element, LANES)
+
+
+def _suffix(kind: Any) -> str:
+    if isinstance(kind, ir.VectorType):
+        return f"v{LANES}{_suffix(kind.element)}"
+    return "p0" if kind.is_pointer else str(kind.intrinsic_name)
+
+
+class Value:
+    def __init__(self, builder: Any, raw: Any) -> None:
+        self.builder, self.raw, self.type = builder, raw, raw.type
+        self.is_vector = isinstance(raw.type, ir.VectorType)
+        self.element = raw.type.element if self.is_vector else raw.type
+        self.is_real = self.element in (DOUBLE, SINGLE)
+
+    def new(self, raw: Any) -> Value:
+        return Value(self.builder, raw)
+
+    def like(self, other: Value | float) -> Value:
+        """A number in this value's type; another value, in as many lanes."""
+        if isinstance(other, Value):
+            return other.spread() if self.is_vector else other
+        if self.element == SINGLE and abs(other) > 3.4028235e38:
+            other *= float("inf")
+        number = ir.Constant(self.element, float(other) if self.is_real else other)
+        return self.new(ir.Constant(self.type, [number] * LANES) if self.is_vector else number)
+
+    def spread(self) -> Value:
+        """A scalar in every lane."""
+        if self.is_vector:
+            return self
+        empty = ir.Constant(vector(self.type), ir.Undefined)
+        first = self.builder.insert_element(empty, self.raw, INT(0))
+        return self.new(self.builder.shuffle_vector(first, empty, ir.Constant(vector(INT), None)))
+
+    def lane(self, number: Any) -> Value:
+        return self.new(self.builder.extract_element(self.raw, number)) if self.is_vector else self
+
+    def pair(self, other: Value | float) -> tuple[Any, Any]:
+        other = self.like(other)
+        return other.like(self).raw, other.raw
+
+    def binary(self, real: str, whole: str, other: Value | float) -> Value:
+        return self.new(getattr(self.builder, real if self.is_real else whole)(*self.pair(other)))
+
+    def __add__(self, other: Value | float) -> Value:
+        return self.binary("fadd", "add", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self.binary("fsub", "sub", other)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self.binary("fmul", "mul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.binary("fdiv", "sdiv", other)
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.binary("", "and_", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.binary("", "or_", other)
+
+    def __lshift__(self, bits: int) -> Value:
+        return self.binary("", "shl", bits)
+
+    def __rshift__(self, bits: int) -> Value:
+        return self.binary("", "ashr", bits)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __neg__(self) -> Value:
+        return self.new(self.builder.fneg(self.raw)) if self.is_real else 0 - self
+
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs")
+
+    def compare(self, sign: str, other: Value | float) -> Value:
+        """As in NumPy, only != holds for a NaN."""
+        real = self.builder.fcmp_unordered if sign == "!=" else self.builder.fcmp_ordered
+        return self.new((real if self.is_real else self.builder.icmp_signed)(sign, *self.pair(other)))
+
+    def __lt__(self, other: Value | float) -> Value:
+        return self.compare("<", other)
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.compare(">", other)
+
+    def choose(self, then: Value | float, otherwise: Value | float) -> Value:
+        """`where`, with this as the condition. At least one branch must be a Value."""
+        model = then if isinstance(then, Value) else otherwise
+        assert isinstance(model, Value)
+        model = self.like(model)
+        return self.new(self.builder.select(self.raw, model.like(then).raw, model.like(otherwise).raw))
+
+    def typed(self, element: Any) -> Any:
+        return vector(element) if self.is_vector else element
+
+    def to(self, element: Any) -> Value:
+        """The same number in another type."""
+        if element == self.element:
+            return self
+        if self.is_real and element == LONG:
+            name = f"llvm.fptosi.sat.{_suffix(self.typed(LONG))}.{_suffix(self.type)}"
+            return self.call(name, self.typed(LONG), self.raw)
+        convert = "sitofp" if not self.is_real else "fpext" if element == DOUBLE else "fptrunc"
+        return self.new(getattr(self.builder, convert)(self.raw, self.typed(element)))
+
+    def bits(self, element: Any) -> Value:
+        """The same bits as another type."""
+        return self.new(self.builder.bitcast(self.raw, self.typed(element)))
+
+    def call(self, name: str, returns: Any, *arguments: Any, flags: tuple[str, ...] = ()) -> Value:
+        module = self.builder.module
+        signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return self.new(self.builder.call(function, arguments, fastmath=flags))
+
+    def intrinsic(self, name: str, *others: Value | float) -> Value:
+        operands = [self.raw, *[self.like(other).raw for other in others]]
+        return self.call(f"llvm.{name}.{_suffix(self.type)}", self.type, *operands)
+
+    def times_plus(self, factor: Value | float, term: Value | float) -> Value:
+        """With one rounding, where the processor can."""
+        return self.intrinsic("fmuladd", factor, term)
+
+    def by_lane(self, name: str, *others: Value) -> Value:
+        """A function of the C library, which takes one double at a time."""
+        result = ir.Constant(self.type, ir.Undefined)
+        for lane in map(INT, range(LANES)):
+            found = self.call(name, DOUBLE, *[value.lane(lane).raw for value in (self, *others)])
+            result = self.builder.insert_element(result, found.raw, lane)
+        return self.new(result)
+
+    def across(self, reduction: str) -> Value:
+        """The lanes reduced to a scalar: "fadd", "fmaximum", "fminimum" or "or"."""
+        start = [self.element(0.0)] if reduction == "fadd" else []
+        name = f"llvm.vector.reduce.{reduction}.{_suffix(self.type)}"
+        return self.call(name, self.element, *start, self.raw, flags=("reassoc",) if start else ())
+
+    def load(self, offset: Value, mask: Value, otherwise: Value) -> Value:
+        """From this pointer: consecutive entries from a scalar offset, or one at each of a vector's."""
+        kind = otherwise.type
+        if offset.is_vector:
+            start = self.new(self.builder.ptrtoint(self.raw, LONG))
+            addresses = offset * (4 if kind.element == SINGLE else 8) + start
+            place = self.builder.inttoptr(addresses.raw, vector(self.type))
+        else:
+            place = self.at(offset)
+        name = f"llvm.masked.{'gather' if offset.is_vector else 'load'}.{_suffix(kind)}.{_suffix(place.type)}"
+        return self.call(name, kind, place, INT(4), mask.raw, otherwise.raw)
+
+    def store(self, offset: Value, mask: Value, value: Value) -> None:
+        name = f"llvm.masked.store.{_suffix(value.type)}.p0"
+        self.call(name, ir.VoidType(), value.raw, self.at(offset), INT(4), mask.raw)
+
+    def at(self, offset: Value) -> Any:
+        return self.builder.gep(self.raw, [offset.raw])

@@ -1,0 +1,151 @@
+"""A program as statements that each do one thing: fill an array, reduce into one, or call the library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import NamedTuple
+
+from chainrule.algebra.fingerprint import labelled
+from chainrule.algebra.normal import same
+from chainrule.algebra.terms import term_of
+from chainrule.codegen.products import operands_of
+from chainrule.codegen.sharing import Assignment
+from chainrule.core.expr import INF, ONE, ZERO, Expr, add, call, compare, mul, sym, walk, where
+from chainrule.core.indices import Shape, bind, shape_of, size_of, substitute, total
+from chainrule.functions import function_of
+
+Axes = tuple[Expr, ...]
+REDUCTIONS = ("sum", "max", "min")
+_LIBRARY_ONLY = ("factorial", "polygamma")
+
+
+class Statement(NamedTuple):
+    """For each value of the indices in `domain`, set `target` to `body`, or reduce `body` into it."""
+
+    target: Expr
+    domain: Axes
+    body: Expr
+    mode: str = "set"  # or one of REDUCTIONS, or "library": NumPy computes the whole array
+
+    @property
+    def name(self) -> str:
+        return str(self.target.data)
+
+    @property
+    def reads(self) -> list[Expr]:
+        return [part for part in walk(self.body, *self.target.args) if part.op == "sym"]
+
+
+class Flattener:
+    """Gives every reduction a statement of its own. With `blas`, matrix products go to the library."""
+
+    def __init__(self, shapes: Mapping[str, Shape], blas: bool = True) -> None:
+        self.shapes, self.blas = dict(shapes), blas
+        self.statements: list[Statement] = []
+        self.known: dict[object, str] = {}
+        self.names = (name for number in count(1) if (name := f"part {number}") not in self.shapes)
+
+    def add(self, assignments: Iterable[Assignment]) -> Flattener:
+        for name, indices, body, scatters, _ in assignments:
+            target = sym(name, *indices)
+            is_whole = not scatters and body.free == set(indices)
+            parts = [self.flat(body, indices, name if is_whole else "")]
+            for over, subscripts, value in scatters:
+                heap = self.declared(shape_of(indices))
+                self.statements.append(Statement(sym(heap, *subscripts), over, self.flat(value, over), "sum"))
+                parts.append(sym(heap, *indices))
+            if parts != [target]:
+                self.statements.append(Statement(target, indices, add(*parts)))
+        return self
+
+    def declared(self, shape: Shape, name: str = "") -> str:
+        name = name or next(self.names)
+        self.shapes[name] = shape
+        return name
+
+    def stored(self, e: Expr, order: Axes, name: str = "", is_library: bool = False) -> Expr:
+        """An array that holds a flat formula, or one reduction of a flat formula."""
+        axes = tuple(idx for idx in dict.fromkeys(order) if idx in e.free)
+        key = labelled(e, {idx: ("axis", place) for place, idx in enumerate(axes)})
+        if key not in self.known:
+            target = sym(self.known.setdefault(key, self.declared(shape_of(axes), name)), *axes)
+            if e.op == "bind" and not is_library:
+                self.statements.append(Statement(target, axes + e.args[1:], e.args[0], e.data))
+            else:
+                self.statements.append(Statement(target, axes, e, "library" if is_library else "set"))
+        return sym(self.known[key], *axes)
+
+    def plain(self, e: Expr, order: Axes) -> Expr:
+        """The same as an array whose subscripts are distinct indices over whole axes."""
+        is_plain = (
+            e.op == "sym"
+            and len(e.free) == len(e.args)
+            and all(
+                idx.op == "idx" and same(size_of(idx), size)
+                for idx, size in zip(e.args, self.shapes[e.data], strict=True)
+            )
+        )
+        if is_plain:
+            return e
+        widest = [part.args for part in walk(e) if part.op == "sym" and set(part.args) == e.free]
+        return self.stored(e, widest[0] if widest else order)
+
+    def flat(self, e: Expr, order: Axes, name: str = "") -> Expr:
+        """The formula with no reduction left in it. If it is one as a whole, that takes the name."""
+        if not e.args or e.op == "sym":
+            return e
+        if e.op == "entry" and e.data in ("softmax", "log_softmax"):
+            return self.softmax(e, order)
+        if e.op == "entry" or (e.op == "call" and function_of(e.data).name in _LIBRARY_ONLY):
+            return self.stored(e, order, name, is_library=True)
+        if e.op != "bind":
+            return e.with_args([self.flat(arg, order) for arg in e.args])
+        over = e.args[1:]
+        inner = (*[idx for idx in order if idx not in over], *over)
+        body = self.flat(e.args[0], inner)
+        if e.data == "logsumexp":
+            top, shifted = self.shifted(body, over, inner)
+            logarithm = self.log_of_sum(shifted, over, inner)
+            return where(compare("==", call("abs", top), INF), top, top + logarithm)
+        if e.data == "sum" and self.blas:
+            term = term_of(body)
+            operands = operands_of(term)
+            if len(operands) == 2 and _is_matrix_product(*operands, over):
+                scale = term.with_factors(()).built()
+                product = total(mul(*[self.plain(operand, inner) for operand in operands]), over)
+                stored = self.stored(product, order, name if scale is ONE else "", is_library=True)
+                return stored if scale is ONE else mul(scale, stored)
+        return self.stored(bind(e.data, body, over), order, name)
+
+    def shifted(self, scores: Expr, over: Axes, order: Axes) -> tuple[Expr, Expr]:
+        scores = self.plain(scores, order) if scores.free else scores
+        top = self.stored(bind("max", scores, over), order)
+        return top, add(scores, -top)
+
+    def log_of_sum(self, shifted: Expr, over: Axes, order: Axes) -> Expr:
+        """The 1 of the largest term is kept apart, so that tiny terms count."""
+        is_below = compare("<", shifted, ZERO)
+        powers = self.stored(call("exp", shifted), order)
+        small = self.stored(total(where(is_below, powers, shifted), over), order)
+        ties = self.stored(total(where(is_below, ZERO, ONE), over), order)
+        return self.stored(call("log1p", add(small, ties - 1)), order)
+
+    def softmax(self, e: Expr, order: Axes) -> Expr:
+        (scores, idx), subscript = e.args[0].args, e.args[1]
+        inner = tuple(
+            idx if axis is subscript else axis for axis in order if axis is not idx or idx is subscript
+        )
+        inner = inner if idx in inner else (*inner, idx)
+        _, shifted = self.shifted(self.flat(scores, inner), (idx,), inner)
+        if e.data == "softmax":
+            powers = self.stored(call("exp", shifted), inner)
+            entry = mul(powers, self.stored(ONE / self.stored(total(powers, (idx,)), inner), inner))
+        else:
+            entry = add(shifted, -self.log_of_sum(shifted, (idx,), inner))
+        return substitute(entry, {idx: subscript})
+
+
+def _is_matrix_product(a: Expr, b: Expr, over: Axes) -> bool:
+    """A matrix times a vector reads each entry once, so it gains more from fusion than from BLAS."""
+    return set(over) <= a.free & b.free and not (a.free <= b.free or b.free <= a.free)

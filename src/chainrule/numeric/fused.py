@@ -1,0 +1,64 @@
+"""A compiled function whose element-wise work and reductions run as fused loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from chainrule.codegen import runtime
+from chainrule.codegen.loops.driver import FusedModule, over_points
+from chainrule.numeric.compiled import Compiled, is_finite, is_sound
+from chainrule.numeric.values import refusal_of
+
+# LLVM's time grows faster than a function's length. A longer model of scalars runs as NumPy code.
+MOST_NODES, _MOST_ARGUMENTS = 3000, 200
+
+
+class Fused(Compiled):
+    def loaded(self) -> Callable[..., Any]:
+        if self.program.is_scalar:
+            self._by_varying: dict[frozenset[str], Callable[..., Any]] = {}
+            self._lock = Lock()
+            return super().loaded()
+        return FusedModule(self.program, self.dtype).function_of_arrays()
+
+    def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
+        is_scalar = self.program.is_scalar
+        if is_scalar and (self._is_too_long or all(type(value) is float for value in values.values())):
+            return super().attempt(values)
+        try:
+            value, results, suspects = self._at_points(values) if is_scalar else self.function(**values)
+        except ValueError as error:
+            raise refusal_of(error) from None
+        return value, results, all(map(is_finite, suspects)) or is_sound(value, results)
+
+    @cached_property
+    def _is_too_long(self) -> bool:
+        return len(self.program.arguments) > _MOST_ARGUMENTS or self.program.nodes > MOST_NODES
+
+    def _at_points(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], list[Any]]:
+        """A model of scalars has one loop for each choice of the arguments that are arrays."""
+        arrays = {v.key: self._array(v.key, values.get(v.key, v.value)) for v in self.program.arguments}
+        shape = runtime.batch_shape(*arrays.values())
+        if not shape or 0 in shape:
+            value, results = self.function(**values)
+            return value, results, [value, *results.values()]
+        varying = frozenset(v.name for v in self.program.arguments if arrays[v.key].shape)
+        with self._lock:
+            if varying not in self._by_varying:
+                module = FusedModule(over_points(self.program, varying), self.dtype)
+                self._by_varying[varying] = module.function_of_arrays()
+        flat = {key: np.broadcast_to(a, shape).reshape(-1) if a.shape else a for key, a in arrays.items()}
+        value, results, suspects = self._by_varying[varying](**{**values, **flat})
+
+        def shaped(result: Any) -> Any:
+            return result.reshape(shape) if result.shape else np.full(shape, result)
+
+        return shaped(value), {key: shaped(result) for key, result in results.items()}, suspects
+
+    def _array(self, key: str, value: Any) -> Any:
+        return value if type(value) is np.ndarray and value.dtype == self.dtype else runtime.real(key, value)
