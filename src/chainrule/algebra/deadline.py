@@ -21,13 +21,13 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     if seconds <= 0:
         raise TimeoutError
     thread, done, lock = ctypes.c_ulong(threading.get_ident()), threading.Event(), threading.Lock()
-    precision = mpmath.mp.prec
+    precision, is_running = mpmath.mp.prec, True
 
     def interrupt() -> None:
         wait = min(seconds, threading.TIMEOUT_MAX)
         while not done.wait(wait):
             with lock:
-                if not done.is_set():
+                if is_running:
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Expired))
             wait = 0.1  # again, in case a bare `except` swallowed it
 
@@ -38,9 +38,11 @@ def within(seconds: float, work: Callable[[], T]) -> T:
             return work()
         finally:
             with lock:
-                done.set()
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, None)
+                is_running = False
+            # An interruption on its way arrives in this call. Revoking it would hang a traced Python 3.11.
+            done.set()
     except Expired:
+        is_running = False
         mpmath.mp.prec = precision  # the work may have been stopped before it could put this back
         raise TimeoutError from None
     finally:
