@@ -9,14 +9,34 @@ from hypothesis import strategies as st
 from chainrule.core.expr import PI, ZERO, add, call, compare, mul, neg, node, num, sym, where
 from chainrule.functions import CATALOGUE
 
-NAMES = ["x", "y", "a", "d", "f", "w1", "yhat", "alpha", "sigma", "lr", "rate_max", "h_(t-1)", "W__2", "T", "P(A|B)"]
+NAMES = [
+    "x",
+    "y",
+    "a",
+    "d",
+    "f",
+    "w1",
+    "yhat",
+    "alpha",
+    "sigma",
+    "lr",
+    "rate_max",
+    "h_(t-1)",
+    "W__2",
+    "T",
+    "P(A|B)",
+]
 ONE_ARGUMENT = [name for name, f in CATALOGUE.items() if f.arity - len(f.defaults) == 1]
 SMOOTH = ["sin", "cos", "tanh", "sigmoid", "softplus", "atan", "erf", "gelu", "silu"]
 
 
 def seeded(examples):
     return settings(
-        max_examples=examples, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
     )
 
 
@@ -53,7 +73,9 @@ def formulas(leaves, functions, wild, depth=3):
 _NUMBERS = [num(n) for n in (0, 1, 2, 3, 10, Fraction(1, 2), Fraction(1, 10**5), Fraction(25, 10**7), 10**20)]
 _UNSPECIFIED = [node("fn", ("g", (order,)), (sym("x"),)) for order in range(3)]
 _PLAIN = [*map(num, (1, 2, 3, Fraction(1, 2))), sym("x"), sym("x"), sym("x"), sym("y")]
-any_formulas = formulas([*_NUMBERS, *map(sym, NAMES), *_UNSPECIFIED, PI], [*ONE_ARGUMENT, "e^", "e^", "log"], True)
+any_formulas = formulas(
+    [*_NUMBERS, *map(sym, NAMES), *_UNSPECIFIED, PI], [*ONE_ARGUMENT, "e^", "e^", "log"], True
+)
 wild_formulas = formulas(_PLAIN, [*ONE_ARGUMENT, *["e^", "ln", "sqrt"] * 4], wild=True)
 smooth_formulas = formulas(_PLAIN, SMOOTH, wild=False)
 
@@ -66,19 +88,30 @@ _LAYERS = [
     "({a} - mean({a}, n))/sqrt(var({a}, n) + 0.1)", "{a}*w + c*{b}", "{a} @ S.T", "{a} @ {b}.T @ {a}/d",
     "{a}/sqrt(sum({a}^2, d) + 1)", "outer({a} @ v, v) + u", "sigmoid({a}) - logsumexp({b}, d)",
     "{a} - max({b}, d)", "log_softmax({a} + {b})", "{a} @ inv(S @ S.T + eye(d))", "gelu({a})*tr(S)",
-    "where({a} > 0.1, {a}^2, sin({b}))", "{a} @ diag(v)", "exp({a}/9)/sum(exp({a}/9), d)", "relu({a}) + abs({b})",
+    "where({a} > 0.1, {a}^2, sin({b}))", "{a} @ diag(v)", "exp({a}/9)/sum(exp({a}/9), d)",
+    "relu({a}) + abs({b})",
     "[i,j] = sum(where(k <= i, {a}[k,j]*{b}[i,j], 0), k)", "[i,j] = {a}[i,t[i]]*v[j] + S[t[i],j]",
     "[i,j] = sum({a}[i,k]*S[k,k]*S[j,k], k)", "[i:n,j] = where(i >= 1, {a}[i-1,j], 0) + {b}[i,j]",
     "{a}*det(S)/(1 + norm({b}))", "1/(1 + exp(-{a}))",
 ]  # fmt: skip
-_LOSSES = ["sum({a}^2)", "mean({a}*X)", "-mean(log(softmax({a})[i,t[i]]), i)", "u @ tanh({a}) @ v", "tr({a}.T @ A)"]
+_LOSSES = [
+    "sum({a}^2)",
+    "mean({a}*X)",
+    "-mean(log(softmax({a})[i,t[i]]), i)",
+    "u @ tanh({a}) @ v",
+    "tr({a}.T @ A)",
+]
 
 
 @st.composite
 def tensor_models(draw):
     names, lines = ["A", "X"], []
     for number in range(draw(st.integers(1, 3))):
-        layer = draw(st.sampled_from(_LAYERS)).format(a=names[-1] if number else "A", b=draw(st.sampled_from(names)))
+        layer = draw(st.sampled_from(_LAYERS)).format(
+            a=names[-1] if number else "A", b=draw(st.sampled_from(names))
+        )
         names.append(f"H{number}")
         lines.append(names[-1] + ("" if layer.startswith("[") else " = ") + layer)
-    return _DECLARATIONS + "\n".join([*lines, "loss L = " + draw(st.sampled_from(_LOSSES)).format(a=names[-1])])
+    return _DECLARATIONS + "\n".join(
+        [*lines, "loss L = " + draw(st.sampled_from(_LOSSES)).format(a=names[-1])]
+    )

@@ -132,6 +132,8 @@ def arrange(e: Expr, keep_order: bool = False) -> Expr:
     """Move minus signs to where a person puts them: `(P - Y)/n`, not `-(Y - P)/n`."""
 
     def rule(part: Expr) -> Expr:
+        if part.op == "div" and len(summands(part.args[0])) == 2:
+            part = positive_first(part.args[0]) / part.args[1]
         if part.op in ("neg", "mul", "div"):
             return _signed(part, keep_order)
         return positive_first(part) if part.op == "add" and not keep_order and len(part.args) < 9 else part

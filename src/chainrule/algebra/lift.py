@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from chainrule.algebra.forms import arrange, expand
-from chainrule.algebra.normal import nested, same
+from chainrule.algebra.normal import nested, same, tidy
 from chainrule.algebra.shapes import placements
 from chainrule.algebra.terms import Factor, Term, magnitude, term_of
-from chainrule.core.expr import ONE, TWO, ZERO, Expr, mul, neg, node, walk
-from chainrule.core.indices import element, shape_of, size_of
+from chainrule.core.expr import ONE, TWO, ZERO, Expr, mul, neg, node, rewrite, walk
+from chainrule.core.indices import element, is_sum, shape_of, size_of, substitute, total
 
 Axes = tuple[Expr, ...]
 
@@ -23,11 +23,23 @@ def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
     """The array whose entry at `axes` is the tidy formula, written without indices."""
     if not any(part.op == "idx" for part in walk(e, *axes)):
         return e
+    if unit := next((axis for axis in axes if size_of(axis) is ONE), None):
+        e = arrange(tidy(rewrite(e, lambda part: _along(part, unit))))
     direct = _attempt(e, tuple(axes))
     if direct is not None and not _padding(direct):
         return direct
     found = [form for form in (direct, _attempt(arrange(expand(e)), tuple(axes))) if form is not None]
     return min(found, key=lambda form: (_padding(form), form.size), default=None)
+
+
+def _along(e: Expr, unit: Expr) -> Expr:
+    """A sum over an axis of length 1, as a column vector has, is its only term."""
+    single = [idx for idx in e.args[1:] if size_of(idx) is ONE] if is_sum(e) else []
+    if not single:
+        return e
+    return total(
+        substitute(e.args[0], dict.fromkeys(single, unit)), [i for i in e.args[1:] if i not in single]
+    )
 
 
 def _padding(written: Expr) -> int:

@@ -59,7 +59,10 @@ def _tidy(e: Expr) -> Expr:
         if holds is not None or args[1] is args[2]:
             return args[1] if holds else args[2]
     if e.op == "delta":
-        difference = as_number(tidy(args[0] - args[1]))
+        sides = [
+            ZERO if side.op == "idx" and size_of(side) is ONE and ZERO in args else side for side in args
+        ]
+        difference = as_number(tidy(sides[0] - sides[1]))
         if difference is not None:
             return ZERO if difference else ONE
     return e.with_args(args)

@@ -32,32 +32,48 @@ def lookup_in(values: Mapping[str, Any]) -> Callable[[str, tuple[int, ...]], Num
     return lookup
 
 
+class UnsettledError(UndefinedError):
+    """Exponentials so far apart that no affordable precision holds both."""
+
+
 def settled(
-    e: Expr, make: Callable[[int], Evaluator], at: At | None = None, extra_bits: int = 0
+    e: Expr, make: Callable[[int], Evaluator], at: At | None = None, is_stable: bool = False
 ) -> tuple[Number, Evaluator]:
-    """The value at ever higher precision, until two agree and nothing was lost to cancellation."""
+    """The value at ever higher precision, until two agree and nothing was lost to cancellation.
+
+    In a formula that `is_stable`, a part too small to count does not matter.
+    """
     previous: float | None = None
     for bits in _PRECISIONS:
-        evaluator, is_last = make(bits + extra_bits), bits == _PRECISIONS[-1]
+        evaluator, is_last = make(bits), bits == _PRECISIONS[-1]
         try:
             value = evaluator.value(e, at or {})
-        except UndefinedError:
+        except UndefinedError as error:
+            if is_last and _is_swamped(evaluator, is_stable):
+                raise UnsettledError(error.part, "its parts differ too much in size to tell") from None
             if is_last or not evaluator.cancellations:
                 raise
             continue
-        rounded = to_float(value)
-        is_safe = not evaluator.cancellations or bits >= _PRECISIONS[-2]
-        if is_safe and (
-            rounded == previous or (isinstance(value, (int, Fraction)) and not evaluator.cancellations)
-        ):
-            if math.isinf(rounded) and evaluator.cancellations:
-                raise UndefinedError(evaluator.cancellations[0], "it is 0 or infinite, as far as can be told")
-            if not (evaluator.cancellations and rounded == 0 and not is_last):
+        rounded, lost = to_float(value), evaluator.cancellations
+        if not lost and (rounded == previous or isinstance(value, (int, Fraction))):
+            return value, evaluator
+        if lost and bits >= _PRECISIONS[-2] and not _is_swamped(evaluator, is_stable):
+            if math.isinf(rounded):
+                raise UndefinedError(lost[0], "it has a pole")
+            if rounded == previous:
                 return value, evaluator
         previous = rounded
-    raise UndefinedError(
-        evaluator.cancellations[0] if evaluator.cancellations else e, "its value never settles"
-    )
+    raise UnsettledError(lost[0] if lost else e, "its parts differ too much in size to tell")
+
+
+def _is_swamped(evaluator: Evaluator, is_stable: bool) -> bool:
+    """Whether a part that was taken as 0 may only have been too small to see."""
+    if not evaluator.has_vanished:
+        return False
+    sizes = [
+        evaluator.mp.mag(value) for value in evaluator.known.values() if hasattr(value, "_mpf_") and value
+    ]
+    return any((size if is_stable else abs(size)) > evaluator.bits // 2 for size in sizes)
 
 
 def to_float(value: Number) -> float:

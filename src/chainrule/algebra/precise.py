@@ -25,6 +25,8 @@ _EXACT = (int, Fraction)
 _EXACT_TYPES = frozenset(_EXACT)
 _LARGEST_EXPONENT = 2**48
 _MOST_ARGUMENT_BITS = 20_000
+_NOISE_BITS = 16
+_AT_WHOLE_NUMBERS = frozenset(("floor", "ceil", "ln", "asin", "acos", "acosh", "atanh", "factorial"))
 _threads = threading.local()
 
 
@@ -66,6 +68,7 @@ class Evaluator:
         self.moved: dict[object, Evaluator] = {}
         self.kinks: list[Expr] = []  # the parts that sit exactly on a corner or a jump
         self.cancellations: list[Expr] = []  # the parts in which most digits were lost
+        self.has_vanished = False
         self.step = Fraction(1, 2**48)
 
     def value(self, e: Expr, at: At) -> Number:
@@ -80,6 +83,10 @@ class Evaluator:
         if result is None:
             result = self.known[key] = getattr(self, "_" + op)(e, at)
         return result
+
+    @property
+    def operations(self) -> int:
+        return len(self.known) + sum(moved.operations for moved in self.moved.values())
 
     def real(self, number: Number) -> Number:
         if isinstance(number, Fraction):
@@ -133,10 +140,29 @@ class Evaluator:
             return self.bounded(result)
         if result != result:
             raise UndefinedError(e, "it subtracts infinity from infinity")
-        mag = self.mp.mag
-        if any(values) and mag(result) < max([mag(value) for value in values]) - self.bits // 2:
+        if not any(values):
+            return result
+        lost = max([self.mp.mag(value) for value in values]) - self.mp.mag(result)
+        if lost > self.bits // 2:
             self.cancellations.append(e)
-        return result
+        return self.vanished(e) if lost > self.bits - _NOISE_BITS else result
+
+    def vanished(self, e: Expr) -> Number:
+        """Only rounding is left of this part: take it as 0, and let a higher precision confirm that."""
+        self.cancellations.append(e)
+        self.has_vanished = True
+        return self.mp.zero
+
+    def snapped(self, x: Number, e: Expr) -> Number:
+        """A number within rounding of a whole one, as that: a floor or a domain's edge turns on it."""
+        if type(x) in _EXACT or not 0.5 < abs(x) < 2**40:
+            return x
+        whole = self.mp.nint(x)
+        return (
+            x
+            if self.mp.mag(x - whole) > _NOISE_BITS + self.mp.mag(x) - self.bits
+            else whole + self.vanished(e)
+        )
 
     def _add(self, e: Expr, at: At) -> Number:
         return self.added(self.operands(e.args, at), e)
@@ -195,7 +221,7 @@ class Evaluator:
         return self.mp.exp(u)
 
     def shown(self, number: Number) -> str:
-        return str(self.mp.nstr(self.real(number), 8)).removesuffix(".0")
+        return str(self.mp.nstr(self.mp.fadd(self.real(number), 0, prec=64), 8)).removesuffix(".0")
 
     def _call(self, e: Expr, at: At) -> Number:
         function = function_of(e.data)
@@ -211,6 +237,8 @@ class Evaluator:
                 raise UndefinedError(e, error.reason) from None
         if type(values[0]) in _EXACT and (function.name, values[0]) in (("exp", 0), ("ln", 1)):
             return 1 - values[0]
+        if function.name in _AT_WHOLE_NUMBERS:
+            values[0] = self.snapped(values[0], e)
         result = self.primitive(function.name, function.mpmath, values, e)
         if function.kink and (values[0] == result if function.name in ("floor", "ceil") else not values[0]):
             self.kinks.append(e)
@@ -235,9 +263,12 @@ class Evaluator:
             result = getattr(self.mp, in_mpmath)(*map(int, values[:-1]), x)
         except (ValueError, ZeroDivisionError):
             raise UndefinedError(e, f"it has a pole at {self.shown(x)}") from None
-        near_zero = name in ("ln", "sin", "cos", "tan") and abs(self.mp.mag(result)) > self.bits // 2
-        if near_zero and x and abs(self.mp.mag(x)) < self.bits // 2:
-            self.cancellations.append(e)
+        if name in ("ln", "sin", "cos", "tan") and self.mp.isfinite(x) and self.mp.mag(x) > -2:
+            scale = self.mp.mag(result) - (self.mp.mag(x) if name != "ln" else 0)
+            if abs(self.mp.mag(result)) > self.bits // 2:
+                self.cancellations.append(e)
+            if name != "ln" and scale < _NOISE_BITS - self.bits:
+                return self.vanished(e)
         return result
 
     def extreme(self, kind: str, values: list[Number], e: Expr) -> Number:
@@ -251,6 +282,8 @@ class Evaluator:
             combine = all if condition.op == "and" else any
             return combine(self.holds(part, at, note_ties) for part in condition.args)
         left, right = self.operands(condition.args, at)
+        if left != right and not self.added([left, -right], condition):
+            left = right
         if left == right and note_ties and condition.names:
             self.kinks.append(condition)
         return bool(COMPARISONS[condition.data](left, right))

@@ -37,7 +37,7 @@ def has_exponential(e: Expr) -> bool:
 
 def recognise(e: Expr, softmax: bool = True) -> Expr:
     """The formula with these functions named. It is returned as it came if there are none."""
-    if not has_exponential(e):
+    if not any(is_call(part, "exp") or is_call(part, "cosh") for part in walk(e)):
         return e
     return rewrite(e, lambda part: _named(part, softmax) if part.op in ("div", "mul", "pow") else part)
 
@@ -48,6 +48,11 @@ def _named(e: Expr, softmax: bool) -> Expr:
     for base, power in term.factors:
         if power < 0 and power.denominator == 1 and power > -30 and base.op == "add":
             changed |= _name_sigmoids(term, base)
+        elif power < 0 and is_call(base, "cosh") and term.power_of(call("sinh", *base.args)) == -power:
+            term.times(base, -power).times(call("sinh", *base.args), power).times(
+                call("tanh", *base.args), -power
+            )
+            changed = True
     if softmax and any(is_sum(base) and power < 0 for base, power in term.factors):
         flat, bound = opened(term)
         if _name_softmax(flat):

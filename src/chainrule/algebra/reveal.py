@@ -31,12 +31,12 @@ class Revealer:
 
     def _count(self, e: Expr) -> int | None:
         """How many exponential parts a formula has; None if it has anything else that varies."""
-        if e.op in ("num", "size"):
+        if not e.names:
             return 0
         if e.op == "sym":
             return self.parts.get(e.data)
         if e.op == "call":
-            return 1 if function_of(e.data).name in ("exp", "sigmoid", "tanh") and e.names else None
+            return 1 if function_of(e.data).name in ("exp", "sigmoid", "tanh") else None
         if is_sum(e) or (e.op == "pow" and as_number(e.args[1]) is not None):
             return self._count(e.args[0])
         if e.op not in ("add", "mul", "div", "neg"):

@@ -23,6 +23,7 @@ COMMANDS = {
     "train": "train a model with its derived gradients",
     "check": "find the first wrong line of your own working",
     "examples": "list the bundled examples, or print one",
+    "gallery": "rebuild the documents of all bundled examples",
 }
 _EXAMPLES = """examples:
   chainrule explain neuron -o neuron.html

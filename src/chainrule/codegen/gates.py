@@ -45,9 +45,7 @@ class _Gates:
     def may_fail(self, e: Expr) -> bool:
         if e not in self.known:
             self.known[e] = bool(e.names) and (
-                (e.op == "sym" and e.data in self.failing)
-                or _is_partial(e)
-                or any(map(self.may_fail, e.args))
+                (e.op == "sym" and e.data in self.failing) or is_partial(e) or any(map(self.may_fail, e.args))
             )
         return self.known[e]
 
@@ -97,7 +95,7 @@ class _Gates:
         return e
 
 
-def _is_partial(e: Expr) -> bool:
+def is_partial(e: Expr) -> bool:
     if e.op == "pow":
         exponent = as_number(e.args[1])
         return exponent is None or exponent < 0 or exponent % 1 != 0

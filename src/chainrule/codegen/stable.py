@@ -80,6 +80,9 @@ class Stabiliser:
     def difference(self, e: Expr) -> Expr:
         for mine, other in (e.args, e.args[::-1]):
             core = mine.args[0] if mine.op == "neg" else mine
+            rest = other if core is mine else _negated(other)
+            if (combined := self.combined(core, rest)) is not None:
+                return combined if core is mine else _negated(combined)
             squared = core.op == "pow" and core.args[1] is TWO
             written = core.args[0] if squared else core
             if written.op not in ("sym", "call", "div"):
@@ -93,20 +96,40 @@ class Stabiliser:
                 return better if sign > 0 else _negated(better)
         return e
 
+    def combined(self, e: Expr, other: Expr) -> Expr | None:
+        """A stable form of e + other, where e is a share of a sum of exponentials or that sum's logarithm."""
+        if other.op != "neg" or e.op not in ("div", "call"):
+            return None
+        taken = other.args[0]
+        if e.op == "div" and taken is ONE and len(_exponents(tidy(e.args[1])) or ()) > 2:
+            return tidy(add(e.args[0], neg(e.args[1])) / e.args[1])
+        if is_call(e, "softplus"):
+            exponents = [ZERO, e.args[0]]
+        else:
+            exponents = (_exponents(tidy(e.args[0])) if is_call(e, "ln") else None) or []
+        if any(same(u, taken) for u in exponents):
+            return _log_of_sum([tidy(add(u, other)) for u in exponents])
+        if len(exponents) == 2 and ZERO in exponents:
+            u = exponents[exponents[0] is ZERO]
+            y = tidy(taken / u)
+            if y.op == "sym":
+                return add(mul(1 - y, call("softplus", u)), mul(y, call("softplus", _negated(u))))
+        return None
+
     def product(self, e: Expr) -> Expr:
-        if e in self.final or not any(map(self.revealer.overflows, _leaves(e))):
-            return e
-        term, _ = opened(term_of(e))
-        large = [(base, power) for base, power in term.factors if self.revealer.overflows(base)]
-        bounded = [base for base, _ in term.factors if is_call(self.seen(base), "sigmoid")]
-        if not (bounded or any(power < 0 for _, power in large)):
+        leaves = _leaves(e)
+        if e in self.final or not any(
+            self.revealer.overflows(leaf) or is_call(leaf, "cosh") for leaf in leaves
+        ):
             return e
         start = tidy(self.revealer.opened(e))
         parts = [recognise(start)]
-        if any(
-            base.op == "add" and power > 0 and self.revealer.overflows(base)
-            for base, power in term_of(parts[0]).factors
-        ):
+        factors = term_of(parts[0]).factors
+        large = [(base, power) for base, power in factors if self.revealer.overflows(base)]
+        is_damped = any(power < 0 for _, power in large) or any(
+            is_call(base, "sigmoid") for base, _ in factors
+        )
+        if is_damped and any(base.op == "add" and power > 0 for base, power in large):
             parts = [recognise(part) for part in summands(expand(start, self.revealer.overflows))]
         result = add(*map(_shifted, parts))
         self.final.update(walk(result))
@@ -119,6 +142,8 @@ class Stabiliser:
         if inside.op == "entry" and inside.data == "det":
             return node("entry", "logdet", inside.args)
         term = term_of(self.seen(inside))
+        if (share := _log_of_share(term)) is not None:
+            return share
         logarithms, rest = [], term.with_factors(())
         for base, power in term.factors:
             found = _logarithm_of(base)
@@ -190,8 +215,19 @@ def _logarithm_of(base: Expr) -> Expr | None:
     if is_sum(base) and is_call(base.args[0], "exp"):
         return bind("logsumexp", base.args[0].args[0], base.args[1:])
     exponents = _exponents(base)
-    if exponents is None:
+    return None if exponents is None else _log_of_sum(exponents)
+
+
+def _log_of_share(term: Term) -> Expr | None:
+    """For e^a/(e^a + e^b + ...), which is close to 1 when a leads."""
+    above = exponent_of(term.with_factors(factor for factor in term.factors if factor[1] > 0))
+    below = [(_exponents(base), power) for base, power in term.factors if power < 0]
+    if above is None or term.coefficient != 1 or len(below) != 1 or below[0][1] != -1 or not below[0][0]:
         return None
+    return neg(_log_of_sum([tidy(add(u, neg(above))) for u in below[0][0]]))
+
+
+def _log_of_sum(exponents: list[Expr]) -> Expr:
     if len(exponents) > 8:
         top = call("max", *exponents)
         return add(top, call("ln", add(*[call("exp", add(u, neg(top))) for u in exponents])))

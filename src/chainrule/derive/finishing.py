@@ -9,7 +9,7 @@ from chainrule.algebra.normal import is_call, tidy
 from chainrule.algebra.rational import cancelled
 from chainrule.algebra.recognise import has_exponential, recognise, spelled_out
 from chainrule.algebra.terms import Term, sum_of, summands, term_of, terms_of
-from chainrule.core.expr import Expr, call, has, mul, sym, walk
+from chainrule.core.expr import ONE, Expr, call, has, mul, rewrite, sym, walk
 from chainrule.core.steps import Move
 from chainrule.derive.trail import Trail
 
@@ -95,13 +95,36 @@ def shorten_whole(trail: Trail) -> None:
         trail.go("multiply out", positive_first(expanded) if len(summands(expanded)) == 2 else expanded)
 
 
+def _keep_complements(trail: Trail) -> bool:
+    """σ(1 - σ)(1 - 2σ) keeps its digits where σ is close to 1; multiplied out, it does not."""
+    if not any(part.op == "add" and _is_complement(part) for part in walk(trail.line)):
+        return False
+    factored = rewrite(
+        trail.line, lambda part: factor(tidy(part), partly=False) if part.op == "add" else part
+    )
+    term = term_of(factored)
+    brackets = [base for base, power in term.factors if base.op == "add" and power > 0]
+    complements = [base for base in brackets if _is_complement(base)]
+    if complements and factored is not trail.line:
+        shortest = {base: min(base, positive_first(expand(base)), key=cost) for base in brackets}
+        trail.go("factor", term.with_factors((shortest.get(b, b), p) for b, p in term.factors).built())
+    return bool(complements) and not denominators(trail.line)
+
+
+def _is_complement(e: Expr) -> bool:
+    if len(e.args) != 2 or e.args[0] is not ONE or e.args[1].op != "neg":
+        return False
+    return all(_is_squashing(base) for base, _ in term_of(e.args[1]).factors)
+
+
 def polish(trail: Trail) -> None:
     if trail.line.size >= LARGE:
         return
     if name_functions(trail):
         trail.amend(tidy(trail.line))
-    shorten_whole(trail)
-    shorten(trail)
+    if not _keep_complements(trail):
+        shorten_whole(trail)
+        shorten(trail)
     if name_functions(trail):
         trail.amend(tidy(trail.line))
 

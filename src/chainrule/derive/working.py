@@ -8,7 +8,7 @@ from functools import cached_property
 
 from chainrule.algebra.deltas import solve_deltas
 from chainrule.algebra.lift import lift
-from chainrule.core.expr import Expr, diff, sym, walk
+from chainrule.core.expr import Expr, diff, has, sym, walk
 from chainrule.core.expr import replace as swap
 from chainrule.core.indices import fresh, renumber
 from chainrule.core.limits import roomy
@@ -16,12 +16,14 @@ from chainrule.core.steps import Step
 from chainrule.core.system import Equation, Variable
 from chainrule.derive import finishing
 from chainrule.derive.facts import Facts
+from chainrule.derive.folding import Folder
 from chainrule.derive.lines import write_out
 from chainrule.derive.rules import Differentiator
 from chainrule.derive.symmetry import Symmetry
 from chainrule.derive.trail import Trail
 
 Finish = Callable[[Trail], None]
+_LONG = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +35,22 @@ class Working:
     indices: tuple[Expr, ...]
     write: Callable[[], Sequence[Step]]
     in_matrix_form: bool = True
+    named: Equation | None = None  # a name that the result may use for the formula itself
     solved: Mapping[Expr, Expr] = field(default_factory=dict)  # each derivative in the question
+
+    def _last_lines(self, trail: Trail) -> Trail:
+        """For the reader alone: code is better off with the deltas, and with the formula's own parts."""
+        if self.indices or self.body.size < _LONG:
+            trail.go("solve deltas", renumber(solve_deltas(self.body), self.indices))
+        if self.named is not None:
+            Folder([self.named]).fold(trail)
+        return trail
 
     @cached_property
     @roomy
     def entry(self) -> Expr:
         """The result in index notation."""
-        return (
-            renumber(solve_deltas(self.body), self.indices)
-            if self.indices or self.body.size < 9999
-            else self.body
-        )
+        return self._last_lines(Trail(self.body)).line
 
     @cached_property
     @roomy
@@ -59,8 +66,8 @@ class Working:
     @roomy
     def steps(self) -> list[Step]:
         """In index notation throughout, but for the `after` of a last step named "matrix form"."""
-        trail = Trail(self.body, self.write())
-        trail.go("solve deltas", self.entry)
+        trail = self._last_lines(Trail(self.body, self.write()))
+        trail.amend(self.entry)
         if self.matrix is not None and self.matrix is not self.entry:
             trail.steps.append(Step("matrix form", self.entry, self.matrix))
         return trail.steps
@@ -132,10 +139,23 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
 
 
 @roomy
-def derivative(equation: Equation, wrt: Sequence[Variable], variables: Mapping[str, Variable]) -> Working:
-    """The formula's axes come first, then those of each variable in turn."""
+def derivative(
+    equation: Equation, wrt: Sequence[Variable], variables: Mapping[str, Variable], is_named: bool = False
+) -> Working:
+    """The formula's axes come first, then each variable's. If it `is_named`, the result may use that name."""
     question, indices = equation.body, equation.indices
     for variable in wrt:
-        new = fresh(variable.shape, question, *indices) if variable.shape else ()
-        question, indices = diff(question, sym(variable.name, *new)), indices + new
-    return resolve(question, indices, variables)
+        new = fresh(variable.shape, *indices)
+        indices += new
+        question = diff(renumber(question, indices) if new else question, sym(variable.name, *new))
+    working = resolve(question, indices, variables)
+    if len(indices) < 2 or not wrt or not any(map(_is_bracketed_delta, walk(working.body))):
+        return working
+    # p(δ - p) says more than diag(p) - ppᵀ.
+    return replace(
+        working, in_matrix_form=False, named=equation if is_named and equation.name not in variables else None
+    )
+
+
+def _is_bracketed_delta(e: Expr) -> bool:
+    return e.op == "mul" and any(factor.op == "add" and has(factor, "delta") for factor in e.args)

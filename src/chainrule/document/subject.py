@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import Expr, diff, has, sym
+from chainrule.core.expr import Expr, diff, sym
 from chainrule.core.indices import Shape, shape_of
 from chainrule.core.limits import MAX_ORDER, roomy
 from chainrule.core.names import canonical, parse_name
@@ -105,15 +105,13 @@ def formula_subject(
     formula = read_formula(text, wrt or (), valued, given)
     variables = dict(formula.variables)
     by = [_variable(name, formula, variables) for name in (_evident(formula) if wrt is None else wrt)]
-    working = derivative(formula.equation, by, variables)
+    left = formula.statement.left
+    working = derivative(formula.equation, by, variables, is_named=left is not None and left.op == "sym")
     asked = formula.written
     for variable in by:
         asked = diff(asked, sym(variable.name))
     is_partial = len(variables) > 1 or any(variable.shape for variable in by)
     style = Style(formula.taken | variables.keys(), {}, is_partial, formula.counts_from_one)
-    # A user who wrote indices gets a Jacobian back in indices.
-    if formula.in_index_notation and len(working.indices) > 1 and has(working.body, "delta"):
-        working = replace(working, in_matrix_form=False)
     absent = [variable.name for variable in by if variable.name not in formula.equation.body.names]
     notes = (
         [f"{listed(dict.fromkeys(absent))} does not occur in the formula, so the derivative is 0."]

@@ -8,19 +8,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from chainrule.algebra.point import refusal, settled, to_float, too_large
+from chainrule.algebra.point import UnsettledError, refusal, settled, to_float, too_large
 from chainrule.algebra.precise import At, Evaluator, UndefinedError, context
 from chainrule.algebra.shapes import length
+from chainrule.codegen.gates import guarded, is_partial
 from chainrule.codegen.module import NumpyModule, load, open_sizes
 from chainrule.codegen.program import Program, build_program
+from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr, replace_all, sym, walk
+from chainrule.core.expr import Expr, add, replace_all, sym, walk
 from chainrule.core.indices import shape_of, size_of
 from chainrule.core.limits import MAX_ENTRIES, roomy
 from chainrule.core.names import canonical
 from chainrule.core.steps import Step
 from chainrule.core.system import Equation, Variable, sizes_in
 from chainrule.derive.working import Working
+from chainrule.functions import function_of
 from chainrule.numeric.slopes import PointEvaluator
 from chainrule.numeric.values import function_key, missing_values, refusal_of, sizes_from
 from chainrule.printing.numbers import full_digits
@@ -55,7 +58,9 @@ class Query:
     def variables(self) -> dict[str, Variable]:
         names = self._trees[0].names | self._trees[1].names
         found = {
-            name: variable for name, variable in self.declared.items() if name in names or variable.shape
+            name: variable
+            for name, variable in self.declared.items()
+            if name in names or (variable.shape and not self.is_scalar)
         }
         return found | {name: Variable(name) for name in sorted(names) if name not in found}
 
@@ -126,7 +131,10 @@ class Query:
 
         def entry(at: At) -> float:
             try:
-                exact, _ = settled(e or self._trees[0], make, at)
+                try:
+                    exact, _ = settled(e or self._trees[0], make, at)
+                except UnsettledError:
+                    exact, _ = settled(Stabiliser(()).stable(e or self._trees[1]), make, at, is_stable=True)
             except UndefinedError as error:
                 raise refusal(error, self.source, where) from None
             if math.isinf(value := to_float(exact)) and not any(
@@ -147,7 +155,11 @@ class Query:
             for v in self.variables.values()
             if v.name in names
         ]
-        return build_program(arguments, [Equation(result, indices, body, source=self.source)], [], result, {})
+        equations = [Equation(result, indices, body, source=self.source)]
+        is_derivative = body is self._trees[1] and body is not self._trees[0]
+        return build_program(
+            arguments, guarded((), equations) if is_derivative else equations, [], result, {}
+        )
 
     @cached_property
     def _compiled(self) -> dict[object, tuple[Callable[..., Any], list[str]]]:
@@ -196,9 +208,10 @@ class Query:
         _refuse_too_many(math.prod(_broadcast_shape(given)))
         result = np.array(self._run(self._trees[1], given))
         suspect = ~np.isfinite(result)
-        for formula in self._written_formulas(given):
-            values = self._run(formula, given)
-            suspect |= ~np.isfinite(values)
+        written = self._written_formulas(given)
+        hidden = [part for formula in written or self._trees[1:2] for part in _hidden_poles(formula)]
+        for formula in [*written, *([add(*hidden)] if hidden else [])]:
+            suspect |= ~np.isfinite(self._run(formula, given))
         if not suspect.any():
             return result
         columns = {
@@ -263,6 +276,23 @@ class Query:
         ]:
             result[tuple(place)] = entry(dict(zip(indices, map(int, place), strict=True)))
         return result if result.ndim else float(result)
+
+
+def _hidden_poles(e: Expr) -> list[Expr]:
+    """Quotients and logarithms whose infinity the formula around them would hide, as in 1/(1/x)."""
+    found: dict[Expr, None] = {}
+    seen: set[tuple[Expr, bool]] = set()
+    waiting = [(e, False)]
+    while waiting:
+        part, is_hidden = visit = waiting.pop()
+        if visit in seen or part.op == "where" or not part.names:
+            continue
+        seen.add(visit)
+        if is_hidden and is_partial(part):
+            found[part] = None
+        shows = {"add": len(part.args), "mul": len(part.args), "neg": 1, "div": 1}.get(part.op, 0)
+        waiting += [(arg, is_hidden or place >= shows) for place, arg in enumerate(part.args)]
+    return [part for part in found if part.op != "call" or function_of(part.data).domain]
 
 
 def _broadcast_shape(given: Mapping[str, Any]) -> tuple[int, ...]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from chainrule.algebra.lower import Lowering, Scope
 from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import ONE, ZERO, Expr, diff, names_in_order, node, replace, rewrite, sym, walk
+from chainrule.core.expr import ONE, Expr, diff, names_in_order, node, replace, rewrite, sym, walk
+from chainrule.core.indices import total
 from chainrule.core.limits import MAX_EQUATIONS
 from chainrule.core.system import Data, Definition, Equation, System, Variable, sizes_in
 from chainrule.printing.text import shape_text
@@ -139,7 +140,7 @@ def _equation(
             right = _with_shapes(right, specs, draft, variables, sizes)
         equation = Lowering(scope, statement.source, name, statement.latex).equation_for(name, specs, right)
         if name == (draft.output or next(reversed(draft.statements))) and set(equation.shape) == {ONE}:
-            equation.body, equation.indices = equation.at([ZERO] * len(equation.indices)), ()
+            equation.body, equation.indices = total(equation.body, equation.indices), ()
     equation.caption = statement.caption
     if not variables.keys() >= equation.body.names:
         _declare_free_names(equation, draft, variables, sizes)

@@ -32,8 +32,9 @@ def free_indices(e: Expr, known: Mapping[str, object]) -> list[Expr]:
 
     def visit(part: Expr) -> set[Expr]:
         if part.op in ("sym", "pick") or part.data == "kronecker":
-            own = index_names(sym("", *part.args) if part.op == "tensor" else part)
-            return {name for name in own if name.data not in known}
+            subscripts = sym("", *part.args[part.op == "pick" :])
+            own = {name for name in index_names(subscripts) if name.data not in known}
+            return own | visit(part.args[0]) if part.op == "pick" else own
         inside = set().union(*map(visit, part.args))
         specs = part.args[1:] if part.op in ("over", "tensor") else ()
         return inside - {spec.args[0] if spec.op == "range" else spec for spec in specs}

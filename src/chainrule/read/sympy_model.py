@@ -9,17 +9,17 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from chainrule.core.errors import ChainruleError, Source, listed, nearest
-from chainrule.core.expr import sym
+from chainrule.core.expr import add, replace, sym
 from chainrule.core.limits import roomy
 from chainrule.core.names import canonical
 from chainrule.core.system import Data, Definition, System, Variable
 from chainrule.read.assemble import Draft, assemble
 from chainrule.read.declarations import literal_shape, read_declarations
 from chainrule.read.from_sympy import SympyReader
-from chainrule.read.inference import as_size, infer_shapes, ranges_in, spare_sizes
+from chainrule.read.inference import as_size, infer_shapes, size_names_in, spare_sizes
 from chainrule.read.settings import read_data, read_train
 from chainrule.read.statements import read_statement
-from chainrule.read.subscripts import resolve_subscripts
+from chainrule.read.subscripts import index_names, resolve_subscripts
 from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary
 
@@ -152,11 +152,13 @@ def _infer_shapes(draft: Draft, shaped: set[str]) -> None:
     statements = list(draft.statements.values())
     spare = spare_sizes({name for s in statements for name in s.right.names} | draft.statements.keys())
     known = {name: draft.variables[name].shape for name in shaped if name in draft.variables}
-    # Sums name their sizes, so the equations that have them go first.
-    for statement in sorted(statements, key=lambda s: not ranges_in(s.right)):
-        left = statement.left
-        specs = left.args if left else ()
-        entries = statement.right + left if left and specs else statement.right
-        known |= infer_shapes(entries, specs, known, spare) if statement.has_tensors else {}
+    together = []
+    for place, statement in enumerate(statements):
+        if statement.has_tensors and statement.left is not None:
+            both = statement.right + statement.left
+            sizes = size_names_in(both)
+            own = {idx: sym(f"{idx.data}#{place}") for idx in index_names(both) if idx.data not in sizes}
+            together.append(replace(both, own))
+    known |= infer_shapes(add(*together), (), known, spare)
     for name in known.keys() - draft.statements.keys():
         draft.variables.setdefault(name, Variable(name)).shape = known[name]

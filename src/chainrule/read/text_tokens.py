@@ -20,6 +20,7 @@ _SCRIPT = r"_{1,2}(?:\{[\w,+\- ]+\}|\([\w,+\-*]+\))|\^\{\([\w+\-]+\)\}|⁽[⁰¹
 _NAME = rf"{LETTER}(?:[A-Za-z0-9]+|{LETTER}|{MARKS}|{_SCRIPT}|_{{1,2}}(?=[^\W_]))*+"
 SIGN = rf"\*\*|:=|<-(?=\s)|[<>=!]=|&&|\.T(?!\w)|\.{{2,3}}|[{_RAISED}]+|\S"
 _TOKEN = re.compile(rf"[\s\u200b-\u200d\u2060\u2061\ufeff]*+(?:({_NAME})|({NUMBER})|({SIGN}))")
+_LOG_WITH_BASE = re.compile(r"log(?:_\{?[0-9]+\}?|[₀-₉]+)")
 _GREEK_RUN = re.compile(rf"[α-ωΑ-Ωϵϕϑµ](?:{MARKS}|[0-9]|_\w+)*|[^α-ωΑ-Ωϵϕϑµ_]+(?:_.*)?")
 
 SIGNS = {
@@ -139,6 +140,9 @@ def text_tokens(source: Source, vocabulary: Vocabulary) -> list[Token]:
             tokens.append(("num", number(text, source, start), start, end))
         elif text in ("and", "or"):
             tokens.append((text, text, start, end))
+        elif text.startswith("log") and _LOG_WITH_BASE.fullmatch(text) and not vocabulary.knows(text):
+            base = _shifted(unicodedata.normalize("NFKC", text[3:]).strip("_{}"), start + 3, vocabulary)
+            tokens += [("name", "log", start, start + 3), *_script("_", base, start + 3, end)]
         elif text.isascii() and "{" not in text:
             tokens.append(("name", text, start, end))
         else:

@@ -16,6 +16,7 @@ from chainrule.core.system import Equation
 from chainrule.verify.points import RANGES, Point, Setting
 
 _ENOUGH_POINTS, _ALWAYS_TRIED, _MOST_WORK = 2, 3, 200_000
+_ENOUGH_OPERATIONS = 6_000
 
 
 class Counterexample(NamedTuple):
@@ -47,7 +48,7 @@ class _Comparison:
     def outcome(self, shrink: bool) -> Outcome:
         agreed, shrunk = 0, False
         for number in range(len(RANGES)):
-            if number >= _ALWAYS_TRIED and agreed >= _ENOUGH_POINTS:
+            if number >= (_ALWAYS_TRIED if len(self.indices) < 4 else 0) and agreed >= _ENOUGH_POINTS:
                 break
             point = Point(number, self.roots, self.setting, shrink)
             shrunk = shrunk or any(isinstance(key, int) for key in point.sizes)
@@ -76,6 +77,9 @@ class _Comparison:
             if isinstance(found, Counterexample):
                 return found
             compared |= found
+            # One entry of a large contraction already involves most of the values.
+            if compared and evaluator.operations > _ENOUGH_OPERATIONS:
+                break
         return compared
 
     def at_entry(self, evaluator: Evaluator, point: Point, at: At) -> Counterexample | bool:

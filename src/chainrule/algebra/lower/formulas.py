@@ -177,7 +177,7 @@ class Lowering(Arrays):
                     "Declare a size with: size h = 16",
                 )
             return first, size
-        sizes = self.axes_subscripted(named, body)
+        sizes = self.axes_subscripted(named, body) or self.partners_in_deltas(named, body)
         if not sizes or not all(same(size, sizes[0]) for size in sizes):
             found = (
                 f"axes of sizes {shape_text(tuple(dict.fromkeys(sizes)))}" if sizes else "no axis on its own"
@@ -204,6 +204,18 @@ class Lowering(Arrays):
         found = [size for arg, size in zip(e.args, shape, strict=False) if arg is named]
         return found + [size for arg in e.args for size in self.axes_subscripted(named, arg)]
 
+    def partners_in_deltas(self, named: Expr, body: Expr) -> list[Expr]:
+        """In kronecker(t[i], j), j runs through the classes of t; in kronecker(i, j), as far as i."""
+        found: list[Expr] = []
+        for part in walk(body):
+            for other in part.args if part.data == "kronecker" and named in part.args else ():
+                label = self.scope.variables.get(other.data) if other.op == "sym" else None
+                if label and label.classes:
+                    found.append(label.classes)
+                elif other.op == "sym" and other is not named:
+                    found += self.axes_subscripted(other, body)
+        return found
+
     def index_specs(self, e: Expr) -> Sequence[Expr]:
         """The indices that a reduction runs over; none if its arguments are axes or values."""
         if e.op == "over":
@@ -216,6 +228,7 @@ class Lowering(Arrays):
             if part.op in ("sym", "pick")
             for s in part.args[part.op == "pick" :]
         ]
+        subscripts += [arg for part in walk(e.args[0]) if part.data == "kronecker" for arg in part.args]
         used = frozenset().union(*[subscript.names for subscript in subscripts])
 
         def is_index(spec: Expr) -> bool:

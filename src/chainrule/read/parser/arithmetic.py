@@ -60,7 +60,7 @@ class Arithmetic(Cursor):
         if (
             kind == "("
             and term.op in ("mul", "div")
-            and self.tokens[self.at][0] in "+-"
+            and (self.tokens[self.at][0] in "+-" or (first and self.tokens[first - 1][0] in "+-"))
             and self.is_one_bracket(first)
         ):
             self.needs_lowering = True
