@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from chainrule.api.model import Model
 from chainrule.checking.findings import Finding
 from chainrule.checking.names import Names
-from chainrule.core.errors import ChainruleError
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.printing.latex import Style
 
 if TYPE_CHECKING:
     from chainrule.document.pages import Document
@@ -19,8 +20,11 @@ if TYPE_CHECKING:
 class Report:
     """A finding for each line, in order."""
 
-    def __init__(self, lines: Sequence[Finding], title: str, taken: frozenset[str]) -> None:
-        self.lines, self.title, self._taken = list(lines), title, taken
+    def __init__(
+        self, lines: Sequence[Finding], title: str, names: Names, noun: str = "line", note: str = ""
+    ) -> None:
+        self.lines, self.title, self._noun, self._note = list(lines), title, noun, note
+        self._style = Style(names.taken, {name: (names.target, by) for name, by in names.gradients.items()})
 
     @property
     def first_wrong(self) -> int | None:
@@ -33,14 +37,15 @@ class Report:
 
     @property
     def summary(self) -> str:
-        counts = Counter(finding.verdict for finding in self.lines)
-        if self.all_right:
-            return f"All {len(self.lines)} lines are right." if len(self.lines) > 1 else "The line is right."
-        words = {"follows": "carried forward"}
-        tally = ", ".join(f"{count} {words.get(verdict, verdict)}" for verdict, count in counts.most_common())
-        if self.first_wrong is None:
-            return f"No line is shown to be wrong, but not every line is right: {tally}."
-        return f"The first wrong line is line {self.first_wrong}. In all: {tally}."
+        counts = Counter(finding.verdict.replace("follows", "carried forward") for finding in self.lines)
+        tally, noun = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()), self._noun
+        if self.first_wrong is not None:
+            words = f"The first wrong line is line {self.first_wrong}. In all: {tally}."
+        elif not self.all_right:
+            words = f"No {noun} is shown to be wrong, but not all are right: {tally}."
+        else:
+            words = f"All {len(self.lines)} {noun}s are right." if self.lines[1:] else f"The {noun} is right."
+        return f"{words} {self._note}".strip()
 
     def to_dict(self) -> dict[str, Any]:
         lines = [finding.to_dict() for finding in self.lines]
@@ -55,7 +60,7 @@ class Report:
         from chainrule.document.pages import Document
         from chainrule.document.report import report_page
 
-        return Document(report_page(self.lines, self.title, self.summary, self._taken))
+        return Document(report_page(self.lines, self.title, self.summary, self._style))
 
     def save(self, path: str | Path, **options: Any) -> None:
         self.explain().save(path, **options)
@@ -63,7 +68,7 @@ class Report:
     def _repr_html_(self) -> str:
         from chainrule.document.report import report_fragment
 
-        return report_fragment(self.lines, self.summary, self._taken)
+        return report_fragment(self.lines, self.summary, self._style)
 
     def __str__(self) -> str:
         from chainrule.document.report import report_text
@@ -79,11 +84,10 @@ def check(
     *,
     values: Mapping[Any, Any] | None = None,
     given: str = "",
-    file: str = "",
 ) -> Report:
-    """Judge working: text with one claim or chain a line, or a `Path` to it, or a backward function, which is run.
+    """Judge text with one claim or chain a line, a `Path` to such text, or a backward function, which is run.
 
-    `values` take the place of the model's own, `given` declares shapes, and `file` names the text in messages.
+    `values` take the place of the model's own, and `given` declares shapes.
     """
     if model is not None and not isinstance(model, (Model, str, Path)):
         raise ChainruleError(f"A {type(model).__name__} is not a model.", "Pass a Model, or the path of one.")
@@ -98,7 +102,10 @@ def check(
             raise ChainruleError("A backward function is checked against a model.", "Give one, with --model.")
         from chainrule.checking.code import check_code
 
-        return Report(check_code(working, names), "Check of a backward function" + subject, names.taken)
+        findings, unchecked = check_code(working, names)
+        note = f"No gradient is returned for {listed(unchecked)}." if unchecked else ""
+        return Report(findings, "Check of a backward function" + subject, names, "result", note)
+    file = ""
     if isinstance(working, Path):
         from chainrule.read.files import read_text
 
@@ -109,4 +116,4 @@ def check(
         )
     from chainrule.checking.working import check_working
 
-    return Report(check_working(working, names, file), "Check of the working" + subject, names.taken)
+    return Report(check_working(working, names, file), "Check of the working" + subject, names)

@@ -79,7 +79,8 @@ class Backprop:
         self.name = getattr(function, "__name__", "the function")
         plain = inspect.unwrap(function)
         code = getattr(plain, "__code__", None)
-        self.file, self.line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+        self.file: str = code.co_filename if code else ""
+        self.line: int = code.co_firstlineno if code else 0
         self.uses_torch = any(
             getattr(value, "__name__", "") == "torch" for value in getattr(plain, "__globals__", {}).values()
         )
@@ -158,7 +159,7 @@ class Backprop:
             return sys.modules["torch"].from_numpy(value) if as_tensors else value[()]
 
         system, upstream = self.names.system, self.names.backward.upstream
-        positional, keywords = [], {}
+        positional, keywords = list[Any](), dict[str, Any]()
         for parameter in self.parameters:
             meaning = self.meanings[parameter.name]
             if parameter.kind is parameter.VAR_KEYWORD:

@@ -144,6 +144,8 @@ def lower(world: World, vocabulary: Vocabulary, sides: Sequence[Side], reading: 
                 if not terms:
                     axes = value.axes
                     indices = tuple(index(k, size_of(idx)) for k, idx in enumerate((*named, *axes)))
+                if lowering.has_jacobian and value.axes and value.rank != len(axes):
+                    raise ChainruleError(_MISFITS[0])
                 body = _laid_along(value, axes, side, sides[0], world)
             except ChainruleError as error:
                 if not terms or not any(words in error.cause for words in _MISFITS):

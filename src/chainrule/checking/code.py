@@ -20,7 +20,7 @@ from chainrule.checking.mistakes import Mistakes
 from chainrule.checking.names import Names
 from chainrule.checking.samples import Sample
 from chainrule.checking.trials import Trial, Trials
-from chainrule.checking.world import World
+from chainrule.checking.world import FunctionKey, World
 from chainrule.core.errors import ChainruleError, listed
 from chainrule.core.expr import Expr, sym
 from chainrule.core.indices import fresh
@@ -43,7 +43,7 @@ def _fitted(found: np.ndarray, expected: np.ndarray) -> np.ndarray | None:
 
 def _misses(found: np.ndarray, expected: np.ndarray, trial: Trial) -> np.ndarray:
     # Far out, a plain formula such as 1 - tanh^2 keeps its absolute accuracy only.
-    floor = 1e-3 if trial.kind == "ordinary" else 1e2 if trial.kind == "extreme" else 1
+    floor = 1e-3 if trial.kind == "ordinary" else 1 if trial.kind == "zeros" else 1e2
     allowed = _tolerance(found) * (np.abs(expected).max(initial=0) + floor)
     with np.errstate(invalid="ignore"):
         return np.asarray(~(np.abs(found - expected) <= allowed) & np.isfinite(expected))
@@ -59,6 +59,7 @@ class CodeChecker:
         self.names, self.world, self.trials = names, World(names), Trials(names)
         self.user = Backprop(function, names)
         self.outcomes: list[tuple[Trial, Results]] = []
+        self.unchecked: list[str] = []  # the parameters for which it returns no gradient
 
     def run(self, trial: Trial) -> Results:
         return self.user({**trial.sizes, **trial.values})
@@ -91,7 +92,12 @@ class CodeChecker:
             judged[name] = self._judge(name, judged)
         # Where it fails at unequal sizes, to pass at equal ones proves nothing.
         is_tried = any(trial.kind == "ordinary" for trial, _ in self.outcomes)
-        findings += [finding for finding in judged.values() if is_tried or finding.verdict != "right"]
+        for finding in judged.values():
+            if not is_tried:
+                finding.line = max(finding.line, findings[0].line)
+            if is_tried or finding.verdict != "right":
+                findings.append(finding)
+        self.unchecked = [v.name for v in self.names.system.parameters if returned and v.name not in returned]
         return sorted(findings, key=lambda finding: finding.line)
 
     def _at_equal_sizes(self) -> Iterator[tuple[Trial, Results]]:
@@ -109,7 +115,9 @@ class CodeChecker:
         title = self.names.backward.names[name] if name else self.names.system.output
         line = self.user.lines.get(name, self.user.line)
         text = linecache.getline(self.user.file, line).strip() if name in self.user.lines else title
-        finding = Finding("right", f"{title} agrees at {len(self.outcomes)} points.", line, text or title)
+        finding = Finding(
+            "right", f"{title} agrees with the model at {len(self.outcomes)} points.", line, text or title
+        )
         for trial, results in self.outcomes:
             if name not in results:
                 continue
@@ -128,7 +136,7 @@ class CodeChecker:
             else:
                 finding.counterexample = self._counterexample(trial, misses, expected, found)
                 finding.reason = f"{title} is off."
-                if trial.kind in ("zeros", "extreme"):
+                if trial.words:
                     finding.reason = f"{title} is right at ordinary values, but not when {trial.words}."
             finding.verdict = "wrong"
             if name:
@@ -154,19 +162,15 @@ class CodeChecker:
     ) -> Counterexample:
         gaps = np.where(misses, np.nan_to_num(np.abs(found - expected), nan=np.inf), -1)
         entry = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-        values = {
-            variable.name: value.tolist()
-            if (value := trial.values[variable.name]).size <= _LARGEST_TO_EXPLAIN
-            else []
-            for variable in self.trials.arguments
-        }
+        arrays = {variable.name: trial.values[variable.name] for variable in self.trials.arguments}
+        values = {name: a.tolist() if a.size <= _LARGEST_TO_EXPLAIN else [] for name, a in arrays.items()}
         return Counterexample(values, trial.sizes, entry, float(expected[entry]), float(found[entry]))
 
     def _explain(
         self, name: str, finding: Finding, trial: Trial, results: Results, judged: dict[str, Finding]
     ) -> None:
         example, expected = finding.counterexample, self.true_value(name, trial)
-        if example and trial.kind in ("zeros", "extreme"):
+        if example and trial.words:
             if not np.isfinite(example.found):
                 cause = (
                     "it divides by 0"
@@ -195,7 +199,7 @@ class CodeChecker:
         def matches(formula: Expr) -> bool:
             if found is None or not formula.free <= set(at):
                 return False
-            allowed = _tolerance(found) * np.abs(found).max()
+            allowed = _tolerance(found) * max(np.abs(found).max(), np.abs(self.true_value(name, trial)).max())
             for entry in sample.entries(at):
                 value = sample.value(formula, entry)
                 if value is None or not abs(to_float(value) - found[tuple(entry.values())]) <= allowed:
@@ -214,7 +218,8 @@ class CodeChecker:
         self, name: str, trial: Trial, results: Results, judged: dict[str, Finding]
     ) -> list[int]:
         """The lines of the wrong gradients from which the chain rule gives this one."""
-        beliefs, typed = {}, {}
+        beliefs: dict[str | FunctionKey, Equation] = {}
+        typed: Results = {}
         for other, finding in judged.items():
             found = _fitted(results[other], self.true_value(other, trial)) if other in results else None
             if other and finding.verdict != "right" and found is not None:
@@ -232,5 +237,7 @@ class CodeChecker:
 
 
 @roomy
-def check_code(function: Callable[..., Any], names: Names) -> list[Finding]:
-    return CodeChecker(function, names).findings()
+def check_code(function: Callable[..., Any], names: Names) -> tuple[list[Finding], list[str]]:
+    """A finding for each result, and the parameters that have none."""
+    checker = CodeChecker(function, names)
+    return checker.findings(), checker.unchecked

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from chainrule.algebra.forms import arrange
+from chainrule.algebra.forms import arrange, expand
 from chainrule.algebra.lift import lift
 from chainrule.algebra.normal import tidy
 from chainrule.algebra.point import to_float
@@ -10,13 +10,13 @@ from chainrule.checking.chains import Chain, Term
 from chainrule.checking.equality import Comparer
 from chainrule.checking.samples import NoValueError
 from chainrule.checking.world import LOCAL, World
-from chainrule.core.expr import Expr, add, diff, has, node, rewrite, sym
+from chainrule.core.expr import Expr, add, diff, has, node, rewrite, sym, walk
 from chainrule.core.system import unfold
 from chainrule.derive.working import resolve
 from chainrule.printing.numbers import literal
 from chainrule.printing.text import to_text
 
-_MOST_NUMBERS = 36
+_MOST_NUMBERS, _SHORT = 36, 24
 
 
 def gradient_formula(world: World, by: str) -> tuple[Expr, Expr]:
@@ -35,6 +35,8 @@ def right_formula(world: World, chain: Chain) -> tuple[Expr, Expr] | None:
     if name in names.gradients and world.definition(name) and all(arg.op == "idx" for arg in named.args):
         left, right = gradient_formula(world, names.gradients[name])
         is_whole = not left.args and not _has_subscripts(head)
+        if names.system.is_scalar:
+            right = _in_forward_names(world, right)
         return (head.shown if is_whole else left), right
     if head.body.op == "sym" and (equation := names.equation(name)):
         if equation.written_left is not None and equation.written is not None:
@@ -45,6 +47,31 @@ def right_formula(world: World, chain: Chain) -> tuple[Expr, Expr] | None:
     entry = _worked_out(world, head.body, chain.indices)
     whole = None if _has_subscripts(head) else lift(entry, chain.indices)
     return (head.shown, whole) if whole is not None else (head.body, entry)
+
+
+def _in_forward_names(world: World, e: Expr) -> Expr:
+    """With the gradients upstream written out, if that stays short."""
+    opened = e
+    while opened.size <= _SHORT and (inside := opened.names & world.names.gradients.keys()):
+        opened = unfold(opened, {name: world.definition(name) for name in inside}.get)
+    return opened if opened.size <= _SHORT else e
+
+
+def evaluated(comparer: Comparer, chain: Chain, place: int) -> Expr | None:
+    """The first side with its integrals worked out or, for plain algebra, the side before multiplied out."""
+    if has(chain.terms[0].body, "integral"):
+        from chainrule.integration import without_integrals
+
+        question = comparer.world.resolve(chain.terms[0].body)
+        is_indefinite = any(part.op == "integral" and len(part.args) == 2 for part in walk(question))
+        result = without_integrals(question)
+        return result + sym("C") if is_indefinite else result
+    before = chain.terms[place - 1]
+    if chain.indices or before.misfit or before.body.size > _SHORT or has(before.body, "diff", "integral"):
+        return None
+    plain = arrange(expand(tidy(before.body)))
+    head, other = (comparer.world.resolve(e) for e in (chain.terms[0].body, plain))
+    return plain if plain is not before.body and comparer.at_samples(head, other, ()) is True else None
 
 
 def _has_subscripts(term: Term) -> bool:
@@ -113,4 +140,6 @@ def printable(e: Expr) -> Expr:
 def line_text(world: World, chain: Chain, left: Expr, right: Expr) -> str:
     head, taken = chain.terms[0], world.names.taken
     typed = head.side.text if left is head.shown and not head.side.latex else to_text(printable(left), taken)
+    if left.op == "diff" and typed != head.side.text and all(arg.op == "sym" for arg in left.args):
+        typed = "/".join("d" + to_text(arg, taken | left.names) for arg in left.args)
     return f"{typed} = {to_text(printable(right), taken | add(left, right).names)}"

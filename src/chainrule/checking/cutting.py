@@ -6,15 +6,22 @@ import re
 from collections.abc import Iterator
 
 from chainrule.core.errors import ChainruleError
+from chainrule.read.latex_commands import WRAPPERS
 from chainrule.read.lines import Line, statements
 
 MAX_LINES = 2_000
 MAX_LINE_LENGTH = 10_000
+_DISPLAY = re.compile(rf"\\(?:begin|end)\{{{WRAPPERS}\}}|\\\\\s*$|\$|\\[\[\]()]|&(?=\s*(?:=|\\approx))")
 # What stands around a claim and says nothing: fences, LaTeX comments, numbering and arrows.
 _DECORATION = re.compile(
     r"^\s*(?:```.*|%.*|\d+[.)]\s+(?=[^\s=*/+-])|[*•]\s+|[⇒⟹∴]|=>|\\(?:implies|Rightarrow|therefore)\b)"
     r"|(?<=\\\\)\s*%.*|\\(?:short)?intertext\{[^{}]*\}"
 )
+
+
+def as_typed(line: Line) -> str:
+    """On one line, and without what only sets it as LaTeX."""
+    return " ".join(_DISPLAY.sub("", line.source.text).split())
 
 
 def lines_of(text: str, file: str = "") -> Iterator[Line]:

@@ -14,9 +14,11 @@ from chainrule.checking.repairs import Repairs
 from chainrule.checking.samples import NoValueError
 from chainrule.checking.world import World
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, as_number, neg
+from chainrule.core.expr import Expr, as_number, neg, num, replace, walk
+from chainrule.printing.numbers import exact_digits, is_decimal
 from chainrule.read.vocabulary import Vocabulary
 
+_MOST_CANDIDATES = 100
 _TELLING_DIGITS = 3  # a shorter number agrees with some mistake by chance
 
 
@@ -76,6 +78,8 @@ def of_formula(
         return Diagnosis(mistake) if mistake else None
 
     is_direct = compared(head) is world.resolve(head.body)
+    if not is_direct and (found := repaired(repairs.of_scale(ratio_at(example)))):
+        return found
     mistakes = Mistakes(world, head.body if is_direct else compared(head), chain.indices)
     before = Mistakes(world, chain.terms[place - 1].body, chain.indices) if place > 1 and is_direct else None
     return (
@@ -127,10 +131,23 @@ def of_number(
         for made in (mistakes.of_the_rules(), *([mistakes.of_the_formula()] if is_telling else [])):
             if mistake := first_match(world, made, matches):
                 return Diagnosis(mistake)
+    if not term.is_plain and (words := _miscopied(comparer, right, term, indices)):
+        return Diagnosis(Mistake("arithmetic", words))
     if len(terms) > 2 and not before.is_plain and term.is_plain:
         words = f"arithmetic: {before.side.text} is right, but does not come to {term.side.text}."
         return Diagnosis(Mistake("arithmetic", words))
     return Diagnosis()
+
+
+def _miscopied(comparer: Comparer, right: Expr, term: Term, indices: Sequence[Expr]) -> str:
+    """Words for the one number of a side that is no part of the true calculation, if one mends it."""
+    exact = comparer.exact_parts(right)
+    candidates = sorted(value for value in exact if is_decimal(value))[:_MOST_CANDIDATES]
+    for number in [part for part in walk(term.body) if part.op == "num" and part.data not in exact]:
+        for value in candidates:
+            if comparer.at_model.compare(right, replace(term.body, {number: num(value)}), indices) is True:
+                return f"arithmetic: {exact_digits(number.data)} should be {exact_digits(value)}."
+    return ""
 
 
 def _is_cut_off(term: Term, example: Counterexample) -> bool:

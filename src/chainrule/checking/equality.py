@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain, product
 
 import numpy as np
 
@@ -14,15 +15,26 @@ from chainrule.checking.chains import Term
 from chainrule.checking.findings import Counterexample
 from chainrule.checking.samples import NoValueError, Sample, drawn
 from chainrule.checking.world import World
-from chainrule.core.expr import ZERO, Expr, add, diff, has, mul, node, replace, sym, walk
+from chainrule.core.expr import ZERO, Expr, Rational, add, as_number, diff, has, mul, node, replace, sym, walk
 from chainrule.verify import Setting, compare_at_points
 
 # A corner hides a mistake at most points, and a scalar point costs little.
 _SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
+_SMOOTH_POINTS, _MOST_CHANGED = 4, 16
+_ANALYTIC = frozenset(
+    ("exp", "e^", "ln", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "erf")
+)
 
 
 def _number(value: Fraction) -> Expr:
     return node("num", value)
+
+
+def _has_branches(e: Expr) -> bool:
+    """Whether an identity with this part in it may hold on one stretch and fail on another."""
+    if e.op == "pow":
+        return (as_number(e.args[1]) or Fraction(1, 2)).denominator != 1
+    return e.op == "where" or (e.op == "call" and e.data not in _ANALYTIC)
 
 
 class Comparer:
@@ -42,15 +54,23 @@ class Comparer:
 
     def at_samples(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
         """True if equal, and False if too few points lie inside the domains to tell."""
-        agreed, enough = 0, 4 if has(left + right, "integral") else len(self.samples)
+        agreed, enough = 0, 0
         for sample in self.samples:
             found = sample.compare(left, right, indices)
             if isinstance(found, Counterexample):
                 return found
             agreed += found
+            enough = enough or self._points_needed(left, right)
             if agreed >= enough:
                 break
         return agreed >= _ENOUGH
+
+    def _points_needed(self, left: Expr, right: Expr) -> int:
+        definitions = self.world.definitions
+        bodies = [definitions[name].body for name in self.world.reach(left, right) if name in definitions]
+        parts = list(walk(left, right, *bodies))
+        is_costly = any(part.op == "integral" for part in parts)
+        return _SCALAR_POINTS if any(map(_has_branches, parts)) and not is_costly else _SMOOTH_POINTS
 
     def in_general(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
         """As `at_samples`, with the verifier's word on what passes them."""
@@ -81,7 +101,8 @@ class Comparer:
         """A counterexample that is easy to check by hand, if there is one."""
         if self.has_arrays and not self.world.names.values:
             return found
-        for sample in (self.at_model, *drawn(self.world, _ROUND_POINTS, self.freed, is_round=True)):
+        rounds = drawn(self.world, _ROUND_POINTS, self.freed, is_round=True)
+        for sample in chain([self.at_model], self._near_the_model(), rounds):
             try:
                 simple = sample.compare(left, right, indices)
             except NoValueError:
@@ -93,6 +114,15 @@ class Comparer:
             ):
                 return simple
         return found
+
+    def _near_the_model(self) -> Iterator[Sample]:
+        """The model's values, with one of them changed."""
+        names = self.world.names
+        scalars = [name for name in names.values if not names.shape(name)][:_MOST_CHANGED]
+        for value, name in product((0, 2, -5), scalars):
+            sample = Sample.at_values(self.world, {**names.values, name: value}, names.sizes)
+            sample.place = f"the model's values but with {name} = {value}"
+            yield sample
 
     def at_values(
         self, left: Expr, right: Expr, term: Term, indices: Sequence[Expr]
@@ -122,8 +152,8 @@ class Comparer:
             slack += max([abs(other - value) for other in moved if other is not None], default=0)
         return slack
 
-    def rounded(self, left: Expr, term: Term) -> list[Expr]:
-        """The term's decimals that may be rounded: those that are not the exact value of some part."""
+    def exact_parts(self, left: Expr) -> set[Rational]:
+        """The sizes of the numbers that turn up, exactly, in working a formula out at the model's values."""
         world = self.world
         bodies = [world.definitions[name].body for name in world.reach(left) if name in world.definitions]
         parts = set(walk(left, *bodies, *[equation.body for equation in world.names.system.equations]))
@@ -131,6 +161,11 @@ class Comparer:
         for key, value in self.at_model.evaluator.known.items():
             if isinstance(value, (int, Fraction)) and (key[0] if isinstance(key, tuple) else key) in parts:
                 exact.add(abs(value))
+        return exact
+
+    def rounded(self, left: Expr, term: Term) -> list[Expr]:
+        """The term's decimals that may be rounded: those that are not the exact value of some part."""
+        exact = self.exact_parts(left) if term.side.digits else set()
         return [number for number in term.side.digits if number.data not in exact]
 
     def but_for_rounding(self, left: Expr, right: Expr, term: Term, indices: Sequence[Expr]) -> bool:
@@ -156,6 +191,6 @@ class Comparer:
         from scipy.optimize import least_squares
 
         with np.errstate(all="ignore"):
-            fit = least_squares(misfit, np.zeros(len(numbers)), jac="3-point", xtol=1e-14, ftol=None, gtol=None,
-                                max_nfev=12)  # fmt: skip
+            start = np.zeros(len(numbers))
+            fit = least_squares(misfit, start, "3-point", xtol=1e-14, ftol=None, gtol=None, max_nfev=12)
         return bool(abs(fit.fun).max() < 1e-10 and abs(fit.x).max() <= 1 + 1e-6)

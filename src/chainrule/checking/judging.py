@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace as changed
@@ -54,7 +55,7 @@ class Judge:
         body = world.resolve(term.body)
         if self.antiderivative_in is None:
             return body
-        return world.derivative(world.opened(body, self.antiderivative_in.data), self.antiderivative_in)
+        return world.derivative(body, self.antiderivative_in)
 
     def is_numerical(self, a: Term, b: Term) -> bool:
         return (a.is_numbers or b.is_numbers) and self.antiderivative_in is None
@@ -98,6 +99,11 @@ class Judge:
         reason = term.misfit or f"{link[0]} is not equal to {link[1]}."
         if self.antiderivative_in is not None and not term.misfit:
             reason = f"{link[0]} and {link[1]} have different derivatives by {self.antiderivative_in.data}."
+        name = self.head.side.written.data if self.head.side.written.op in ("sym", "apply") else None
+        if name in self.names.helpers or name in self.names.functions.keys() - self.names.system.functions:
+            reason += f" (To define {name} anew, write :=.)"
+        elif name in self.names.values and self.names.variables[name].role == "param":
+            reason += f" (For an update of {name}, write :=.)"
         return Finding("wrong", reason, link=link, counterexample=example)
 
     def _refuse_unjudgeable(self, term: Term, found: Counterexample | bool) -> None:
@@ -115,7 +121,9 @@ class Judge:
                 (s.trouble for s in (self.comparer.at_model, *self.comparer.samples) if s.trouble), ""
             )
             cause = "This cannot be judged: there is no point at which both sides have a value"
-            raise unreadable(side, f"{cause}, as {trouble}." if trouble else cause + ".", "Check the domain.")
+            raise unreadable(side, f"{cause} ({trouble})." if trouble else cause + ".")
+        if isinstance(found, Counterexample) and math.isinf(found.expected) and self.head.is_numbers:
+            raise unreadable(self.head.side, "This number is too large to work out.", "Use its logarithm.")
         if side.sign == "≈" and not self.is_numerical(self.head, term):
             raise unreadable(side, "≈ between formulas makes no exact claim.", "Write =, or give numbers.")
         if term.is_plain and side.digits and isinstance(found, Counterexample) and names.has_model:
@@ -170,9 +178,9 @@ class Judge:
     def _carried_from(self, place: int, earlier: Finding | None) -> list[int] | None:
         term, before = self.chain.terms[place], self.chain.terms[place - 1]
         if not term.misfit:
-            if earlier and earlier.verdict != "conditional" and not before.misfit:
-                if self.agreement(self.comparer, before, term) is True:
-                    return list(earlier.follows_from) or [earlier.line]
+            is_after_wrong = earlier is not None and earlier.verdict != "conditional" and not before.misfit
+            if earlier and is_after_wrong and self.agreement(self.comparer, before, term) is True:
+                return list(earlier.follows_from) or [earlier.line]
             for source in dict.fromkeys((0, place - 1)):
                 is_usable = not self.chain.terms[source].misfit
                 if is_usable and (lines := self._believing(self.chain.terms[source], term, wrong=True)):
@@ -209,18 +217,20 @@ class Judge:
         self._correct(
             finding, (self.head.shown, number) if number else corrections.right_formula(self.world, chain)
         )
+        if finding.verdict == "follows":
+            finding.counterexample = None
+            return
         if example and number is None:
             left, right = self.compared(self.head), self.compared(term)
             finding.counterexample = self.comparer.simplest(left, right, chain.indices, example)
-        if finding.verdict == "follows":
-            return
         if example and number is not None:
             found = diagnosis.of_number(self.comparer, chain.terms[: place + 1], chain.indices, example)
         else:
             found = diagnosis.of_formula(self.comparer, self.vocabulary, chain, place, self.compared, example)
         finding.mistake = found.mistake
-        if finding.corrected is None and found.repaired is not None:
-            self._correct(finding, (self.head.shown, found.repaired))
+        if finding.corrected is None:
+            right = found.repaired or corrections.evaluated(self.comparer, chain, place)
+            self._correct(finding, None if right is None else (self.head.shown, right))
 
     def _correct(self, finding: Finding, sides: tuple[Expr, Expr] | None) -> None:
         if sides is not None:

@@ -63,6 +63,7 @@ class Memory:
         self.formulas: dict[Key, Belief] = {}  # wrong ones only
         self.numbers: dict[Key, Belief] = {}
         self.slips: list[Slip] = []
+        self.updates: tuple[dict[Key, Equation], ...] = ({}, {})  # new parameters: exact, and as written
 
     def record(self, world: World, chain: Chain, place: int, line: int, is_wrong: bool) -> None:
         """Note what the side at this place says of the sides before it."""
@@ -77,6 +78,10 @@ class Memory:
                 shelf = self.numbers if term.is_numbers else self.formulas
                 shelf.pop(key, None)
                 shelf[key] = Belief(equation, line, is_wrong, term.is_numbers)
+
+    def update(self, name: str, exact: Expr, written: Expr) -> None:
+        for updates, value in zip(self.updates, (exact, written), strict=True):
+            updates[name] = Equation(name, (), value)
 
     def forget(self) -> None:
         self.formulas.clear()
@@ -99,11 +104,12 @@ class Memory:
     ) -> Iterator[tuple[World, list[int]]]:
         """Worlds in which some earlier lines are believed, each with the wrong lines among them.
 
-        With `wrong`, at least one wrong line is believed; without it, none. With `numbers`, rounded ones may be.
+        With `wrong`, some wrong line is believed; without it, none. With `numbers`, rounded ones may be.
         """
         held = [*self.formulas.items(), *self.numbers.items()]
         held = [(k, b) for k, b in held if (wrong if b.is_wrong else numbers)]
-        if not any(belief.is_wrong == wrong for _, belief in held):
+        updates = self.updates if numbers and not wrong and self.updates[0] else ()
+        if not updates and not any(belief.is_wrong == wrong for _, belief in held):
             return
         subject = truth.resolve(question)
         for by_paths in (True, False) if truth.names.has_model else (False,):
@@ -121,6 +127,8 @@ class Memory:
                 if bool(lines) == wrong:
                     beliefs: Beliefs = {key: belief.equation for key, belief in chosen}
                     yield World(truth.names, truth, beliefs, by_paths), lines
+            for updated in updates:
+                yield World(truth.names, truth, updated, by_paths), []
 
 
 def _subsets(items: list[tuple[Key, Belief]]) -> Iterator[tuple[tuple[Key, Belief], ...]]:

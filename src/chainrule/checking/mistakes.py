@@ -33,6 +33,17 @@ def without(e: Expr, place: int) -> list[Expr]:
     return [*e.args[:place], *e.args[place + 1 :]]
 
 
+def lost_factor(factor: float | None) -> tuple[Fraction, Mistake] | None:
+    """The simple fraction that would undo this ratio of the user's value to the true one."""
+    if not factor or not 1e-6 < abs(factor) < 1e6:
+        return None
+    lost = Fraction(1 / factor).limit_denominator(100 if abs(factor) < 100 else 10_000)
+    if lost == -1:
+        return lost, Mistake("sign", "the sign is reversed.")
+    words = f"a constant factor is off: the line must be multiplied by {brief(ratio(lost))}."
+    return (lost, Mistake("factor", words)) if lost not in (0, 1) else None
+
+
 class Mistakes:
     """`question` is the first side of a chain, with its derivatives still to be taken."""
 
@@ -52,11 +63,8 @@ class Mistakes:
             for size in (node("size", name), call("sqrt", node("size", name))):
                 yield mul(self.right, size), Mistake("factor", f"a factor 1/{brief(size)} is lost.")
                 yield self.right / size, Mistake("factor", f"it is divided by {brief(size)} once too often.")
-        if factor and 1e-6 < abs(factor) < 1e6:
-            lost = Fraction(1 / factor).limit_denominator(100 if abs(factor) < 100 else 10_000)
-            if lost not in (0, 1, -1):
-                words = f"a constant factor is off: the line must be multiplied by {brief(ratio(lost))}."
-                yield self.right / ratio(lost), Mistake("factor", words)
+        if lost := lost_factor(factor):
+            yield self.right / ratio(lost[0]), lost[1]
 
     def of_the_rules(self) -> Iterator[Made]:
         """Mistakes in the chain rule itself."""
@@ -75,7 +83,9 @@ class Mistakes:
         forms = [tidy(self.truth.spelled(form)) for form in forms]
         changes = (self._wrong_sign, self._wrong_axis, self._transposed, self._wrong_name, self._lost_part)
         for form in dict.fromkeys(forms):
-            for change in changes:
+            yield from self._only_the_diagonal(form)
+            is_the_name_itself = form is self.right and form.op == "sym"
+            for change in () if is_the_name_itself else changes:
                 yield from islice(variants(form, change), _MOST_OF_A_KIND)
 
     def _levels(self, e: Expr, world: World) -> list[Expr]:
@@ -133,6 +143,15 @@ class Mistakes:
             upstream, local, name = found
             words = f"only the diagonal of the Jacobian {name} is used, but an entry depends on others too."
             yield mul(upstream, local), Mistake("diagonal", words)
+
+    def _only_the_diagonal(self, e: Expr) -> Iterator[Made]:
+        """An entry of a Jacobian, worked out as if its two indices agreed."""
+        words = "this is only the diagonal of the Jacobian, but an entry depends on others too."
+        for part in walk(e):
+            if part.op == "delta" and e.free.issuperset(part.args):
+                for a, b in (part.args, part.args[::-1]):
+                    diagonal = substitute(e, {a: b})
+                    yield from ((made, Mistake("diagonal", words)) for made in (diagonal, part * diagonal))
 
     def _lost_link(self, e: Expr) -> Iterator[Made]:
         if is_sum(e) and (found := self._on_the_diagonal(e)):

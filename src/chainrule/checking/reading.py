@@ -49,7 +49,7 @@ class _WorkingParser(Parser):
 
     def named(self) -> Expr:
         names, word = self.reader.names, self.tokens[self.at][1]
-        name = self.vocabulary.first.get(canonical(word), word)
+        name = self.vocabulary.first.get(canonical(word), str(word))
         order = 0
         while self.peek(order + 1) == "'":
             order += 1
@@ -111,6 +111,7 @@ class Reader:
         vocabulary = self.names.vocabulary.copy()
         vocabulary.words.add(canonical(self.names.target))
         tokens = self._with_gradients(tokenize(line.source, vocabulary, line.latex)[:-1])
+        tokens = self._with_entry_derivatives(tokens)
         runs = _cut(tokens, (",", ";"))
         claims = [_cut(run[bool(place) :], _SIGNS) for place, run in enumerate(runs)]
         return claims if all(len(claim) > 1 for claim in claims) else [_cut(tokens, _SIGNS)]
@@ -127,6 +128,33 @@ class Reader:
             if kind == "name" and not self.names.vocabulary.knows(word) and not spelling_of(word):
                 word = self.names.gradient_called(word) or word
             result.append((kind, word, start, end))
+        return result
+
+    def _with_entry_derivatives(self, tokens: list[Token]) -> list[Token]:
+        """dP[i,k]/dZ[i,j] is a derivative, and no quotient of two gradients."""
+
+        def is_differential(token: Token) -> bool:
+            word = token[1] if token[0] == "name" else ""
+            return (
+                word.startswith("d")
+                and self.names.vocabulary.knows(word[1:])
+                and not self.names.quantity(word)
+            )
+
+        marked = set()
+        for at in range(1, len(tokens) - 1):
+            if tokens[at][0] == "/" and tokens[at - 1][0] == "]":
+                top = closing(tokens, at - 1, -1) - 1
+                if top >= 0 and is_differential(tokens[top]) and is_differential(tokens[at + 1]):
+                    marked |= {top, at + 1}
+        result: list[Token] = []
+        for at, token in enumerate(tokens):
+            _, word, start, end = token
+            result += (
+                [("∂", "d", start, start + 1), ("name", word[1:], start + 1, end)]
+                if at in marked
+                else [token]
+            )
         return result
 
     def vocabulary(self) -> Vocabulary:

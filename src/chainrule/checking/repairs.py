@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
+from chainrule.algebra.normal import tidy
 from chainrule.checking.findings import Mistake
-from chainrule.checking.mistakes import Made, variants, without
+from chainrule.checking.mistakes import Made, lost_factor, variants, without
 from chainrule.checking.names import Names
-from chainrule.core.expr import Expr, neg, node, num, replace, sym
+from chainrule.core.expr import Expr, add, mul, neg, node, num, ratio, replace, sym
 from chainrule.printing.text import brief
 
 _MOST_OF_A_KIND, _MOST_NAMES = 150, 40
@@ -40,6 +41,14 @@ class Repairs:
         for name in sorted(self.written.names):
             for other, mistake in self._name(sym(name)):
                 yield replace(self.written, {sym(name): other}), mistake
+
+    def of_scale(self, factor: float | None) -> Iterator[Made]:
+        """`factor` is the user's value over the true one, at some point."""
+        if lost := lost_factor(factor):
+            e, constant = self.written, sym("C")
+            terms = [term for term in e.args if term is not constant] if e.op == "add" else [e]
+            scaled = tidy(mul(ratio(lost[0]), add(*terms)))
+            yield (scaled + constant if constant in e.args else scaled), lost[1]
 
     def _is_array(self, e: Expr) -> bool:
         return any(map(self.names.shape, e.names))
@@ -124,4 +133,4 @@ class Repairs:
         if e.op == "num" and isinstance(e.data, int):
             for other in (e.data + 1, e.data - 1, e.data + 2, e.data - 2):
                 if other > 0:
-                    yield num(other), Mistake("arithmetic", f"arithmetic: {e.data} should be {other}.")
+                    yield num(other), Mistake("arithmetic", f"arithmetic: a {e.data} should be {other}.")

@@ -171,8 +171,15 @@ class Sample:
                 continue
         used = sizes_in(left, right, *at, *[size for name in free for size in world.names.shape(name)])
         expected, found = (self.value(side, at) for side in (left, right))
+        if expected is not None and found is not None and self.evaluator.cancellations:
+            expected, found = (0 if self.close(value, 0) else value for value in (expected, found))
+        # What the user's side names is what they need to work it out by hand.
+        for name in sorted(right.names - values.keys() - bound - world.names.derived.keys()):
+            if not world.names.shape(name) and (value := self.value(sym(name), {})) is not None:
+                values[name] = to_float(value)
+        named = {name: sizes[name] for name in world.names.size_names if name in used}
         return Counterexample(
-            values, {name: sizes[name] for name in used if name in sizes}, tuple(at.values()),
+            values, named, tuple(at.values()),
             to_float(expected), float("nan") if found is None else to_float(found), self.place,
         )  # fmt: skip
 

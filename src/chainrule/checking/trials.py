@@ -22,7 +22,7 @@ _ORDINARY, _ATTEMPTS = 6, 60
 
 @dataclass(frozen=True)
 class Trial:
-    kind: str  # "ordinary", "equal sizes", "zeros" or "extreme"
+    kind: str  # "ordinary", "equal sizes", "zeros", "extreme" or "extreme inputs"
     words: str
     sizes: dict[str, int]
     values: dict[str, Any]  # of every name and every gradient
@@ -51,6 +51,7 @@ class Trials:
             ("extreme", "the parameters are of size 30", 30),
             ("extreme", "the parameters are of size 1000", 1000),
             ("extreme", "the parameters are of size 1e-8", 1e-8),
+            ("extreme inputs", "the inputs are of size 1000", 1000),
         ):
             yield from filter(
                 None, [self.first(kind, words, scale, seed) for seed in range(2 if scale else 1)]
@@ -98,4 +99,5 @@ class Trials:
         values = np.round(drawn, 3) + 0.0005
         if kind == "zeros" and scale:
             values = values * (dice.random(shape) < 0.5)
-        return np.asarray(values * scale if variable in self.names.system.parameters else values)
+        is_scaled = (variable in self.names.system.parameters) != (kind == "extreme inputs")
+        return np.asarray(values * scale if is_scaled else values)

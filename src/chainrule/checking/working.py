@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import replace as changed
 
 from chainrule.algebra.deadline import within
-from chainrule.checking.chains import ChainLowering, with_entries
+from chainrule.checking.chains import ChainLowering, Reading, lower, with_entries
 from chainrule.checking.corrections import printable
-from chainrule.checking.cutting import lines_of
+from chainrule.checking.cutting import as_typed, lines_of
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import Finding
 from chainrule.checking.judging import best_reading, undefined, worst
 from chainrule.checking.memory import Memory
 from chainrule.checking.names import Names
 from chainrule.checking.reading import Reader, Side, unreadable
+from chainrule.checking.samples import NoValueError
 from chainrule.checking.world import World
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, as_number, node, sym, walk
+from chainrule.core.expr import Expr, as_number, node, num, sym, walk
 from chainrule.core.limits import roomy
 from chainrule.core.names import parse_name
 from chainrule.core.system import Definition
+from chainrule.printing.numbers import exact
 from chainrule.read.lines import Line
 from chainrule.read.statements import Statement
 from chainrule.read.vocabulary import Token
@@ -35,6 +38,7 @@ class Checker:
         self.chain: list[Side] = []  # the first and the last side of the chain that a line may continue
         self.earlier: Finding | None = None  # on that last side, if it was not right
         self.opening: Finding | None = None  # on a line that is only a first side so far
+        self.started: Line | None = None  # the line on which that chain began
         self.is_open = False  # whether the last line ended in =
         self._refresh()
 
@@ -70,10 +74,8 @@ class Checker:
             if not text[start:].lstrip("& ").startswith(("=", "≈")) and self.started != line:
                 self.chain = []
         finding.line = line.source.place(start, start).line
-        finding.text = " ".join(text[start:].split()).removesuffix("\\\\").split("\\end{align")[0].strip()
+        finding.text = as_typed(line)
         self.findings.append(finding)
-
-    started: Line | None = None  # the line on which the open chain began
 
     @roomy
     def _claims(self, claims: list[list[list[Token]]], line: Line, number: int) -> list[Finding]:
@@ -82,7 +84,7 @@ class Checker:
     def _claim(self, runs: list[list[Token]], line: Line, number: int) -> Finding:
         if self.is_open and runs[0]:
             runs = [[], [("=", "=", runs[0][0][2], runs[0][0][2]), *runs[0]], *runs[1:]]
-        self.is_open = len(runs) > 1 and len(runs[-1]) == 1
+        self.is_open = len(runs) > (1 if runs[0] else 2) and len(runs[-1]) == 1
         runs = runs[: -1 if self.is_open else None]
         if runs[0]:
             self.chain, self.earlier, self.opening = [], None, None
@@ -127,11 +129,24 @@ class Checker:
     def _update(self, sides: list[Side], number: int) -> Finding:
         name, self.chain = self.chain[0], [sides[0]]
         finding = self._judged(sides[1:] or [changed(sides[0], sign="=")], number, shows_head=True)
-        finding.sides = [("", name.written), (":=", finding.sides[0][1]), *finding.sides[1 : len(sides)]]
-        finding.reason = (
-            finding.reason or f"An update of {name.text}. Later lines still use the model's value."
-        )
+        if finding.sides:
+            finding.sides = [("", name.written), (":=", finding.sides[0][1]), *finding.sides[1 : len(sides)]]
+        with suppress(NoValueError):
+            self._remember_update(name.written.data, sides)
+        finding.reason = finding.reason or f"An update of {name.text}. "
         return finding
+
+    def _remember_update(self, name: str, sides: list[Side]) -> None:
+        """A later number may be worked out from the new parameters."""
+        chain = lower(self.world, self.reader.vocabulary(), sides[:1], Reading())
+        value = (
+            None
+            if chain.indices
+            else self.comparer.at_model.value(self.world.resolve(chain.terms[0].body), {})
+        )
+        if value is not None and math.isfinite(value):
+            number, last = num(exact(float(value))), sides[-1].written
+            self.memory.update(name, number, number if as_number(last) is None else last)
 
     def _takes_value(self, head: Side, sides: list[Side]) -> bool:
         """x = 2, for an input or a parameter that the model leaves open."""

@@ -28,7 +28,7 @@ class CircularError(ChainruleError):
 
 
 class World:
-    """With `truth`, this is another view of it: gradients by the bare chain rule if `by_paths`, and beliefs."""
+    """With `truth`, a view of it under some beliefs. `by_paths` keeps gradients as the bare chain rule."""
 
     def __init__(
         self, names: Names, truth: World | None = None, beliefs: Beliefs | None = None, by_paths: bool = False
@@ -45,7 +45,7 @@ class World:
         if e.op == "sym":
             self.definition(e.data)
         elif e.op == "diff":
-            return self.derivative(*e.args, is_local=e.data == LOCAL)
+            return self.derivative(e.args[0], e.args[1], is_local=e.data == LOCAL)
         elif e.op == "fn" and e.data[0] in self.names.functions:
             parameters = map(sym, self.names.functions[e.data[0]].parameters)
             return replace(self._function(e.data), dict(zip(parameters, e.args, strict=True)))
@@ -140,7 +140,8 @@ class World:
             if self.depends(used, by):
                 inner = sym(used, *fresh(names.shape(used), formula, x))
                 terms.append(total(mul(_partial(formula, inner), self.derivative(inner, x)), inner.args))
-        if not has(formula, "idx", "integral"):
+        helpers = [names.helpers[name].body for name in self.reach(formula) if name in names.helpers]
+        if not has(formula, "idx") and not has(add(formula, *helpers), "integral"):
             terms.append(mul(ZERO, formula))  # a derivative has no value where the formula has none
         return add(*terms)
 

@@ -87,8 +87,7 @@ def _details(finding: Finding, style: Style) -> Section:
     return Section([f"Line {finding.line} {_HEADINGS[finding.verdict]}"], blocks)
 
 
-def report_page(findings: Sequence[Finding], title: str, summary: str, taken: frozenset[str]) -> Page:
-    style = Style(taken)
+def report_page(findings: Sequence[Finding], title: str, summary: str, style: Style) -> Page:
     rows: list[list[Rich]] = [
         [
             [str(finding.line)],
@@ -102,11 +101,11 @@ def report_page(findings: Sequence[Finding], title: str, summary: str, taken: fr
     return Page(title, [Paragraph([Strong(summary)]), table, *details])
 
 
-def report_fragment(findings: Sequence[Finding], summary: str, taken: frozenset[str]) -> str:
+def report_fragment(findings: Sequence[Finding], summary: str, style: Style) -> str:
     """HTML that brings no style sheet into the page around it."""
     from chainrule.document.render.html import mathml
 
-    style, rows = Style(taken), []
+    rows = []
     for finding in findings:
         line = "".join(
             str(mathml(part.latex)) if isinstance(part, Math)
@@ -122,4 +121,5 @@ def report_fragment(findings: Sequence[Finding], summary: str, taken: frozenset[
             "".join(f'<td style="text-align: left; vertical-align: top">{cell}</td>' for cell in cells)
         )
     table = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(summary)}</b></p><table>{table}</table></div>'
+    body = f"<p><b>{escape(summary)}</b></p><table>{table}</table>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -1,0 +1,62 @@
+"""Twenty lines of working against the two-layer classifier: all right, and with mistakes to explain."""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import duration, once, report
+
+import chainrule as cr
+
+RIGHT = r"""A = X @ W1 + b1
+H = tanh(A)
+Z = H @ W2 + b2
+P[i,k] = exp(Z[i,k]) / sum(exp(Z[i,j]), j)
+L = -sum(Y*log(P))/n
+dP = -Y/P/n
+dZ = P*(dP - sum(dP*P, K))
+   = (P - Y)/n
+\frac{\partial L}{\partial Z_{ik}} = \frac{1}{n}(P_{ik} - Y_{ik})
+dW2 = H.T @ dZ
+    = H.T @ (P - Y)/n
+db2 = sum(dZ, n)
+dH = dZ @ W2.T
+∂H/∂A = 1 - H^2
+dA = dH*(1 - tanh(A)^2)
+G = (P - Y) @ W2.T * (1 - H^2)
+dW1 = X.T @ G/n
+\nabla_{W_1} L = X^\top dA
+db1 = sum(dA, n)
+dX = dA @ W1.T
+"""
+WRONG = (
+    RIGHT.replace("= (P - Y)/n", "= P - Y")
+    .replace("H.T @ (P - Y)/n", "H.T @ (P - Y)")
+    .replace("dZ @ W2.T", "dZ @ W2")
+    .replace("1 - tanh(A)^2", "1 - A^2")
+    .replace("sum(dA, n)", "sum(dA)")
+)
+
+
+def command(path):
+    import subprocess
+
+    words = [sys.executable, "-m", "chainrule", "check", str(path), "--model", "mlp"]
+    assert subprocess.run(words, capture_output=True).returncode in (0, 1)
+
+
+def main():
+    assert cr.check(RIGHT, "mlp").all_right
+    assert cr.check(WRONG, "mlp").first_wrong == 8
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "working.txt")
+        for name, text in (("all right", RIGHT), ("four mistakes", WRONG)):
+            path.write_text(text, encoding="utf-8")
+            seconds = statistics.median(once(lambda: command(path)) for _ in range(5))
+            work = f"`chainrule check`, 20 lines on the two-layer classifier, {name}, whole process"
+            report(work, duration(seconds), "under 2 s", seconds < 2)
+
+
+if __name__ == "__main__":
+    main()
