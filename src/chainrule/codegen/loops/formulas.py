@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from chainrule.algebra.normal import is_call, same
 from chainrule.codegen.loops.elementary import EXACT, IN_DOUBLE
-from chainrule.codegen.loops.lanes import BIT, DOUBLE, INT, LONG, Value, vector
+from chainrule.codegen.loops.lanes import BIT, DOUBLE, INT, LONG, Value
 from chainrule.codegen.loops.nests import LANES, Window, is_contiguous
 from chainrule.core.expr import TWO, Expr, as_number
 from chainrule.core.indices import Shape, size_of
@@ -37,12 +37,16 @@ class Place:
     ) -> None:
         self.builder, self.real, self.arrays, self.sizes = builder, real, arrays, sizes
         self.zero = Value(builder, LONG(0))
-        self.steps = Value(builder, ir.Constant(vector(LONG), list(range(LANES))))
-        self.all_lanes = Value(builder, ir.Constant(vector(BIT), [1] * LANES))
         self.idx: Expr | None = None
-        self.mask = self.all_lanes
         self.positions: dict[Expr, Value] = {}  # of each index; for `idx`, in the first lane
         self.starts: dict[Expr, Value] = {}  # the position at which each loop's turn began
+        self.widen(LANES)
+
+    def widen(self, lanes: int) -> None:
+        """From here on, vectors have so many lanes."""
+        self.lanes = lanes
+        self.steps = Value(self.builder, ir.Constant(ir.VectorType(LONG, lanes), list(range(lanes))))
+        self.mask = Value(self.builder, ir.Constant(ir.VectorType(BIT, lanes), [1] * lanes))
         self.known: dict[Expr, Value] = {}
 
     def inside(self) -> Place:
@@ -53,7 +57,9 @@ class Place:
         return inner
 
     def number(self, value: float, element: Any = None) -> Value:
-        return Value(self.builder, ir.Constant(vector(element or self.real), None)).like(value)
+        return Value(self.builder, ir.Constant(ir.VectorType(element or self.real, self.lanes), None)).like(
+            value
+        )
 
     def is_integer(self, e: Expr) -> bool:
         if e.op in ("add", "mul", "neg"):
@@ -88,7 +94,7 @@ class Place:
         for place, (subscript, size) in enumerate(zip(entry.args, array.shape, strict=True)):
             position = self.integer(subscript, first_lane)
             if window and place == window.place:
-                offset = offset * LANES + (position - self.starts[subscript])
+                offset = offset * window.loop.lanes + (position - self.starts[subscript])
             elif not (window and place in window.dropped):
                 offset = offset * self.integer(size) + position
             if not (subscript.op == "idx" and same(size_of(subscript), size)):
@@ -106,7 +112,7 @@ class Place:
             return array.pointer.load(offset, self.mask if inside is None else self.mask & inside, missing)
         offset, inside = self.locate(entry)
         place = array.pointer.at(offset if inside is None else inside.choose(offset, 0))
-        found = offset.new(self.builder.load(place)).spread()
+        found = offset.new(self.builder.load(place)).spread(self.lanes)
         return found if inside is None else inside.choose(found, missing)
 
     def value(self, e: Expr) -> Value:
@@ -119,10 +125,10 @@ class Place:
         if op in ("num", "const"):
             return self.number(float(e.data) if op == "num" else getattr(math, e.data))
         if op in ("idx", "size", "sym"):
-            return (self.load(e) if op == "sym" else self.integer(e)).to(self.real).spread()
+            return (self.load(e) if op == "sym" else self.integer(e)).to(self.real).spread(self.lanes)
         if op in ("cmp", "delta"):
             left, right = map(self.integer if all(map(self.is_integer, args)) else self.value, args)
-            holds = left.compare(e.data or "==", right).spread()
+            holds = left.compare(e.data or "==", right).spread(self.lanes)
             return holds if op == "cmp" else holds.choose(self.number(1), 0)
         if op == "pow":
             return self.power(*args)

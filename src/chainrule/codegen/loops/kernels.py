@@ -11,13 +11,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numba
-from llvmlite import binding
-from numba.core import cgutils, config, types
+from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from chainrule.codegen.loops.formulas import Array, Place
-from chainrule.codegen.loops.lanes import DOUBLE, INT, LONG, SINGLE, Value, vector
-from chainrule.codegen.loops.nests import LANES, Nest, Storage, is_contiguous
+from chainrule.codegen.loops.lanes import DOUBLE, INT, LONG, SINGLE, Value
+from chainrule.codegen.loops.nests import LANES, Length, Nest, Storage, is_contiguous
 from chainrule.codegen.loops.statements import REDUCTIONS, Statement
 from chainrule.core.expr import Expr, mul, num
 from chainrule.core.indices import Shape, size_of
@@ -26,14 +25,12 @@ from chainrule.core.limits import roomy
 NEUTRAL = {"sum": 0.0, "max": -math.inf, "min": math.inf}
 _ELEMENTS = {"float64": DOUBLE, "float32": SINGLE, "intp": LONG}
 _ACROSS = {"sum": "fadd", "max": "fmaximum", "min": "fminimum"}
-# With AVX-512 a mask costs nothing. Elsewhere only the last turn of an innermost loop gets one.
-MASKS_ARE_FREE = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
 
 
 def window_size(name: str, storage: Storage, shapes: Mapping[str, Shape]) -> Expr:
     window = storage.windows[name]
     others = [size for place, size in enumerate(shapes[name]) if place not in (window.place, *window.dropped)]
-    return mul(num(LANES), *others)
+    return mul(num(window.loop.lanes), *others)
 
 
 def _combined(mode: str, old: Value, new: Value) -> Value:
@@ -49,14 +46,14 @@ def _counting(start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
 class Writer:
     """Emits the code of nests. `shapes` has every array's, and `storage` says which of them exist."""
 
-    def __init__(self, storage: Storage, shapes: Mapping[str, Shape]) -> None:
-        self.storage, self.shapes = storage, shapes
+    def __init__(self, storage: Storage, shapes: Mapping[str, Shape], length: Length | None = None) -> None:
+        self.storage, self.shapes, self.length = storage, shapes, length  # `length` if sizes are fixed
 
     def fill(self, place: Place, name: str, count: Expr) -> None:
         """Start a reduction."""
         array, stop = place.arrays[name], place.integer(count)
         neutral = place.number(NEUTRAL[self.storage.modes[name]], array.element)
-        with _counting(place.zero, stop, LANES) as position:
+        with _counting(place.zero, stop, place.lanes) as position:
             array.pointer.store(position, place.steps < stop - position, neutral)
 
     def once(self, place: Place, nest: Nest) -> None:
@@ -70,27 +67,76 @@ class Writer:
             else:
                 self.write(place, item.target, place.value(item.body).lane(INT(0)), item.mode)
 
-    def loop(self, place: Place, nest: Nest, span: tuple[Value, Value] | None = None) -> None:
-        idx, builder = nest.index, place.builder
+    def stretches(
+        self, place: Place, nest: Nest, span: tuple[Value, Value] | None = None
+    ) -> Iterator[tuple[Place, Value, Value, Value | None]]:
+        """A place, a start, a stop and the limit for a mask. An innermost loop masks only its remainder."""
+        assert nest.index is not None
+        start, stop = span or (place.zero, place.integer(size_of(nest.index)))
+        if any(isinstance(item, Nest) for item in nest.items):
+            plans: list[tuple[int, Value, Value, Value | None]] = [(nest.lanes, start, stop, stop)]
+        else:
+            last = stop - ((stop - start) & (nest.lanes - 1))
+            plans = [(nest.lanes, start, last, None), (LANES, last, stop, stop)]
+            if self.length:
+                count = self.length(size_of(nest.index))
+                plans = [plan for plan, turns in zip(plans, divmod(count, nest.lanes), strict=True) if turns]
+        for lanes, first, end, limit in plans:
+            inner = place.inside()
+            inner.widen(lanes)
+            with place.builder.if_then((first < end).raw):
+                yield inner, first, end, limit
+
+    def loop(self, outer: Place, nest: Nest, span: tuple[Value, Value] | None = None) -> None:
+        idx, own = nest.index, [item for item in nest.items if isinstance(item, Statement)]
         assert idx is not None
-        start, stop = span or (place.zero, place.integer(size_of(idx)))
-        own = [item for item in nest.items if isinstance(item, Statement)]
+        for place, start, stop, limit in self.stretches(outer, nest, span):
+            for statement in own:
+                self.hoist(place, statement.body, idx, set())
+            totals = self.registers(
+                place, [statement for statement in own if idx not in statement.target.free]
+            )
+            with _counting(start, stop, place.lanes) as position:
+                self.turn(place, nest, position, limit, totals)
+            for statement, total in totals.items():
+                value = start.new(place.builder.load(total)).across(_ACROSS[statement.mode])
+                self.write(place, statement.target, value, statement.mode)
+
+    def registers(self, place: Place, statements: Sequence[Statement]) -> dict[Statement, Any]:
+        """For each reduction, a vector in which its lanes run."""
         totals = {}
-        for statement in own:
-            self.hoist(place, statement.body, idx, set())
-            if idx not in statement.target.free:
-                totals[statement] = cgutils.alloca_once(builder, vector(DOUBLE))
-                builder.store(place.number(NEUTRAL[statement.mode], DOUBLE).raw, totals[statement])
-        if not MASKS_ARE_FREE and len(own) == len(nest.items):
-            last = stop - ((stop - start) & (LANES - 1))
-            with _counting(start, last, LANES) as position:
-                self.turn(place, nest, position, None, totals)
-            start = last
-        with _counting(start, stop, LANES) as position:
-            self.turn(place, nest, position, stop, totals)
-        for statement, total in totals.items():
-            value = Value(builder, builder.load(total)).across(_ACROSS[statement.mode])
-            self.write(place, statement.target, value, statement.mode)
+        for statement in statements:
+            neutral = place.number(NEUTRAL[statement.mode], DOUBLE)
+            totals[statement] = cgutils.alloca_once(place.builder, neutral.type)
+            place.builder.store(neutral.raw, totals[statement])
+        return totals
+
+    def rows(self, place: Place, nest: Nest, idx: Expr, first: Value, stop: Value) -> None:
+        """An inner loop, for each value of `idx` in one turn of the loop around it."""
+        place.starts[idx] = first
+        own = [item for item in nest.items if isinstance(item, Statement) and nest.index in item.target.args]
+        columns = [statement for statement in own if idx not in statement.target.free]
+        if not columns or len(own) < len(nest.items):
+            with _counting(first, stop) as place.positions[idx]:
+                self.loop(place, nest)
+            return
+        # Sums down columns: with the rows innermost, they stay in registers.
+        assert nest.index is not None
+        for inner, start, end, limit in self.stretches(place, nest):
+            with _counting(start, end, inner.lanes) as position:
+                totals = self.registers(inner, columns)
+                with _counting(first, stop) as inner.positions[idx]:
+                    self.turn(inner, nest, position, limit, totals)
+                after = self.entered(inner, nest.index, position, limit)
+                for statement, total in totals.items():
+                    self.write_lanes(after, statement, first.new(place.builder.load(total)))
+
+    def entered(self, outer: Place, idx: Expr, position: Value, stop: Value | None) -> Place:
+        place = outer.inside()
+        place.idx, place.positions[idx], place.starts[idx] = idx, position, position
+        if stop is not None:
+            place.mask = place.steps < stop - position
+        return place
 
     def hoist(self, place: Place, e: Expr, idx: Expr, seen: set[Expr]) -> None:
         """Work out before a loop what does not change in it."""
@@ -104,21 +150,19 @@ class Writer:
     def turn(
         self, outer: Place, nest: Nest, position: Value, stop: Value | None, totals: Mapping[Statement, Any]
     ) -> None:
-        """LANES values of the index: statements take them at once, and inner loops one after another."""
-        place, idx, builder = outer.inside(), nest.index, outer.builder
+        """A value of the index in each lane. Statements take them at once, and inner loops one by one."""
+        idx, builder = nest.index, outer.builder
         assert idx is not None
-        place.idx, place.positions[idx], place.starts[idx] = idx, position, position
-        place.mask = place.all_lanes if stop is None else place.steps < stop - position
+        place = self.entered(outer, idx, position, stop)
         for name, window in self.storage.windows.items():
             if window.loop is nest and self.storage.modes[name] in REDUCTIONS:
                 self.fill(place, name, window_size(name, self.storage, self.shapes))
         for item in nest.items:
             if isinstance(item, Nest):
                 assert stop is not None
-                with _counting(position, (position + LANES).intrinsic("smin", stop)) as row:
-                    inner = outer.inside()
-                    inner.positions[idx], inner.starts[idx] = row, position
-                    self.loop(inner, item)
+                self.rows(
+                    outer.inside(), item, idx, position, (position + nest.lanes).intrinsic("smin", stop)
+                )
                 continue
             value = place.value(item.body)
             if item in totals:
@@ -142,7 +186,7 @@ class Writer:
             array.pointer.store(offset, mask, value)
             return
         # Two lanes may add to one entry, so they take turns.
-        with _counting(place.zero, place.zero + LANES) as lane:
+        with _counting(place.zero, place.zero + place.lanes) as lane:
             self.update(
                 array, offset.lane(lane.raw), mask.lane(lane.raw), value.lane(lane.raw), statement.mode
             )

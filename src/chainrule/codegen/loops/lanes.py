@@ -1,12 +1,10 @@
-"""LLVM values, scalars or vectors of LANES, with Python's operators. Each operator emits an instruction."""
+"""LLVM values, scalars or vectors, with Python's operators. Each operator emits an instruction."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from llvmlite import ir
-
-from chainrule.codegen.loops.nests import LANES
 
 DOUBLE, SINGLE, LONG, INT, BIT = (
     ir.DoubleType(),
@@ -17,13 +15,12 @@ DOUBLE, SINGLE, LONG, INT, BIT = (
 )
 
 
-def vector(element: Any) -> Any:
-    return ir.VectorType(element, LANES)
+_PREFETCHED = 256  # entries ahead
 
 
 def _suffix(kind: Any) -> str:
     if isinstance(kind, ir.VectorType):
-        return f"v{LANES}{_suffix(kind.element)}"
+        return f"v{kind.count}{_suffix(kind.element)}"
     return "p0" if kind.is_pointer else str(kind.intrinsic_name)
 
 
@@ -32,6 +29,7 @@ class Value:
         self.builder, self.raw, self.type = builder, raw, raw.type
         self.is_vector = isinstance(raw.type, ir.VectorType)
         self.element = raw.type.element if self.is_vector else raw.type
+        self.lanes = raw.type.count if self.is_vector else 1
         self.is_real = self.element in (DOUBLE, SINGLE)
 
     def new(self, raw: Any) -> Value:
@@ -40,19 +38,21 @@ class Value:
     def like(self, other: Value | float) -> Value:
         """A number in this value's type; another value, in as many lanes."""
         if isinstance(other, Value):
-            return other.spread() if self.is_vector else other
+            return other.spread(self.lanes) if self.is_vector else other
         if self.element == SINGLE and abs(other) > 3.4028235e38:
             other *= float("inf")
         number = ir.Constant(self.element, float(other) if self.is_real else other)
-        return self.new(ir.Constant(self.type, [number] * LANES) if self.is_vector else number)
+        return self.new(ir.Constant(self.type, [number] * self.lanes) if self.is_vector else number)
 
-    def spread(self) -> Value:
+    def spread(self, lanes: int) -> Value:
         """A scalar in every lane."""
         if self.is_vector:
             return self
-        empty = ir.Constant(vector(self.type), ir.Undefined)
+        empty = ir.Constant(ir.VectorType(self.type, lanes), ir.Undefined)
         first = self.builder.insert_element(empty, self.raw, INT(0))
-        return self.new(self.builder.shuffle_vector(first, empty, ir.Constant(vector(INT), None)))
+        return self.new(
+            self.builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INT, lanes), None))
+        )
 
     def lane(self, number: Any) -> Value:
         return self.new(self.builder.extract_element(self.raw, number)) if self.is_vector else self
@@ -121,7 +121,7 @@ class Value:
         return self.new(self.builder.select(self.raw, model.like(then).raw, model.like(otherwise).raw))
 
     def typed(self, element: Any) -> Any:
-        return vector(element) if self.is_vector else element
+        return ir.VectorType(element, self.lanes) if self.is_vector else element
 
     def to(self, element: Any) -> Value:
         """The same number in another type."""
@@ -154,7 +154,7 @@ class Value:
     def by_lane(self, name: str, *others: Value) -> Value:
         """A function of the C library, which takes one double at a time."""
         result = ir.Constant(self.type, ir.Undefined)
-        for lane in map(INT, range(LANES)):
+        for lane in map(INT, range(self.lanes)):
             found = self.call(name, DOUBLE, *[value.lane(lane).raw for value in (self, *others)])
             result = self.builder.insert_element(result, found.raw, lane)
         return self.new(result)
@@ -171,9 +171,19 @@ class Value:
         if offset.is_vector:
             start = self.new(self.builder.ptrtoint(self.raw, LONG))
             addresses = offset * (4 if kind.element == SINGLE else 8) + start
-            place = self.builder.inttoptr(addresses.raw, vector(self.type))
+            place = self.builder.inttoptr(addresses.raw, offset.typed(self.type))
         else:
             place = self.at(offset)
+            if not isinstance(mask.raw, ir.Constant):  # masked loads do not wake every processor's prefetcher
+                ahead = self.at(offset + _PREFETCHED)
+                self.call(
+                    "llvm.prefetch.p0",
+                    ir.VoidType(),
+                    self.builder.bitcast(ahead, DOUBLE.as_pointer()),
+                    INT(0),
+                    INT(3),
+                    INT(1),
+                )
         name = f"llvm.masked.{'gather' if offset.is_vector else 'load'}.{_suffix(kind)}.{_suffix(place.type)}"
         return self.call(name, kind, place, INT(4), mask.raw, otherwise.raw)
 

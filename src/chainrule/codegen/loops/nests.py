@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from chainrule.algebra.normal import tidy
 from chainrule.codegen.loops.statements import Axes, Statement
-from chainrule.core.expr import Expr
-from chainrule.core.indices import index, size_of, substitute
+from chainrule.core.expr import Expr, walk
+from chainrule.core.indices import index, number_of, size_of, substitute
 
-LANES = 8  # each loop takes so many values of its index at a time
+LANES = 8  # the doubles in the widest register
 _FIRST_NUMBER = 1000  # of the indices of loops, beyond those of any formula
+_QUICK = ("abs", "sign", "max", "min", "floor", "ceil", "sqrt")
 Length = Callable[[Expr], float]
 
 
@@ -22,6 +23,7 @@ class Nest:
     """A loop over `index`. The outermost nest has none, and runs once."""
 
     index: Expr | None = None
+    lanes: int = LANES  # it takes so many values of its index at a time
     items: list[Nest | Statement] = field(default_factory=list)
     targets: dict[str, Expr] = field(default_factory=dict)  # all that is written inside, at any depth
     places: dict[str, int] = field(default_factory=dict)  # the item that writes each
@@ -70,7 +72,28 @@ def fused(statements: Iterable[Statement], length: Length) -> Nest:
             target, body = substitute(statement.target, new), substitute(statement.body, new)
             statement = Statement(target, tuple(new.values()), body, statement.mode)
         nest.add(statement)
+    _widen(nest, length)
     return nest
+
+
+def _widen(nest: Nest, length: Length) -> None:
+    """A polynomial is a long chain of steps. Several registers side by side keep the processor busy."""
+    loops = [item for item in nest.items if isinstance(item, Nest)]
+    for loop in loops:
+        _widen(loop, length)
+    parts = walk(*[item.body for item in nest.items if isinstance(item, Statement)])
+    if nest.index is None or not any(e.op == "call" and e.data not in _QUICK for e in parts):
+        return
+    fills_rows = any(
+        nest.index in target.free
+        for loop in loops
+        for target in loop.targets.values()
+        if len(target.free) > 1
+    )
+    count = length(size_of(nest.index))
+    if not fills_rows:  # whose windows would outgrow the cache
+        is_long = count > (32 if number_of(nest.index) == _FIRST_NUMBER else 96)
+        nest.lanes *= 4 if is_long else 2 if count > LANES else 1
 
 
 def is_contiguous(entry: Expr, idx: Expr) -> bool:
@@ -99,7 +122,7 @@ def _loop_order(statement: Statement, length: Length) -> Axes:
 
 
 class Window(NamedTuple):
-    """An array that lives for one turn of a loop: it has LANES entries along that loop's axis."""
+    """An array that lives for one turn of a loop: it has one entry a lane along that loop's axis."""
 
     loop: Nest
     place: int  # of that axis

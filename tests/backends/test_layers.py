@@ -1,0 +1,92 @@
+"""The torch and jax targets inside those libraries' own models, under their own gradient checks."""
+
+import numpy as np
+import pytest
+from oracles import random_values
+
+import chainrule as cr
+
+SIZES = {"n": 3, "d": 4, "m": 6, "r": 3, "k": 2, "h": 5, "v": 5, "H": 2, "f": 3}
+LABELLED = cr.Model.parse("input t[n] in K\nparam Z[n,K]\nP = softmax(Z)\nloss L = -mean(log(P[i,t[i]]), i)")
+OPEN_SIZE = cr.Model.parse("input t[n] in p\nparam x[n]\noutput y[i:n,j:p] = sin(x[i]*(j + 1))")
+
+
+def arguments_of(model):
+    values = random_values(model, SIZES)
+    return [values[variable.key] for variable in model._system.arguments]
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jax():
+    jax = pytest.importorskip("jax")
+    jax.config.update("jax_enable_x64", True)
+    return jax
+
+
+@pytest.mark.parametrize("name", ["layernorm", "attention", "conv1d", "logistic", "neuron", "transformer"])
+def test_gradcheck_of_torch(torch, module_of, name):
+    model = cr.Model.load(name)
+    tensors = [
+        torch.tensor(a, requires_grad=a.dtype.kind == "f") for a in map(np.asarray, arguments_of(model))
+    ]
+    assert torch.autograd.gradcheck(module_of(model, "torch")["layer"], tensors, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", ["layernorm", "attention", "neuron"])
+def test_check_grads_of_jax(jax, module_of, name):
+    from jax.test_util import check_grads
+
+    model = cr.Model.load(name)
+    check_grads(jax.jit(module_of(model, "jax")["layer"]), arguments_of(model), order=1, modes=["rev"])
+
+
+def test_a_layer_takes_the_place_of_torchs_own_in_float32(torch, module_of):
+    layer = module_of(cr.Model.load("layernorm"), "torch")["layer"]
+    torch.manual_seed(0)
+    first, norm, x = torch.nn.Linear(3, 5), torch.nn.LayerNorm(5), torch.randn(4, 3)
+    params = [*first.parameters(), *norm.parameters()]
+    ours = torch.autograd.grad(layer(first(x), norm.weight, norm.bias).sin().sum(), params)
+    torch.testing.assert_close(ours, torch.autograd.grad(norm(first(x)).sin().sum(), params))
+
+
+def test_a_torch_layer_stays_on_its_device(torch, module_of):
+    text = (
+        "param Q[n,d]\nS[i,j] = where(j <= i, sum(Q[i,c]*Q[j,c], c), -inf)\noutput O = relu(softmax(S) @ Q)"
+    )
+    Q = torch.empty(4, 3, device="meta", dtype=torch.bfloat16, requires_grad=True)
+    module_of(cr.Model.parse(text), "torch")["layer"](Q).sum().backward()
+    assert (Q.grad.device.type, Q.grad.dtype, Q.grad.shape) == ("meta", torch.bfloat16, (4, 3))
+
+
+def test_an_activation_broadcasts_against_its_parameter(torch, jax, module_of):
+    model = cr.Model.parse("input x\nparam beta\noutput y = x*sigmoid(beta*x)")
+    x, beta = np.linspace(-2, 2, 6).reshape(2, 3), np.array([0.5, 1, 2])
+    tensors = [torch.tensor(a, requires_grad=True) for a in (x, beta)]
+    assert torch.autograd.gradcheck(module_of(model, "torch")["layer"], tensors)
+    layer = module_of(model, "jax")["layer"]
+    ours = jax.vmap(jax.grad(lambda x, b: layer(x, b).sum(), 1), (0, None))(x, beta)
+    np.testing.assert_allclose(ours, x**2 / (4 * np.cosh(beta * x / 2) ** 2))
+
+
+def test_a_size_that_no_argument_fixes_is_an_argument(torch, jax, module_of):
+    x, expected = np.array([0.3, 0.9]), [np.cos(v) + 2 * np.cos(2 * v) for v in (0.3, 0.9)]
+    layer = module_of(OPEN_SIZE, "jax")["layer"]
+    np.testing.assert_allclose(jax.grad(lambda x: layer([0, 1], x, 2).sum())(x), expected)
+    tensor = torch.tensor(x, requires_grad=True)
+    module_of(OPEN_SIZE, "torch")["layer"]([0, 1], tensor, 2).sum().backward()
+    np.testing.assert_allclose(tensor.grad, expected)
+
+
+def test_labels_out_of_range_never_wrap(torch, jax, module_of):
+    t, Z = np.array([0, -1]), np.ones((2, 3))
+    for target in ("torch", "jax"):
+        layer = module_of(LABELLED, target)["layer"]
+        with pytest.raises(ValueError, match="t must hold whole numbers from 0 to 2"):
+            layer(t, Z)
+    value, gradient = jax.jit(jax.value_and_grad(layer, 1))(t, Z)
+    assert np.isnan(value) and np.isnan(gradient).all()
