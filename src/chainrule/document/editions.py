@@ -28,6 +28,7 @@ from chainrule.document.blocks import (
     Steps,
     Styled,
     Table,
+    plain,
 )
 from chainrule.document.working import tally
 from chainrule.printing.breaking import Piece
@@ -54,11 +55,18 @@ def _is_tally(block: Block) -> bool:
     return isinstance(block, Paragraph) and block.is_tally
 
 
+def _is_working(block: Block) -> bool:
+    if isinstance(block, Section) and plain(block.title) == "Working":
+        return True
+    return isinstance(block, (Steps, Fold))
+
+
 def _thinned(blocks: Sequence[Block], levels: Sequence[str]) -> list[Block]:
     kept: list[Block] = []
     for block in blocks:
-        needs = "steps" if isinstance(block, (Steps, Fold)) else getattr(block, "detail", "results")
-        if needs not in levels:
+        if getattr(block, "detail", "results") not in levels or (
+            "steps" not in levels and _is_working(block)
+        ):
             continue
         if isinstance(block, (Section, Fold, Quote)) and block.blocks:
             if inside := _thinned(block.blocks, levels):
@@ -79,7 +87,13 @@ def answer_key(page: Page) -> Page:
 
 
 def _blanked(blocks: Sequence[Block]) -> list[Block]:
-    return [made for block in blocks if (made := _question(block)) is not None]
+    kept = [
+        block
+        for before, block in zip([None, *blocks], blocks, strict=False)
+        # An aside after working comments on its result.
+        if not (isinstance(before, Steps) and isinstance(block, Paragraph) and block.is_aside)
+    ]
+    return [made for block in kept if (made := _question(block)) is not None]
 
 
 def _question(block: Block) -> Block | None:

@@ -29,7 +29,7 @@ from chainrule.document.figures import curves_plot
 from chainrule.document.model.equations import legend
 from chainrule.document.numbers import answer, array_piece, check_digits, number, substituted, term_values
 from chainrule.document.subject import Subject, differentiated, given_values, table_of
-from chainrule.document.working import math, rewrite_blocks, row, shape_math, steps_block, tally
+from chainrule.document.working import math, rewrite_blocks, row, shape_words, steps_block, tally
 from chainrule.printing.breaking import pieces
 from chainrule.printing.numbers import exact, literal
 from chainrule.printing.text import shape_text, to_text
@@ -77,12 +77,23 @@ def as_read(subject: Subject) -> Equations:
 
 def result_blocks(subject: Subject) -> list[Block]:
     working, style = subject.working, subject.style
-    remark = [shape_math(subject.shape)] if working.indices else []
+    remark = shape_words(subject.shape) if working.indices else []
+    indices, entry = Math(", ".join(math(idx, style).latex for idx in working.indices)), list[Block]()
     if working.matrix is None and working.indices:
-        indices = Math(", ".join(math(idx, style).latex for idx in working.indices))
-        remark = say("entry {}, of shape {}", indices, remark)
+        remark = say("entry {}; {}", indices, remark)
+    elif working.indices and subject.formula and subject.formula.in_index_notation:
+        entry = [
+            Equations(
+                [Row([(rf"\text{{entry }} {indices.latex}", 7)], [pieces(working.entry, style)], given=0)]
+            )
+        ]
     result = Equations([row(subject.asked, [working.result], style, remark)], is_result=True)
-    return [result, *legend(working.result), *[Paragraph([note], is_aside=True) for note in subject.notes]]
+    return [
+        result,
+        *entry,
+        *legend(working.result, style=style),
+        *[Paragraph([note], is_aside=True) for note in subject.notes],
+    ]
 
 
 def table_blocks(subjects: Sequence[Subject], values: Values, digits: int) -> list[Block]:

@@ -62,6 +62,15 @@ def shape_math(shape: Shape) -> Inline:
     return Math(shape_latex(shape)) if shape else "scalar"
 
 
+def shape_words(shape: Shape) -> list[Inline]:
+    """A shape that stands without a heading to say that it is one."""
+    return say("length {}", shape_math(shape)) if len(shape) == 1 else [shape_math(shape)]
+
+
+def _is_shaped(shape: Shape) -> list[Inline]:
+    return say("has {}" if len(shape) == 1 else "is {}" if shape else "is a {}", shape_words(shape))
+
+
 def _move_words(move: Move, style: Style) -> list[Inline]:
     if move.law is None:
         is_cited = move.rule in (
@@ -102,9 +111,9 @@ def _shape_check(step: Step, subject: Subject) -> list[Inline]:
     arrays: list[Variable] = [
         known[p.data] for p in walk(step.after) if p.op == "sym" and p.data in known and known[p.data].shape
     ]
-    each = [say("{} is {}", math(sym(v.name), subject.style), shape_math(v.shape)) for v in arrays[:6]]
-    result = shape_math(subject.shape) if subject.shape else "a scalar"
-    return say(" Shapes: {}, so the result is {}, as it must be.", series(each), result) if each else []
+    each = [say("{} {}", math(sym(v.name), subject.style), _is_shaped(v.shape)) for v in arrays[:6]]
+    result = _is_shaped(subject.shape)
+    return say(" Shapes: {}, so the result {}, as it must.", series(each), result) if each else []
 
 
 def steps_block(subject: Subject, steps: Sequence[Step] | None = None) -> Steps:

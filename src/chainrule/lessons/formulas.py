@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from chainrule.core.errors import ChainruleError, listed
 from chainrule.document import queries
-from chainrule.document.blocks import Block, Cell, Fold
+from chainrule.document.blocks import Block, Cell, Fold, Section
 from chainrule.document.subject import Subject, differentiated, formula_subject
 from chainrule.document.working import steps_block
 from chainrule.lessons.models import plain_values
@@ -122,4 +122,5 @@ def _integrate(request: Request, desk: Desk) -> list[Block]:
         desk.keep(request, subject.at(values))
     arguments = [repr(part) for part in (subject.wrt[0], *filter(None, where[1:]))]
     cell = Cell(_call("integrate", request, *arguments, assume=request.all("assume")))
-    return [*integral_blocks(subject, values, request.digits(desk.digits)), cell]
+    blocks = integral_blocks(subject, values, request.digits(desk.digits), heading=True)
+    return [*[Fold(b.title, b.blocks, is_open=True) if isinstance(b, Section) else b for b in blocks], cell]

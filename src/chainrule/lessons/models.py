@@ -164,7 +164,7 @@ def _sliders(study: Study) -> list[Block]:
 
 def _backward(study: Study) -> list[Block]:
     if study.system.is_scalar:
-        return _body(scalars.backward_section(study))
+        return _body(scalars.backward_section(study, is_alone=True))
     numbers = tensors.numbers_section(study).blocks if study.values else []
     return [*_body(tensors.gradients_section(study)), *numbers]
 

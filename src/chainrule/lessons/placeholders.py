@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import Expr, has, num, replace, sym
+from chainrule.core.expr import Expr, num, rewrite, sym
 from chainrule.core.names import canonical
 from chainrule.document.model import checks
 from chainrule.document.model.study import Study
@@ -18,6 +18,7 @@ from chainrule.lessons.desk import Desk
 from chainrule.lessons.requests import Request, read_request
 from chainrule.numeric.values import by_name
 from chainrule.printing.numbers import exact
+from chainrule.printing.text import shape_text, to_text
 
 _DERIVATIVE = re.compile(r"(?<!\w)[d∂] ?([^\W\d][\w\u0300-\u036f]*) ?/ ?[d∂] ?([^\W\d][\w\u0300-\u036f]*)")
 
@@ -26,22 +27,21 @@ def placeholder_latex(text: str, desk: Desk) -> str:
     request = read_request("a placeholder", text, ("digits", "at", "after"))
     digits, scope = request.digits(desk.digits), _Scope(request, desk)
     formula = _DERIVATIVE.sub(scope.derivative, request.text)
-    subject = formula_subject(formula, [], scope.values)
-    for name in subject.setting.variables:
+    subject = formula_subject(formula, [], scope.values, scope.shapes())
+    names = subject.working.question.names
+    for name in sorted(names):
         scope.require(name)
-    value, body = subject.at(scope.values), subject.working.result
-    sources = {sym(name): scope.sources.get(canonical(name)) for name in body.names}
-    is_whole = (body.op == "sym" and not body.args) or (subject.query.is_scalar and not np.ndim(value))
-    scene = desk.draft.study.scene if scope.sources else None
-    if not (scene and any(sources.values())):
+    value = subject.at(scope.values)
+    scene = desk.draft.study.scene if any(canonical(name) in scope.sources for name in names) else None
+    if scene is None:
         return array_piece(value, digits)[0]
-    if not is_whole or has(body, "size"):
+    whole = subject.working.result if np.ndim(value) else subject.working.body
+    if np.ndim(value) and (whole.op != "sym" or whole.args):
         raise ChainruleError(
-            "A placeholder cannot compute with a model's arrays.",
+            "A placeholder cannot compute a new array from a model's values.",
             "Give the result an equation in the model, and use its name.",
         )
-    known = {name: source or scope.constant(name.data) for name, source in sources.items()}
-    slot = replace(body if body.op == "sym" else subject.working.body, known)
+    slot = rewrite(whole, scope.in_model)
     return array_piece(
         value, digits, lambda entry, place: scene.latex(slot, entry, "bare", scope.stage, place, digits)
     )[0]
@@ -103,6 +103,10 @@ class _Scope:
             by = Study(study.backward, point, study.digits, [bottom])
             source = sym(study.backward.names[bottom])
             value = by.values[source.data]
+            if np.ndim(value):  # an array keeps its own name, which has a shape
+                self.own[canonical(source.data)], self.values[canonical(source.data)] = source.data, value
+                self.sources |= {canonical(source.data): source} if self.follows else {}
+                return str(source.data)
         else:
             used = system.definitions[top].body.names if top in system.definitions else frozenset()
             if not system.is_scalar or used.intersection(study.backward.on_paths_from([bottom])) != {bottom}:
@@ -136,5 +140,23 @@ class _Scope:
             )
             raise ChainruleError(f"{name} has no value here.", remedy)
 
-    def constant(self, name: str) -> Expr:
-        return num(exact(float(self.values[canonical(name)])))
+    def shapes(self) -> str:
+        """Declarations of the model's arrays, so that a formula has the model's own sizes."""
+        known = self.study.backward.variables if self.study else {}
+        arrays = [known[name] for name in self.own.values() if known[name].shape]
+        return ", ".join(
+            v.name + shape_text(v.shape) + (f" in {to_text(v.classes)}" if v.classes else "") for v in arrays
+        )
+
+    def in_model(self, part: Expr) -> Expr:
+        if part.op != "sym":
+            return part
+        if source := self.sources.get(canonical(part.data)):
+            return source.with_args(part.args) if part.args else source
+        value = self.values[canonical(part.data)]
+        if np.ndim(value):
+            raise ChainruleError(
+                f"The array {part.data} is not the model's, and a placeholder cannot mix the two.",
+                "Make it an input of the model.",
+            )
+        return num(exact(float(value)))

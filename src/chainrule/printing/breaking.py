@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from chainrule.core.expr import Expr, has, node
+from chainrule.core.expr import ONE, Expr, has, node, rewrite
 from chainrule.core.limits import roomy
 from chainrule.printing.latex import Latex, Style, bracketed
 from chainrule.printing.layout import POWER, PRODUCT, nested_derivative, ungrouped
 from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
+_WIDEST_FRACTION = 46  # a phone shrinks one up to this width, and beyond it a slash stands for the bar
 _MOST_TERMS = 14
 
 Piece = tuple[str, float]  # LaTeX, and its rough width in letters
@@ -19,7 +20,9 @@ def width(e: Expr) -> float:
         return e.size
     parts = [width(arg) for arg in e.args]
     if e.op in ("sym", "size", "literal", "num"):
-        return min(len(unmarked(str(e.data))), 7 if e.op != "sym" else 5) * 0.9 + 0.5 * sum(parts)
+        letters = min(len(unmarked(str(e.data))), 7 if e.op != "sym" else 5)
+        brackets = 1.5 * (bool(parts) and letters > 1)  # as in (W_1)_{ij}
+        return letters * 0.9 + 0.6 * sum(parts) + brackets
     if e.op == "div":
         return max(parts) + 0.5
     if e.op == "where":
@@ -28,7 +31,9 @@ def width(e: Expr) -> float:
         return parts[0] * (0.7 if e.data == "e^" else 1) + 0.7 * sum(parts[1:]) + 1
     if e.op == "add":
         return sum(parts) + 2.2 * len(parts) - 1
-    extra = {"call": 4, "tensor": 5, "apply": 6, "fn": 3, "diff": 3, "bind": 2, "over": 2, "cmp": 2, "and": 4}
+    if e.op in ("call", "tensor", "apply", "entry"):
+        return sum(parts) + max(len(e.data), 3) + 1
+    extra = {"fn": 3, "diff": 3, "bind": 2, "over": 2, "cmp": 2, "and": 4}
     return sum(parts) + extra.get(e.op, 0.4 * len(parts) or 1)
 
 
@@ -42,9 +47,30 @@ def elided(e: Expr) -> Expr:
     return e.with_args([elided(arg) for arg in e.args])
 
 
+def unstacked(e: Expr, style: Style) -> Expr:
+    """A gradient is set as a fraction, so a number that divides it goes in front, not underneath."""
+
+    def has_gradient(part: Expr) -> bool:
+        return any(name in style.gradients for name in part.names)
+
+    def rule(part: Expr) -> Expr:
+        if part.op != "div" or not has_gradient(part.args[0]):
+            return part
+        top, bottom = map(ungrouped, part.args)
+        if bottom.names and not part.free:  # an array, perhaps
+            return part
+        factors = list(top.args) if top.op == "mul" and top.data != "⊙" else [top]
+        fraction = (factors.pop(0) if factors[0].op == "num" else ONE) / bottom
+        if top.op == "mul" and top.data == "⊙":
+            return top.with_args([node("mul", "scale", (fraction, top.args[0])), *top.args[1:]])
+        return node("mul", "scale", (fraction, *factors))
+
+    return rewrite(e, rule) if has_gradient(e) else e
+
+
 @roomy
 def pieces(e: Expr, style: Style) -> list[Piece]:
-    e = elided(e)
+    e = unstacked(elided(e), style)
     return _Breaker(Latex(e, style)).pieces(e)
 
 
@@ -86,6 +112,7 @@ class _Breaker:
     def _mul(self, e: Expr) -> list[Piece]:
         found: list[Piece] = []
         for sign, factor, closed in self.printer.factors(e):
+            closed |= factor.op == "div" and width(factor) >= _WIDEST_FRACTION
             found += led_by("{}" + sign if found else "", self.pieces(factor, closed), 1)
         return found
 
@@ -96,7 +123,7 @@ class _Breaker:
 
     def _div(self, e: Expr) -> list[Piece]:
         top, bottom = map(ungrouped, e.args)
-        if width(e) < 1.25 * _WIDEST:
+        if width(e) < _WIDEST_FRACTION:
             return []
         return [*self.operand(top, PRODUCT), *led_by(r"\,\Big/\,", self.operand(bottom, POWER))]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from chainrule.core.expr import Expr, sym, walk
+from chainrule.core.expr import Expr, call, sym, walk
 from chainrule.core.names import parse_name
 from chainrule.core.system import Equation, System, Variable
 from chainrule.document.blocks import (
@@ -23,7 +23,7 @@ from chainrule.document.model.study import Study, form_of
 from chainrule.document.numbers import term_values
 from chainrule.document.working import math, row, shape_math
 from chainrule.printing.breaking import pieces
-from chainrule.printing.latex import Style, to_latex
+from chainrule.printing.latex import PLAIN, Style, to_latex
 
 _LEGEND = {
     "⊙": say("{} multiplies entry by entry.", Math(r"\odot")),
@@ -34,21 +34,21 @@ _LEGEND = {
     ),
     "delta": say("{} is 1 where {}, and 0 elsewhere.", Math(r"\delta_{ij}"), Math("i = j")),
     "step": say("{} is 1 where {}, and 0 elsewhere.", Math(r"\operatorname{step}(u)"), Math("u > 0")),
-    "sigmoid": say("{} is the sigmoid, {}.", Math(r"\sigma(u)"), Math("1/(1 + e^{-u})")),
 }
 
 
-def legend(*formulas: Expr) -> list[Block]:
+def legend(*formulas: Expr, style: Style = PLAIN) -> list[Block]:
     """A sentence on each sign in these formulas that a reader may not know."""
-    used = set()
+    used, sigmoid = set(), math(call("sigmoid", sym("u")), style)
+    sentences = {**_LEGEND, "sigmoid": say("{} is the sigmoid, {}.", sigmoid, Math("1/(1 + e^{-u})"))}
     for part in walk(*formulas):
-        if part.op in ("mul", "call") and part.data in _LEGEND:
+        if part.op in ("mul", "call") and part.data in sentences:
             used.add(part.data)
         elif part.op == "delta" or (
             part.op == "tensor" and part.data in ("sum", "mean") and len(part.args) > 1
         ):
             used.add("delta" if part.op == "delta" else "axis")
-    words = [part for sign, sentence in _LEGEND.items() if sign in used for part in (*sentence, " ")]
+    words = [part for sign, sentence in sentences.items() if sign in used for part in (*sentence, " ")]
     return [Paragraph(words[:-1], is_aside=True)] if words else []
 
 
@@ -112,7 +112,12 @@ def model_section(study: Study) -> Section:
     written = [sides_of(group[0])[1] for group in study.shown(groups)]
     return Section(
         ["The model"],
-        [Equations(rows), *more(study.left_out(groups)), *legend(*written), symbols_table(study)],
+        [
+            Equations(rows),
+            *more(study.left_out(groups)),
+            *legend(*written, style=study.style),
+            symbols_table(study),
+        ],
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from chainrule.algebra.shapes import length
 from chainrule.codegen.module import NumpyModule
+from chainrule.core.expr import walk
 from chainrule.core.limits import roomy
 from chainrule.derive.backprop import Backward
 from chainrule.document.blocks import (
@@ -119,7 +120,14 @@ def code_section(study: Study, wrt: Sequence[str] | None) -> Section:
             skipped,
             *lines[-3:],
         ]
-    rewrites = [group[0] for group in study.patterns(program.rewrites, lambda step: form_of(step.before))]
+    # A softmax that was called by name is not news.
+    called = {
+        part.data
+        for part in walk(*[eq.written or eq.body for eq in study.system.equations])
+        if part.op == "tensor"
+    }
+    news = [step for step in program.rewrites if step.after.op != "entry" or step.after.data not in called]
+    rewrites = [group[0] for group in study.patterns(news, lambda step: form_of(step.before))]
     opening = say(
         "The same derivation as NumPy code, a line for each equation. {} writes it to a file.",
         Literal("chainrule code"),

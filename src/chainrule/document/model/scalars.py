@@ -24,6 +24,7 @@ def local_section(study: Study) -> Section:
     groups = study.patterns(
         study.links, lambda link: (forms[link[0]], form_of(scalar(definitions[link[0]], link[1])))
     )
+    groups = [sorted(group, key=lambda link: [study.places[name] for name in link]) for group in groups]
     blocks: list[Block] = [
         Paragraph(
             [
@@ -51,13 +52,13 @@ def local_section(study: Study) -> Section:
         results.append(result)
     known = {
         part
-        for block in legend(*[eq.body for eq in study.system.equations])
+        for block in legend(*[eq.body for eq in study.system.equations], style=study.style)
         if isinstance(block, Paragraph)
         for part in block.parts
     }
     extra = [
         block
-        for block in legend(*results)
+        for block in legend(*results, style=study.style)
         if isinstance(block, Paragraph) and not known.issuperset(block.parts)
     ]
     return Section(["Local derivatives"], [*blocks, *extra, *more(study.left_out(groups))], "steps")
@@ -65,16 +66,18 @@ def local_section(study: Study) -> Section:
 
 def _groups(study: Study, names: list[str]) -> list[list[str]]:
     backward = study.backward
-    return study.patterns(
+    groups = study.patterns(
         names,
         lambda name: (
             name in study.system.definitions,
             form_of(backward.equations[backward.names[name]].body),
         ),
     )
+    return [sorted(group, key=study.places.__getitem__) for group in groups]
 
 
-def backward_section(study: Study) -> Section:
+def backward_section(study: Study, is_alone: bool = False) -> Section:
+    """One that `is_alone` has the working of the first links, and none that only repeats its rows."""
     output, groups = study.symbol(study.system.output), _groups(study, study.order)
     opening = say(
         "Working back from {}, each gradient is the gradient of what uses the quantity, times the "
@@ -106,7 +109,7 @@ def backward_section(study: Study) -> Section:
                 ]
             )
         )
-        if not is_direct:
+        if (steps and (is_direct or not is_routine)) if is_alone else not is_direct:
             blocks.append(
                 Fold(
                     ["Working" if is_routine else "Why it simplifies"], [steps_block(subject)], not is_routine

@@ -71,6 +71,11 @@ class Study:
     def adjustable(self) -> list[Variable]:
         return [v for v in self.system.arguments if v.classes is None and not v.onehot]
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The order of the names in the model, so that every section shows a pattern by the same one."""
+        return {name: place for place, name in enumerate(self.system.variables)}
+
     def go_live(self, number: int = 0) -> None:
         """From now on, mark each number for a live page, if the model has values and is small."""
         import numpy as np

@@ -7,7 +7,7 @@ from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section
 from chainrule.document.model.equations import legend, value_row
 from chainrule.document.model.study import Study
 from chainrule.document.subject import Subject
-from chainrule.document.working import row, shape_math, steps_block
+from chainrule.document.working import row, shape_words, steps_block
 
 
 def _working(study: Study, name: str, subject: Subject) -> list[Block]:
@@ -47,13 +47,13 @@ def gradients_section(study: Study) -> Section:
         results.append(working.result)
         blocks.append(
             Equations(
-                [row(left, [working.result], study.style, [shape_math(subject.shape)], given=0)],
+                [row(left, [working.result], study.style, shape_words(subject.shape), given=0)],
                 name in study.wrt,
             )
         )
         if inside := _working(study, name, subject):
             blocks.append(Fold(["Working"], inside))
-    return Section(["The gradients"], [Paragraph(opening), *legend(*results), *blocks])
+    return Section(["The gradients"], [Paragraph(opening), *legend(*results, style=study.style), *blocks])
 
 
 def numbers_section(study: Study) -> Section:

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from chainrule.core.errors import ChainruleError
-from chainrule.document.blocks import Page
+from chainrule.document.blocks import Math, Page, Rich, plain
 from chainrule.document.render.files import Figures
 from chainrule.document.render.latex import aligned, packed
 from chainrule.document.render.templates import Layout, Templates
@@ -38,6 +38,18 @@ def _math(latex: str) -> str:
     )
 
 
+def _beside(remark: Rich) -> str:
+    """A remark as LaTeX, if it is short and its words need no escaping, which differs between renderers."""
+    is_simple = all(
+        isinstance(part, Math) or re.fullmatch(r"[a-zA-Z0-9 ,;.'-]*", plain([part])) for part in remark
+    )
+    if not remark or not is_simple or len(plain(remark)) > 40:
+        return ""
+    return " && " + " ".join(
+        part.latex if isinstance(part, Math) else rf"\text{{{plain([part])}}}" for part in remark
+    )
+
+
 def _fence(source: str, least: int) -> str:
     return "`" * max(least, 1 + max(map(len, re.findall("`+", source)), default=0))
 
@@ -49,6 +61,7 @@ _TEMPLATES = Templates(
         "opening": _opening,
         "math": _math,
         "fence": _fence,
+        "beside": _beside,
         "aligned": lambda row: aligned(row, str),
         "packed": lambda parts, sign: packed(parts, sign, str),
     },

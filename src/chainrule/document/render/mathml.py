@@ -22,6 +22,10 @@ def _converter() -> Any:
 def mathml(latex: str, display: bool = False) -> str:
     """Always inline, so that pieces can wrap; `display` sets fractions and sums at full size."""
     converted: str = _converter().convert_with_local_state(unmarked(latex), displaystyle=display)
+    # Chromium stretches a bracket that carries scripts only if it has a neighbour of its own.
+    converted = re.sub(
+        r"(<msu[bp]\w*>)(<mo [^>]*minsize[^>]*>.</mo>)", r"\1<mrow>\2<mn></mn></mrow>", converted
+    )
     return converted.replace('<math display="block"', '<math displaystyle="true"', 1)
 
 

@@ -14,9 +14,11 @@ from chainrule.document.render.mathml import mathml
 _INVISIBLE = "\u2061\u2062\u2063\u2064\u200b"
 _OPENING, _CLOSING = "([{⟨⌊⌈", ")]}⟩⌋⌉"
 _FENCES = _OPENING + _CLOSING + "|‖∥" + _INVISIBLE
-_ACCENTS = {"ˆ": "hat", "^": "hat", "\u0302": "hat", "ˉ": "macron", "¯": "macron", "\u0304": "macron", "˜": "tilde", "~": "tilde",
-            "\u0303": "tilde", "˙": "dot", "\u0307": "dot", "¨": "dot.double", "\u0308": "dot.double", "→": "arrow", "\u20d7": "arrow",
-            "⏞": "overbrace", "⏟": "underbrace"}  # fmt: skip
+_MARKS = {
+    "hat": "ˆ^\u0302", "macron": "ˉ¯\u0304", "tilde": "˜~\u0303", "dot": "˙\u0307", "dot.double": "¨\u0308",
+    "arrow": "→\u20d7", "overbrace": "⏞", "underbrace": "⏟",
+}  # fmt: skip
+_ACCENTS = {mark: name for name, marks in _MARKS.items() for mark in marks}
 _NOTHING = 'class("normal", "")'
 _BARS = "\u0332\u0305‾_"
 
@@ -59,13 +61,15 @@ def _row(e: Element) -> str:
 
 def _word(e: Element) -> str:
     text = "".join(e.itertext())
+    if not text:
+        return ""
     if e.tag == "mtext":
         return f"#text({string(text)})"
     if e.tag == "mn":
         return text if re.fullmatch(r"\d+(\.\d+)?", text) else f"upright({_signs(text)})"
     if len(text) > 1 or e.get("mathvariant") == "normal":
         return f"upright({_signs(text)})"
-    return f"italic({_signs(text)})" if text and "GREEK SMALL" in unicodedata.name(text, "") else _signs(text)
+    return f"italic({_signs(text)})" if "GREEK SMALL" in unicodedata.name(text, "") else _signs(text)
 
 
 def _operator(e: Element) -> str:
