@@ -162,7 +162,7 @@ class Density:
 
     @cached_property
     def normalisation(self) -> Integral:
-        """The formula's total. If it is not 1, the other quantities are those of the formula divided by it."""
+        """The formula's total. The other quantities are those of the formula divided by it."""
         return Integral(self._subject.total)
 
     @cached_property

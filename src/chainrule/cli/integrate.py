@@ -14,7 +14,6 @@ from chainrule.cli import options as shared
 from chainrule.cli import output
 from chainrule.cli.terminal import faint, number_text, table_text
 from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import as_number
 from chainrule.core.names import canonical
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--density",
         action="store_true",
-        help="take the formula as a density: give its total, mean and variance, and the probability between the bounds",
+        help="give a density's total, mean and variance, and the probability between the bounds",
     )
     parser.add_argument(
         "--support", nargs=2, metavar=("LOW", "HIGH"), help="where the density holds (default: everywhere)"
@@ -91,7 +90,8 @@ def _run_density(options: Namespace, typed: dict[str, Any], values: dict[str, An
     density = Density(subject)
     intervals = [(options.lower, options.upper)] if options.lower or options.upper else []
     results = {"normalisation": density.normalisation}
-    results |= {"probability": density.probability(*pair) for pair in intervals}
+    if intervals:
+        results["probability"] = density.probability(*intervals[0])
     missing = []
     try:
         for name in ("mean", "variance"):
@@ -162,13 +162,9 @@ def _summary(
             point = ", ".join(f"{name} = {number_text(held)}" for name, held in used.items())
             without = "" if is_definite else ", without the constant"
             line += f"\n  = {number_text(value, digits)} at {point}{without}"
-    elif is_definite and result.is_closed_form and not subject.result.names:
-        number = as_number(subject.result)
-        line += (
-            ""
-            if number is not None and number.denominator == 1
-            else f" ≈ {number_text(result.at({}), digits)}"
-        )
+    elif subject.wants_decimal:
+        relation = "=" if subject.is_decimal(6 if digits is None else min(digits, 3)) else "≈"
+        line += f" {relation} {number_text(result.at({}), digits)}"
     return [line, *table, *result.notes]
 
 

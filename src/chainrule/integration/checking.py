@@ -58,9 +58,9 @@ class _Near(Values):
     """At a point or just beside it, where an integral is the thin strip from that point."""
 
     def __init__(
-        self, point: Point, definitions: Mapping[str, Equation], start: Values | None = None
+        self, point: Point, definitions: Mapping[str, Equation], bits: int, start: Values | None = None
     ) -> None:
-        super().__init__(point, _BITS, definitions)
+        super().__init__(point, bits, definitions)
         self.start = start
 
     def _integral(self, e: Expr, at: At) -> Number:
@@ -74,27 +74,42 @@ def slopes_agree(
     lines: Sequence[Expr], definitions: Mapping[str, Expr], problem: Problem, points: Sequence[Point]
 ) -> bool:
     """False if any line is refuted or is not real, and also if no point could have told."""
+    for bits in (_BITS, 10 * _BITS):  # the second for a tail, where the slope is tiny beside the value
+        if (agree := _slopes_agree(lines, definitions, problem, points, bits)) is not None:
+            return agree
+    return False
+
+
+def _slopes_agree(
+    lines: Sequence[Expr],
+    definitions: Mapping[str, Expr],
+    problem: Problem,
+    points: Sequence[Point],
+    bits: int,
+) -> bool | None:
     equations = {name: Equation(name, (), body) for name, body in definitions.items()}
-    mp, has_told = context(_BITS), False
+    mp, has_told = context(bits), False
     step = mp.ldexp(1, -_STEP_BITS)
     for point in points:
-        here = _Near(point, equations)
-        beside = _Near({**point, problem.name: point[problem.name] + step}, equations, here)
+        mp.prec = bits
+        here = _Near(point, equations, bits)
+        beside = _Near({**point, problem.name: point[problem.name] + step}, equations, bits, here)
         try:
             wanted = here.of(problem.integrand)
             for line in lines:
                 start = here.of(line)
                 slope = (beside.of(line) - start) / step
-                noise = mp.ldexp(abs(start), _STEP_BITS + 40 - _BITS)
+                noise = mp.ldexp(abs(start), _STEP_BITS + 40 - bits)
                 if not abs(slope - wanted) <= 1e-13 * abs(wanted) + noise:
-                    if not here.cancellations:
+                    # Lost digits, or a gap as small as the step's own error, tell nothing.
+                    if not here.cancellations and not abs(slope - wanted) < 1e6 * step:
                         return False
                     break
             else:
                 has_told |= bool(noise <= 1e-13 * abs(wanted) or not wanted)
         except UndefinedError:
             return False
-    return has_told
+    return has_told or None
 
 
 def proves_same_slope(before: Any, after: Any, changes: Sequence[Change], x: Any) -> bool:

@@ -17,10 +17,10 @@ from chainrule.integration.antiderivative import NO_STEPS, NO_STEPS_WORDS, Solut
 from chainrule.integration.interval import DivergentError, Interval, survey
 from chainrule.integration.lines import IntegralStep
 from chainrule.integration.problem import TIME_LIMIT, Problem
-from chainrule.integration.quadrature import Estimate
+from chainrule.integration.quadrature import FOR_A_RESULT, Estimate
 from chainrule.integration.rules import SYMPY_FAILURES
 from chainrule.integration.theorem import by_theorem, plainest
-from chainrule.integration.values import Point, all_hold, value_or_none
+from chainrule.integration.values import Point, all_hold, settled_or_none
 
 _GOOD_ENOUGH = 1e-7  # the largest error, as a share of the whole area, at which a number is given
 
@@ -88,7 +88,7 @@ def _checked(found: Solution, interval: Interval) -> Solution | None:
             if not problem.parameters:
                 raise
             return None
-        value, is_sure = value_or_none(found.result, sample, 400), estimate.is_within(_GOOD_ENOUGH)
+        value, is_sure = settled_or_none(found.result, sample), estimate.is_within(_GOOD_ENOUGH)
         if value is None or (is_sure and not estimate.agrees_with(value)):
             return None
         is_tested &= is_sure
@@ -130,11 +130,14 @@ def _floats(estimate: Estimate) -> tuple[float, float]:
 
 def _as_number(interval: Interval) -> Solution:
     problem, estimate = interval.problem, interval.estimate
+    if estimate.is_within(_GOOD_ENOUGH):
+        estimate = min(estimate, interval.computed(FOR_A_RESULT), key=lambda each: each.error)
     if not estimate.is_within(_GOOD_ENOUGH):
         near = min(interval.places, key=lambda place: abs(_squeezed(place) - _squeezed(estimate.worst)))
         is_close = abs(_squeezed(near) - _squeezed(estimate.worst)) < 0.05
+        place = float(near if is_close else estimate.worst)
         raise DivergentError(
-            f"The integral does not settle near {problem.name} = {float(near if is_close else estimate.worst):.6g}: "
+            f"The integral does not settle near {problem.name} = {place:.6g}: "
             "it diverges there, or varies too wildly to be computed.",
             "Choose bounds that stay clear of that place, or a shorter interval.",
             problem.source.place_of(),

@@ -42,8 +42,9 @@ class Distribution:
         for point in trial_points(problem, self.total.conditions, span):
             is_usual = all(point[name] > 0 for name in problem.parameters)
             if is_usual and value_or_none(problem.integrand, point) < 0:
+                place = f"{problem.name} = {float(point[problem.name]):.4g}"
                 raise problem.refusal(
-                    f"This is no density: it is negative at {problem.name} = {float(point[problem.name]):.4g}.",
+                    f"This is no density: it is negative at {place}.",
                     "Say where it holds, as in --support 0 1.",
                 )
         total = value_or_none(self.total.result, problem.samples(self.total.conditions, most=1)[0])

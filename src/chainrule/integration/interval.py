@@ -1,4 +1,4 @@
-"""The interval of a definite integral, cut where the integrand is not smooth, and refused where it diverges."""
+"""An integral's interval: cut where the integrand is not smooth, and refused where it diverges."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from chainrule.core.expr import Expr
 from chainrule.integration.ends import is_too_steep
 from chainrule.integration.landmarks import BITS, Zeros, is_same, zeros_of_guards
 from chainrule.integration.problem import Problem
-from chainrule.integration.quadrature import Estimate, SwingsError, quadrature
+from chainrule.integration.quadrature import FOR_A_CHECK, Estimate, SwingsError, quadrature
 from chainrule.integration.values import Point, Values
 from chainrule.printing.text import brief
 
@@ -25,7 +25,8 @@ class DivergentError(ChainruleError):
 
 def divergent(problem: Problem, point: Any) -> DivergentError:
     if point.is_infinite:
-        where = f"as {problem.name} goes to {brief(problem.tree(point))}: the integrand does not die away fast enough"
+        where = f"as {problem.name} goes to {brief(problem.tree(point))}"
+        where += ": the integrand does not die away fast enough"
         remedy = "Give a finite bound there."
     else:
         shown = f"{float(point):.10g}" if point.is_Float else brief(problem.tree(point))
@@ -76,8 +77,11 @@ class Interval:
 
     @cached_property
     def estimate(self) -> Estimate:
+        return self.computed(FOR_A_CHECK)
+
+    def computed(self, aim: float) -> Estimate:
         try:
-            found = quadrature(self.problem, self.sample, self.places)
+            found = quadrature(self.problem, self.sample, self.places, aim)
         except UndefinedError as error:
             raise self.outside_domain(error, error.at) from None  # type: ignore[attr-defined]
         except SwingsError as error:

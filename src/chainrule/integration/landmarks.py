@@ -260,7 +260,7 @@ def peaks(problem: Problem, sample: Point, low: Any, high: Any, search: bool = T
             terms = [float(problem.number(c, sample)) for c in sp.Poly(g, problem.x).all_coeffs()]
             if np.isfinite(terms).all():
                 found += [float(zero.real) for zero in (*np.roots(terms), *np.roots(np.polyder(terms)))]
-        elif search and not has(e, "where"):
+        elif search and not has(e, "where") and not (g.func in (sp.sin, sp.cos) and high - low > 1e300):
             found += scan(e, problem, sample, low, high, turns=True)[:40]
     mp = context(200)
     return sorted({mp.mpf(f"{float(place):.14g}") for place in found if low < place < high})

@@ -18,17 +18,20 @@ theirs = importlib.import_module("sympy.integrals.manualintegrate")
 _one_at_a_time = threading.Lock()  # its search keeps its state in the module
 
 
-def solve_by_sympy(todo: Any, search: Search) -> bool:
+def their_steps(f: Any, x: Any) -> Any:
     while not _one_at_a_time.acquire(timeout=0.05):  # in short waits, which a time limit can stop
         pass
     try:
-        steps = theirs.integral_steps(*todo.args)
+        return theirs.integral_steps(f, x)
     finally:
         # A search that is stopped leaves marks that would make later ones, the caller's too, give up.
         theirs._integral_cache.clear()
         theirs._parts_u_cache.clear()
         _one_at_a_time.release()
-    rule = _adapted(steps, search)
+
+
+def solve_by_sympy(todo: Any, search: Search) -> bool:
+    rule = _adapted(their_steps(*todo.args))
     return rule is not None and search.follow(todo, rule)
 
 
@@ -47,16 +50,14 @@ def generic(e: Any, x: Any) -> Any:
     return e.replace(lambda part: isinstance(part, sp.Piecewise), usual)
 
 
-def _adapted(step: Any, search: Search) -> Rule | None:
+def _adapted(step: Any) -> Rule | None:
     x = step.variable
     if isinstance(step, theirs.DontKnowRule):
         return None
     if isinstance(step, theirs.AlternativeRule):
-        return _adapted(min(step.alternatives, key=lambda each: each.contains_dont_know()), search)
+        return _adapted(min(step.alternatives, key=lambda each: each.contains_dont_know()))
     if isinstance(step, theirs.PiecewiseRule):
-        return _adapted(
-            next(each for each, condition in step.subfunctions if not sp.S(condition).has(sp.Eq)), search
-        )
+        return _adapted(next(each for each, condition in step.subfunctions if not sp.S(condition).has(sp.Eq)))
     if isinstance(step, theirs.AddRule):
         result = sp.Add(*[Todo(each.integrand, x) for each in step.substeps])
         rule, rest = Rule("linearity", result, "Integrate term by term."), step.substeps
@@ -83,5 +84,5 @@ def _adapted(step: Any, search: Search) -> Rule | None:
         return Rule(
             name, real_logarithms(generic(step.eval(), x), x), "Differentiating this gives the integrand."
         )
-    then = {Todo(each.integrand, each.variable): _adapted(each, search) for each in rest}
+    then = {Todo(each.integrand, each.variable): _adapted(each) for each in rest}
     return replace(rule, then={todo: found for todo, found in then.items() if found})

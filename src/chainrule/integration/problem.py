@@ -25,6 +25,16 @@ TIME_LIMIT = 5.0
 SPECIAL_IN_SYMPY = {name + "()": getattr(sp, name) for name in SPECIAL}
 
 
+def _by_half_angle(power: Any) -> Any:
+    """√(1 + cos x) is √2 |cos(x/2)|, which shows its kinks."""
+    constant, rest = power.base.as_coeff_Add()
+    scale, wave = rest.as_coeff_Mul()
+    if not ((2 * power.exp).is_odd and wave.func in (sp.sin, sp.cos) and abs(scale) == constant):
+        return power
+    half = (wave.args[0] - (sp.pi / 2 if wave.func is sp.sin else 0)) / 2
+    return (sp.sqrt(2 * constant) * abs((sp.cos if scale > 0 else sp.sin)(half))) ** (2 * power.exp)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     integrand: Expr
@@ -81,6 +91,7 @@ class Problem:
     @cached_property
     def f(self) -> Any:
         found = self.sympy(self.integrand)
+        found = found.xreplace({power: _by_half_angle(power) for power in found.atoms(sp.Pow)})
         return found.xreplace(
             {part: LnAbs(part.args[0].args[0]) for part in found.atoms(sp.log) if part.args[0].func is sp.Abs}
         )

@@ -16,7 +16,8 @@ from chainrule.integration.landmarks import peaks
 from chainrule.integration.problem import Problem
 from chainrule.integration.values import Point, Values
 
-_BITS, _LEVELS, _TOLERANCE = 200, 5, 1e-17
+_BITS, _LEVELS, _ROUNDING = 200, 5, 1e-17
+FOR_A_CHECK, FOR_A_RESULT = 1e-10, _ROUNDING  # the errors to aim at, as shares of the whole area
 _MOST_WORK = 250_000  # values of the integrand, times its size
 Function = Callable[[Any], Any]
 
@@ -36,7 +37,7 @@ class Estimate:
         return bool(self.error <= share * self.size)
 
     def agrees_with(self, value: Any) -> bool:
-        return bool(abs(value - self.value) <= 100 * self.error + 1e-13 * self.size)
+        return bool(abs(value - self.value) <= 10 * self.error + 1e-13 * self.size)
 
 
 @cache
@@ -50,7 +51,7 @@ def _nodes(level: int) -> list[tuple[float, Any, Any]]:
     return found
 
 
-def _tanh_sinh(f: Function, a: Any, b: Any) -> Estimate:
+def _tanh_sinh(f: Function, a: Any, b: Any, aim: float = FOR_A_RESULT) -> Estimate:
     mp, width = context(_BITS), b - a
     total = mp.pi / 4 * f((a + b) / 2)
     size, previous, cut_off = abs(total), None, {}
@@ -63,21 +64,21 @@ def _tanh_sinh(f: Function, a: Any, b: Any) -> Estimate:
                     break
                 term = mp.make_mpf(weight) * f(end + side * gap)
                 total, size = total + term, size + abs(term)
-                if t > 3.2 and abs(term) <= 1e-22 * size:
+                if t > 2.7 and abs(term) <= 1e-5 * aim * size:
                     break
             cut_off[side] = abs(term)
         scale = mp.ldexp(width, -level)
         value = total * scale
         error = abs(value - previous) + width * sum(cut_off.values()) if level else mp.inf
-        if level > 2 and error <= _TOLERANCE * size * scale:
+        if level > 2 and error <= aim * size * scale:
             break
         previous = value
     return Estimate(value, error, size * scale)
 
 
 class _Integrand:
-    def __init__(self, problem: Problem, sample: Point) -> None:
-        self.problem, self.sample, self.work = problem, sample, 0
+    def __init__(self, problem: Problem, sample: Point, aim: float) -> None:
+        self.problem, self.sample, self.aim, self.work = problem, sample, aim, 0
 
     def __call__(self, at: Any) -> Any:
         self.work += self.problem.integrand.size + 5
@@ -94,11 +95,11 @@ class _Integrand:
 
 
 def _adaptive(stretches: Sequence[tuple[Function, Any, Any, Function]], f: _Integrand, work: int) -> Estimate:
-    """Each stretch is a function, its ends, and the place in the integral's own variable for a point of it."""
+    """Each stretch is a function, its ends, and a map from its points to the integral's own variable."""
     order, heap = count(), []
 
     def put(g: Function, a: Any, b: Any, place: Function) -> None:
-        found = _tanh_sinh(g, a, b)
+        found = _tanh_sinh(g, a, b, f.aim)
         heapq.heappush(heap, (-found.error, next(order), found, (g, a, b, place)))
 
     for stretch in stretches:
@@ -109,9 +110,9 @@ def _adaptive(stretches: Sequence[tuple[Function, Any, Any, Function]], f: _Inte
         g, a, b, place = heap[0][3]
         size = sum(part.size for part in parts)
         error = sum(part.error for part in parts)
-        if error <= _TOLERANCE * size or f.work > limit:
+        if error <= f.aim * size or f.work > limit:
             return Estimate(
-                sum(part.value for part in parts), error + _TOLERANCE * size, size, place((a + b) / 2)
+                sum(part.value for part in parts), error + _ROUNDING * size, size, place((a + b) / 2)
             )
         heapq.heappop(heap)
         put(g, a, (a + b) / 2, place)
@@ -125,9 +126,9 @@ def _tail(f: Function, start: Any, side: int) -> tuple[Function, Any, Any, Funct
     return (lambda t: f(place(t)) / t**2), 0 * start, 0 * start + 1, place
 
 
-def quadrature(problem: Problem, sample: Point, places: Sequence[Any]) -> Estimate:
+def quadrature(problem: Problem, sample: Point, places: Sequence[Any], aim: float) -> Estimate:
     """From the first of these rising places to the last. The integrand is smooth between them."""
-    f, low, high = _Integrand(problem, sample), places[0], places[-1]
+    f, low, high = _Integrand(problem, sample, aim), places[0], places[-1]
     summits = peaks(problem, sample, low, high)
     mp = context(_BITS)
     marks = [+place for place in places if mp.isfinite(place)]
@@ -139,7 +140,7 @@ def quadrature(problem: Problem, sample: Point, places: Sequence[Any]) -> Estima
     ]
     phase = _phase(problem, sample) if tails else None
     found = _adaptive([*inner, *[_tail(f, *tail) for tail in tails]], f, _MOST_WORK // (8 if phase else 1))
-    if not phase or found.is_within(1e-14):
+    if not phase or found.is_within(1000 * aim):
         return found
     parts = [_swinging_tail(f, *tail, *phase) for tail in tails]
     parts += [_adaptive(inner, f, _MOST_WORK)] if inner else []
@@ -181,7 +182,7 @@ def _swinging_tail(f: Function, start: Any, side: int, scale: Any, power: Any) -
     def swing(k: int) -> Any:
         return mp.quadgl(lambda at: mp.mpf(f(side * ours.mpf(at))), [end(k), end(k + 1)], maxdegree=4)
 
-    near, far = ([swing(k), swing(k + 1)] for k in (first + 10**3, first + 10**9))
+    near, far = ([swing(k), swing(k + 1)] for k in (first * 10**3, first * 10**9))
     is_steady = abs(sum(far)) * 1e6 > 0.99 * abs(sum(near)) > 1e-20 * abs(near[0])
     if is_steady or max(map(abs, far)) > 0.99 * max(map(abs, near)) > 0:
         raise SwingsError(side)
@@ -193,4 +194,4 @@ def _swinging_tail(f: Function, start: Any, side: int, scale: Any, power: Any) -
         series = [one + other for one, other in zip(terms[::2], terms[1::2], strict=True)]
     sums = [ours.mpf(mp.levin(variant="u").update(series[:length])[0]) for length in (18, 24)]
     size = head.size + ours.mpf(sum(map(abs, terms)))
-    return Estimate(head.value + sums[1], head.error + abs(sums[1] - sums[0]) + _TOLERANCE * size, size)
+    return Estimate(head.value + sums[1], head.error + abs(sums[1] - sums[0]) + _ROUNDING * size, size)

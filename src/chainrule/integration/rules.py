@@ -143,6 +143,7 @@ def in_sines(e: Any) -> Any:
 
 _SLOPES = {
     sp.tan: sp.sec(U) ** 2, sp.cot: -(sp.csc(U) ** 2), sp.tanh: sp.sech(U) ** 2, sp.coth: -(sp.csch(U) ** 2),
+    sp.acosh: 1 / sp.sqrt(U**2 - 1),
 }  # fmt: skip
 
 

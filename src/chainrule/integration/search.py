@@ -36,7 +36,7 @@ class Search:
             return (1 if e.is_nonnegative else -1), ()
         sign = 1 if self.problem.number(e, self.problem.sample) > 0 else -1
         top, bottom = sp.factor(sign * e).as_numer_denom()
-        return sign, (sp.Mul(*[part for part in sp.Mul.make_args(top * bottom) if not part.is_positive]),)
+        return sign, (sp.Mul(*[part for part in sp.Mul.make_args(top * bottom) if not part.is_nonnegative]),)
 
     def solve(self, todo: Any) -> bool:
         if todo in self.rules:

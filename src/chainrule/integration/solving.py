@@ -73,11 +73,11 @@ def _refuse_unfit(problem: Problem) -> None:
             raise problem.refusal(
                 "Only a formula in scalars can be integrated.", "Write out one entry or one term."
             )
-        if part.op in ("pow", "call") and not part.names and (value := value_or_none(part, {}, 64)):
-            if not abs(value.context.mag(value)) < 3.33 * MAX_DIGITS:
-                raise problem.refusal(
-                    f"{brief(part)} has too many digits to work with.", "Name it as a parameter.", part
-                )
+        value = value_or_none(part, {}, 64) if part.op in ("pow", "call") and not part.names else None
+        if value and not abs(value.context.mag(value)) < 3.33 * MAX_DIGITS:
+            raise problem.refusal(
+                f"{brief(part)} has too many digits to work with.", "Name it as a parameter.", part
+            )
     if any(problem.name in bound.names - _bound_inside(bound) for bound in problem.bounds):
         raise problem.refusal(
             f"A bound holds {problem.name}, the variable of integration.",

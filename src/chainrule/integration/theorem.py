@@ -45,9 +45,7 @@ def by_theorem(interval: Interval, budget: Budget) -> Solution | None:
     stretches: list[Stretch] = []
     conditions = list(interval.conditions)
     for branch in filter(lambda branch: branch != 0, spans):
-        is_whole = branch == problem.f and not any(
-            part.data in ("abs", "|") for part in walk(problem.integrand)
-        )
+        is_whole = branch == problem.f
         integrand = problem.integrand if is_whole else problem.tree(branch)
         own = Problem(integrand, problem.name, given=problem.given, whole=problem, chosen=sample)
         points = [point for span in spans[branch] for point in trial_points(own, conditions, span)]
@@ -112,6 +110,11 @@ def plainest(value: Any) -> Any:
     if sp.count_ops(value) < 80:
         forms.append(sp.simplify(value) if value.free_symbols else sp.expand_log(forms[1], factor=True))
         forms.append(sp.factor(forms[1]) if value.free_symbols else value)
+        if (
+            any(power.base.is_Add and power.exp.is_Rational for power in value.atoms(sp.Pow))
+            and value.is_positive
+        ):
+            forms += [sp.sqrt(sp.simplify(value**2))] if value.is_Mul and value.is_number else []
     return min((form for form in forms if not form.has(sp.I, *KINKED[1:])), key=sp.count_ops, default=value)
 
 

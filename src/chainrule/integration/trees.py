@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from chainrule.core.expr import Expr, add, call, mul, node, sym
+from chainrule.core.expr import PI, Expr, add, call, mul, node, sym
 from chainrule.integration.rules import Todo
 from chainrule.integration.values import SPECIAL
 from chainrule.read.from_sympy import SympyReader
@@ -77,10 +77,31 @@ class TreeReader(SympyReader):
         rest = [factor for factor in factors if not isinstance(factor, Todo)]
         if integrals and rest:
             return mul(self.product(rest), *self.each(integrals))
-        return self._sorted(super().product(factors))
+        return self._sorted(self._with_root_below(list(factors)) or super().product(factors))
+
+    def _with_root_below(self, factors: list[Any]) -> Expr | None:
+        """x/√2 and 1/√(2π), for which SymPy has √2 x/2 and √2/(2√π)."""
+        roots = [
+            factor
+            for factor in factors
+            if factor.is_Pow and factor.exp == sp.S.Half and factor.base.is_Integer
+        ]
+        if len(roots) != 1 or not factors[0].is_Rational:
+            return None
+        (root,), over_pi = roots, 1 / sp.sqrt(sp.pi)
+        if factors[0].q != root.base and not (over_pi in factors and factors[0].q % root.base == 0):
+            return None
+        under = mul(self.read(root.base), *[PI] * (over_pi in factors))
+        rest = super().product(
+            [factors[0] * root.base, *[f for f in factors[1:] if f not in (root, over_pi)]]
+        )
+        top, bottom = rest.args if rest.op == "div" else (rest, None)
+        return top / (bottom * call("sqrt", under) if bottom else call("sqrt", under))
 
     def function(self, thing: Any) -> Expr:
         name = type(thing).__name__
+        if name in ("Ci", "Chi") and not _is_never_negative(thing.args[0]):  # as with ln|u|
+            return node("fn", (name, (0,)), (call("abs", self.read(thing.args[0])),))
         if name in SPECIAL:
             return node("fn", (name, (0,) * len(thing.args)), self.each(thing.args))
         return super().function(thing)

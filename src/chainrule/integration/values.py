@@ -39,8 +39,6 @@ class Values(Evaluator):
         from mpmath.libmp import NoConvergence
 
         args = [self.real(arg) for arg in args]
-        if e.data[0] in ("Ci", "Chi"):
-            args = [abs(args[0])]  # as with ln|x|
         try:
             found = getattr(self.mp, SPECIAL[e.data[0]][0])(*args)
         except (ValueError, ArithmeticError, NoConvergence):
@@ -59,6 +57,19 @@ def value_or_none(e: Expr, point: Point, bits: int = 200) -> Any:
         return Values(point, bits).of(e)
     except UndefinedError:
         return None
+
+
+def settled_or_none(e: Expr, point: Point) -> Any:
+    """At a precision at which no digits are lost, or else at a very high one."""
+    for bits in (400, 4000):
+        values = Values(point, bits)
+        try:
+            found = values.of(e)
+        except UndefinedError:
+            return None
+        if not values.cancellations:
+            break
+    return found
 
 
 def all_hold(conditions: Any, point: Point) -> bool:

@@ -80,9 +80,7 @@ def area_plot(
         marks = [*view, *[end for end in ends if np.isfinite(end)]]
         margin = 0.1 * (max(marks) - min(marks))
         x = np.linspace(min(marks) - margin, max(marks) + margin, 601)
-        x = np.unique(
-            [*x, *marks, *[top for top in map(float, peaks(problem, point, x[0], x[-1], search=False))]]
-        )
+        x = np.unique([*x, *marks, *map(float, peaks(problem, point, x[0], x[-1], search=False))])
         y = curve(x)
     except (ChainruleError, ValueError, IndexError):
         return None

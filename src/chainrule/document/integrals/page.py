@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import INF, as_number, neg, sym
+from chainrule.core.expr import INF, Expr, neg, sym
 from chainrule.core.limits import roomy
 from chainrule.core.names import canonical
 from chainrule.document.blocks import (
@@ -31,7 +31,6 @@ from chainrule.document.numbers import check_digits, number
 from chainrule.document.working import math, tally
 from chainrule.integration import Problem
 from chainrule.printing.breaking import Piece, pieces
-from chainrule.printing.numbers import full_digits
 from chainrule.printing.symbols import digits_latex
 
 _MOST_TABLE_ROWS = 60
@@ -77,9 +76,9 @@ def _result(subject: IntegralSubject, digits: int, label: str = "") -> list[Bloc
         shown = pieces(subject.result, style)
         if not solution.problem.bounds:
             shown = shown + _constant(subject)
-        elif solution.is_closed and not subject.result.names and subject.result.op != "num":
-            if (exact := as_number(subject.result)) is None or exact.denominator != 1:
-                shown = [*shown, (r"{}\approx " + number(subject.at({}), digits).latex, digits + 4)]
+        elif subject.wants_decimal:
+            relation = "{}= " if subject.is_decimal(min(digits, 3)) else r"{}\approx "
+            shown = [*shown, (relation + number(subject.at({}), digits).latex, digits + 4)]
         chain.append(shown)
     sign = "=" if solution.is_closed or not solution.steps else r"\approx"
     return [Equations([Row(chain[0], chain[1:], sign=sign)], is_result=True)]
@@ -89,7 +88,8 @@ def _remarks(subject: IntegralSubject) -> list[Block]:
     return [Paragraph(words) for words in _wording(subject).remarks(subject.solution)]
 
 
-def _working(subject: IntegralSubject) -> list[Block]:
+def _working(subject: IntegralSubject, known: Collection[Expr] = ()) -> list[Block]:
+    """`known` are the antiderivatives that the page has worked out already."""
     solution = subject.solution
     if not solution.problem.bounds:
         checked = "The result was differentiated back, and gives the integrand."
@@ -97,13 +97,13 @@ def _working(subject: IntegralSubject) -> list[Block]:
     if not solution.is_closed:
         return []
     blocks: list[Block] = []
-    for each in subject.antiderivatives:
+    for each in (each for each in subject.antiderivatives if each.result not in known):
         lead = "First, an antiderivative:" if not blocks else "And one for another stretch:"
         blocks += [Paragraph([lead]), steps_block(each)]
     blocks += [Paragraph(["Then, between the bounds:"])] if blocks else []
     blocks.append(steps_block(subject))
     if solution.estimate:
-        value = Math(digits_latex(full_digits(solution.estimate[0])))
+        value = Math(digits_latex(f"{solution.estimate[0]:.8g}".replace("e+", "e")))
         blocks.append(
             Paragraph(say("Quadrature, which uses no antiderivative, gives {} too.", value), is_aside=True)
         )
@@ -141,7 +141,7 @@ def _area(subject: IntegralSubject, values: Values, support: Problem | None) -> 
 def integral_blocks(
     subject: IntegralSubject, values: Values | None = None, digits: int = 4, heading: bool = False
 ) -> list[Block]:
-    """The result, its assumptions, its value, the shaded area and the working. `values` are by canonical name."""
+    """The result with its assumptions, value, shaded area and working. `values` go by canonical name."""
     values, working = values or {}, _working(subject)
     blocks = [*_result(subject, digits), *_remarks(subject), *_values(subject, values, digits)]
     blocks += _area(subject, values, subject.support)
@@ -173,6 +173,8 @@ def density_blocks(
         *_remarks(density.total),
     ]
 
+    known: set[Expr] = set()
+
     def part(
         subject: IntegralSubject, label: str = "", shaded: bool = False, more: Sequence[Block] = ()
     ) -> list[Block]:
@@ -184,7 +186,9 @@ def density_blocks(
         )
         found = [*_result(subject, digits, label), *remarks, *more, *_values(subject, values, digits)]
         found += _area(subject, values, problem) if shaded else []
-        return found + ([Fold(["Working"], working)] if (working := _working(subject)) else [])
+        working = _working(subject, known)
+        known.update(each.result for each in subject.antiderivatives)
+        return found + ([Fold(["Working"], working)] if working else [])
 
     scaled = ["The total is not 1, so the density is the formula divided by it, in all that follows."]
     more = [] if density.distribution.is_normalised else [Paragraph(scaled)]

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import INF, Expr, has, names_in_order, neg, rewrite, sym
+from chainrule.core.expr import INF, Expr, as_number, has, names_in_order, neg, rewrite, sym
 from chainrule.core.limits import roomy
 from chainrule.core.names import canonical
 from chainrule.core.steps import Step
@@ -36,6 +36,17 @@ class IntegralSubject(Subject):
     @property
     def result(self) -> Expr:
         return self.solution.result
+
+    @property
+    def wants_decimal(self) -> bool:
+        """Whether the result is an exact number that is not yet written as a decimal."""
+        plain = self.result.args[0] if self.result.op == "neg" else self.result
+        return bool(self.solution.problem.bounds) and not plain.names and plain.op != "num"
+
+    def is_decimal(self, digits: int) -> bool:
+        """Whether so many decimals give the result exactly."""
+        value = as_number(self.result)
+        return value is not None and (value * 10**digits).denominator == 1 and abs(value) < 1e9
 
     def verdict(self, step: Step) -> str:
         assert isinstance(step, IntegralStep)

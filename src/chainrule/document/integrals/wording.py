@@ -94,7 +94,7 @@ class Wording:
         left, value = self.show(entry.left), self.show(entry.value)
         if entry.per is None:
             return self.inline(f"{left} = {value}")
-        if entry.value.op == "add":
+        if entry.value.op == "add" or (not self.style and has(entry.value, "div")):
             value = rf"\left({value}\right)" if self.style else f"({value})"
         factor = {"1": "", "-1": "-"}.get(value, value + (r" \, " if self.style else " "))
         return self.inline(f"d{left} = {factor}d{self.show(entry.per)}")
@@ -106,7 +106,7 @@ class Wording:
                 if side:
                     place = self.inline(self.show(sym(self.name)) + arrow + self.bound(bound, side))
                     found.append(say("to {} as {}", self.inline(self.show(value)), place))
-        return say(" It tends {}.", series(found)) if found else []
+        return say(" The antiderivative tends {}.", series(found)) if found else []
 
     def reason(self, step: IntegralStep) -> list[Inline]:
         laws = [self.inline(" = ".join(map(self.show, law))) for law in step.laws[:_MOST_LAWS]]
@@ -133,8 +133,8 @@ class Wording:
         stopped = f" within the time limit of {solution.problem.seconds:g} s" if solution.ran_out else ""
         if not solution.is_closed and solution.estimate:
             error = self.inline(self.small(solution.estimate[1]))
-            words = f"No closed form was found{stopped}. This number comes from quadrature, and its error is about {{}}."
-            found.append(say(words, error))
+            words = "No closed form was found{}. This number is from quadrature, and its error is about {}."
+            found.append(say(words, stopped, error))
         elif not solution.is_closed:
             found.append(
                 [f"No closed form was found{stopped}. With values for its parameters it is a number."]

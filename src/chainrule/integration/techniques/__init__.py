@@ -35,4 +35,5 @@ TECHNIQUES = (
     exponential.hyperbolic_definition,
     substitution.inverse_function,
     radicals.regroup,
+    parts.reverse_product,
 )

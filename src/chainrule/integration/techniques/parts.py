@@ -10,7 +10,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import InverseHyperbolicFunction
 from sympy.functions.elementary.trigonometric import InverseTrigonometricFunction
 
-from chainrule.integration.rules import LnAbs, Rule, Todo, U, V, rate, slope, to_do
+from chainrule.integration.rules import LnAbs, Rule, Todo, U, V, in_sines, multiplied_out, rate, slope, to_do
 
 if TYPE_CHECKING:
     from chainrule.integration.search import Search
@@ -26,6 +26,8 @@ def parts_rule(u: Any, dv: Any, v: Any, x: Any) -> Rule:
     rest = v * du
     if rest.has(sp.Add) and rest.is_rational_function(x):
         rest = sp.factor(rest)
+    elif du.is_Add and (shorter := v * sp.factor(du)).as_numer_denom()[1] == 1:
+        rest = shorter
     law = (Todo(U, V), U * V - Todo(V, U))
     named = ((U, u), (V, dv, x), (U, du, x), (V, v))
     return Rule("integration by parts", u * v - to_do(rest, x), "", law, named)
@@ -59,6 +61,30 @@ def by_parts(f: Any, x: Any, search: Search) -> Iterator[Rule]:
             yield replace(rule, assumes=search.assumed(to_do(f / u, x)))
 
 
+def reverse_product(f: Any, x: Any, search: Search) -> Iterator[Rule]:
+    """eˣ(g + g′), where parts on one term cancels the other, though neither can be done alone."""
+    terms = sp.Add.make_args(multiplied_out(f))
+    for term in terms if 1 < len(terms) <= 4 else ():
+        for factor in sp.Mul.make_args(term):
+            guesses = (
+                [term / slope(factor.args[0], x)] if isinstance(factor, sp.exp) and factor.has(x) else []
+            )
+            for guess in [*guesses, *([term * x] if factor.has(sp.log) else [])]:
+                gap = sp.expand(in_sines(guess.diff(x) - f).as_numer_denom()[0])
+                if (
+                    gap.replace(
+                        lambda p: p.is_Pow and p.base.func is sp.sin and p.exp == 2, _in_cosine
+                    ).expand()
+                    == 0
+                ):
+                    words = "By parts on one term, whose remaining integral cancels the other terms."
+                    yield Rule("integration by parts", guess, words)
+
+
+def _in_cosine(square: Any) -> Any:
+    return 1 - sp.cos(square.base.args[0]) ** 2
+
+
 def twice_and_solve(f: Any, x: Any, search: Search) -> Iterator[Rule]:
     """For eˣ sin x and its kin, parts twice brings the integral back."""
     if not f.is_Mul or len(f.args) != 2:
@@ -75,7 +101,7 @@ def twice_and_solve(f: Any, x: Any, search: Search) -> Iterator[Rule]:
     dv = middle.args[0] / next_wave
     second = parts_rule(next_wave, dv, search.antiderivative(dv, x), x)
     again = Todo(f, x, 1)
-    known, share = first.result.xreplace({middle: second.result}).expand(deep=False).as_independent(Todo)
+    known, share = multiplied_out(first.result.xreplace({middle: second.result})).as_independent(Todo)
     share = sp.cancel(share / Todo(f, x))
     if share != 1 and not share.has(Todo):
         words = "The integral that we began with is back. Move it to the left side, and divide."

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from chainrule.integration.search import Search
 
 
+_NAMES = {cos: "cosine", sec: "secant", tan: "tangent"}
+
+
 def _radicals(f: Any, x: Any) -> dict[Any, list[Any]]:
     """The fractional powers, by their base."""
     found: dict[Any, list[Any]] = {}
@@ -45,9 +48,10 @@ def _plain(g: Any, u: Any) -> Any:
 def linear_radical(f: Any, x: Any, search: Search) -> Iterator[Rule]:
     """u is a root of ax + b, or of one such over another."""
     radicals = _radicals(f, x)
-    if list(radicals) == [x] and (opened := multiplied_out(f)).is_Add:
-        if all(term.as_independent(x, as_Add=False)[1].as_base_exp()[0] in (x, 1) for term in opened.args):
-            yield rewritten("expand", opened, x, "Multiply out.")
+    opened = multiplied_out(f) if list(radicals) == [x] else f
+    bases = {term.as_independent(x, as_Add=False)[1].as_base_exp()[0] for term in sp.Add.make_args(opened)}
+    if opened != f and bases <= {x, 1}:
+        yield rewritten("expand", opened, x, "Multiply out.")
     for base, powers in radicals.items():
         top, bottom = base.as_numer_denom()
         if not all(rate(side, x) or not side.has(x) for side in (top, bottom)):
@@ -116,12 +120,12 @@ def _trigonometric(f: Any, base: Any, b: Any, c: Any, x: Any, search: Search) ->
     }  # fmt: skip
 
     def back(e: Any) -> Any:
-        e = e.xreplace({tan(angle / 2): sin(angle) / (1 + cos(angle))})
+        e = e.xreplace({tan(angle / 2): opposite / (hypotenuse + adjacent)})
         e = e.xreplace({part: sp.expand_trig(part) for part in e.atoms(sin, cos) if part.args[0] != angle})
         return e.xreplace({**{function(angle): ratio for function, ratio in ratios.items()}, angle: inverse})
 
     named = ((x, old), (x, slope(old, angle), angle), (radical, a * other(angle)))
-    words = f"The angle is taken where its {other.__name__} is positive, so that the root clears."
+    words = f"The angle is taken where its {_NAMES[other]} is positive, so that the root clears."
     change = Change(angle, definition, back, is_angle=True)
     return Rule(
         "trigonometric substitution", to_do(g, angle), words, None, named, change, assumes=for_b + for_c

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from chainrule.integration.search import Search
 
 
+_OVER_U = {sp.sin: sp.Si, sp.cos: sp.Ci, sp.exp: sp.Ei}
+
+
 @cache
 def table() -> dict[Any, Any]:
     sin, cos, tan, cot, sec, csc = (f(U) for f in (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc))
@@ -36,7 +39,8 @@ def table() -> dict[Any, Any]:
     )
     return {
         sp.exp(U): sp.exp(U), sin: -cos, cos: sin, tan: -LnAbs(cos), cot: LnAbs(sin),
-        sec: LnAbs(sec + tan), csc: LnAbs(csc - cot), sec**2: tan, csc**2: -cot, sec * tan: sec, csc * cot: -csc,
+        sec: LnAbs(sec + tan), csc: LnAbs(csc - cot), sec**2: tan, csc**2: -cot, sec * tan: sec,
+        csc * cot: -csc,
         sinh: cosh, cosh: sinh, tanh: sp.log(cosh), coth: LnAbs(sinh), sech: sp.atan(sinh),
         csch: LnAbs(sp.tanh(U / 2)), sech**2: tanh, csch**2: -coth, sech * tanh: -sech, csch * coth: -csch,
         cosh**-2: tanh, sinh**-2: -coth, tanh**2: U - tanh, coth**2: U - coth,
@@ -49,7 +53,7 @@ def standard_form(f: Any, x: Any, search: Search) -> Iterator[Rule]:
         yield Rule("constant rule", f * x, "A constant integrates to itself times the variable.")
         return
     constant, g = f.as_independent(x, as_Add=False)
-    rule = _power(g, x) or _from_table(g, x) or _of_quadratic(g, x, search)
+    rule = _power(g, x) or _from_table(g, x) or _special(g, x) or _of_quadratic(g, x, search)
     if rule:
         yield replace(rule, result=constant * rule.result)
 
@@ -80,6 +84,17 @@ def _from_table(g: Any, x: Any) -> Rule | None:
     (inner,) = inside
     form = g.xreplace({inner: U}) if isinstance(inner, sp.Expr) else None
     return _form((form, table()[form]), inner, x) if form in table() and rate(inner, x) else None
+
+
+def _special(g: Any, x: Any) -> Rule | None:
+    """sin(u)/u and its kin, which define special functions."""
+    top, bottom = g.args if g.is_Mul and len(g.args) == 2 else (g, g)
+    top, bottom = (top, 1 / bottom) if top.func in _OVER_U else (bottom, 1 / top)
+    if top.func not in _OVER_U or not rate(inner := top.args[0], x) or not rate(bottom, x):
+        return None
+    scale = sp.cancel(inner / bottom)
+    rule = _form((top.func(U) / U, _OVER_U[top.func](U)), inner, x)
+    return None if scale.has(x) else replace(rule, result=scale * rule.result)
 
 
 def _of_quadratic(g: Any, x: Any, search: Search) -> Rule | None:

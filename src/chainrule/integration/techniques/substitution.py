@@ -32,7 +32,7 @@ def _candidates(f: Any, x: Any) -> dict[Any, bool]:
             is_hard = not (part.exp.is_Integer and -3 < part.exp < 4)
             found[part.base] = found.get(part.base, False) or is_hard
             found[part.exp] = not rate(part.exp, x)
-            if part.exp.has(x):
+            if part.exp.free_symbols:
                 found.setdefault(part, False)
         elif len(part.args) == 1:
             found.setdefault(part, False)
@@ -62,7 +62,7 @@ def inner_function(f: Any, x: Any, search: Search) -> Iterator[Rule]:
     for inner, is_hard in _candidates(f, x).items():
         u = search.variable(inner)
         derivative = slope(inner, x)
-        if derivative == 0 or (f.has(*CIRCULAR) and not derivative.has(x)):
+        if derivative == 0 or (f.has(*CIRCULAR, sp.exp) and not derivative.has(x)):
             continue
         g = (f.xreplace({inner: u}) / derivative).xreplace({inner: u})
         free, left = g.as_independent(x, as_Add=False)
@@ -110,7 +110,7 @@ _INVERSES = {
 
 
 def inverse_function(f: Any, x: Any, search: Search) -> Iterator[Rule]:
-    """u = ln x, and so x = eᵘ; likewise for the inverse circular functions, and for a shift."""
+    """u = ln x, and so x = eᵘ; likewise for the inverse circular functions, for 1/x and for a shift."""
     for inner in in_order(f.atoms(*_INVERSES)):
         scale = rate(inner.args[0], x)
         if not scale:
@@ -127,6 +127,9 @@ def inverse_function(f: Any, x: Any, search: Search) -> Iterator[Rule]:
         roots = {p: squares[p.base] ** (2 * p.exp) for p in g.atoms(sp.Pow) if p.base in squares}
         yield substituted(g.xreplace(roots), Change(u, inner), x)
     shifted = {part.args[0] for part in f.atoms(sp.exp, sp.log, LnAbs, *CIRCULAR) if part.has(x)}
+    if any(not (inner * x).has(x) for inner in shifted):
+        u = search.variable(1 / x)
+        yield substituted(-f.xreplace({x: 1 / u}) / u**2, Change(u, 1 / x), x)
     if len(shifted) == 1 and (inner := shifted.pop()).is_Add and (scale := rate(inner, x)):
         u = search.variable(inner)
         g = f.xreplace({inner: u, x: (u - inner.subs(x, 0)) / scale}) / scale
