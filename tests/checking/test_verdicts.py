@@ -10,7 +10,7 @@ LETTERS = {"right": "r", "wrong": "w", "follows": "f", "conditional": "c", "unre
 
 CASES = [
     # Notations
-    ("neuron", ["dL/dw2 = (yhat - y)*x2", "∂L/∂w₂ = (ŷ − y)·x₂", r"\frac{dL}{dw_2} = (\hat y - y) x_2"], "rrr"),
+    ("neuron", ["dL/dw2 = dz*x2", "∂L/∂w₂ = (ŷ − y)·x₂", r"\frac{dL}{dw_2} = (\hat y - y) x_2"], "rrr"),
     ("neuron", ["dw2 = dz*x2", "dL_dz = σ(z) - y", "grad_b = dz", r"$dw_2 = dz \cdot x_2$"], "rrrr"),
     ("neuron", ["dL/dz =", "yhat - y", "d^2L/dz^2 = yhat(1 - yhat)", "z = 1.0, yhat ≈ 0.73"], "rrrr"),
     ("mlp", [r"\nabla_{W_1} L = X^\top dA", "dW1[j,k] = sum(X[i,j]*dA[i,k], i)", "∂H/∂A = 1 - H^2"], "rrr"),
@@ -54,7 +54,7 @@ CASES = [
     ("shared_path", ["dh2/dw = (1 - h2^2)*h1", "dL/dw = 0.02*w"], "rw"),
     # What cannot be judged
     ("neuron", ["dw3 = x1", "dL/dq = 0", "dL/dw1 = q", "Now the bias", "yhat = 0,73", "dz/db = 1"], "uuuuur"),
-    ("neuron", ["dz = (yhat - y", "= 3", "db = ((dz", "db = dz"], "uuur"),
+    ("neuron", ["dz = (yhat - y", "= 3", "db = ((dz", "db = dz"], "uwur"),
     ("mlp", ["L = 0.31", "∂Z/∂W2 = H"], "uu"),
     (None, ["dy/dx = 2x", "f'(x) = 0", "sin x ≈ x", "sqrt(-1) = 2", "9^9^9 = 3", "="], "uuuuuu"),
     (None, [r"\int_{-1}^{1} x^{-2} dx = -2", "z = x^2", "dz = 2x", "y = y + 1"], "uruu"),
@@ -100,9 +100,17 @@ def test_refusals(text):
         cr.check(text)
 
 
-PIECES = ["dL/dz", "dW2", "dZ", "d/dx", "x", "H", "Z", "yhat", "f", "f(x)", "u", "'", "=", " = ", "≈", ":=", "(",
-          ")", "[", "]", "[i,k]", ",", "+", "-", "*", "/", "@", ".T", "^2", "0", "1.5", "sum(", "∫", "dx", "\n",
-          " ", r"\frac{", "}", "_1"]  # fmt: skip
+PIECES = [
+    "dL/dz", "dW2", "dZ", "d/dx", "x", "H", "Z", "yhat", "f", "f(x)", "u", "'", "=", " = ", "≈", ":=",
+    "(", ")", "[", "]", "[i,k]", ",", "+", "-", "*", "/", "@", ".T", "^2", "0", "1.5", "sum(", "∫", "dx",
+    "\n", " ", r"\frac{", "}", "_1",
+]  # fmt: skip
+
+
+def test_a_size_cannot_pass_for_a_constant():
+    model = cr.Model.parse("param x[n]\nloss L = mean(x^2)")
+    assert cr.check("dx = 2*x/n\ndx = x", model).first_wrong == 2
+    assert not cr.check(lambda x: x, model).all_right
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)

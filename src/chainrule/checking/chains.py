@@ -23,6 +23,7 @@ from chainrule.read.vocabulary import Vocabulary
 
 _MISFITS = ("do not match", "does not fit", "it subscripts axes of sizes")
 _MOST_AMBIGUOUS = 5
+_ARRAY = ("tensor", "array")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Term:
     @property
     def is_plain(self) -> bool:
         """Whether it is a number or an array of numbers, with nothing left to work out."""
-        return all(part.op in ("num", "neg", "array", "group") for part in walk(self.side.written))
+        parts = walk(self.side.written)
+        return all(part.op in ("num", "neg", "group") or (part.op, part.data) == _ARRAY for part in parts)
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,15 @@ class ChainLowering(Lowering):
             return super()._apply(e)
         return self.combined(node("fn", (e.data, (0,) * len(e.args)), e.args), values)
 
+    def _integral(self, e: Expr) -> Value:
+        value = self._entrywise(e)
+        if value.axes or value.body.args[1].op != "sym" or value.body.args[1].args:
+            raise self.error(e, "Only integrals of scalars, by a scalar, are checked.")
+        return value
+
+    def _tensor(self, e: Expr) -> Value:
+        return self._array(e) if (e.op, e.data) == _ARRAY else super()._tensor(e)
+
     def _array(self, e: Expr) -> Value:
         rows = [self.value(arg) for arg in e.args]
         if not all(same_shape(row.shape, rows[0].shape) for row in rows):
@@ -125,6 +136,13 @@ def with_entries(world: World, vocabulary: Vocabulary, statement: Statement) -> 
         known = {name: variable.shape for name, variable in names.variables.items()}
         spare = spare_sizes({*statement.right.names, *names.variables})
         for name, shape in infer_shapes(statement.right, (), known, spare).items():
+            bodies = [*[h.body for h in names.helpers.values()], *[f.body for f in names.functions.values()]]
+            if any(name in body.names for body in bodies):
+                raise ChainruleError(
+                    f"{name} is an array here, but a scalar on an earlier line.",
+                    f'Rename one, or declare it: --given "{name}[n]".',
+                    statement.source.place_of(),
+                )
             names.declare(Variable(name, shape=shape))
 
 

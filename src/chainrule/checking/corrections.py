@@ -124,7 +124,7 @@ def right_number(comparer: Comparer, chain: Chain, term: Term) -> Expr | None:
     for idx in reversed(chain.indices):
         count = entries[-1][idx] + 1
         rows = [numbers[start : start + count] for start in range(0, len(numbers), count)]
-        numbers = [node("array", None, tuple(row)) for row in rows]
+        numbers = [node("tensor", "array", tuple(row)) for row in rows]
     return numbers[0]
 
 
@@ -132,7 +132,8 @@ def printable(e: Expr) -> Expr:
     """The printers know no array of numbers, so each becomes one leaf."""
 
     def rule(part: Expr) -> Expr:
-        return node("literal", "[" + ", ".join(map(to_text, part.args)) + "]") if part.op == "array" else part
+        is_array = part.op == "tensor" and part.data == "array"
+        return node("literal", "[" + ", ".join(map(to_text, part.args)) + "]") if is_array else part
 
     return rewrite(e, rule)
 

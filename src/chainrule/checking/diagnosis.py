@@ -16,6 +16,7 @@ from chainrule.checking.world import World
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import Expr, as_number, neg, num, replace, walk
 from chainrule.printing.numbers import exact_digits, is_decimal
+from chainrule.printing.text import brief
 from chainrule.read.vocabulary import Vocabulary
 
 _MOST_CANDIDATES = 100
@@ -113,7 +114,7 @@ def of_number(
             Mistake("arithmetic", "arithmetic: the last digit is cut off, where it should be rounded.")
         )
     if before.is_numbers and not before.is_plain:
-        words = f"arithmetic: {before.side.text} does not come to {term.side.text}."
+        words = f"arithmetic: {brief(before.shown)} does not come to {brief(term.shown)}."
         return Diagnosis(Mistake("arithmetic", words))
     digits = [
         len(typed.lower().partition("e")[0].replace(".", "").lstrip("0"))
@@ -134,7 +135,7 @@ def of_number(
     if not term.is_plain and (words := _miscopied(comparer, right, term, indices)):
         return Diagnosis(Mistake("arithmetic", words))
     if len(terms) > 2 and not before.is_plain and term.is_plain:
-        words = f"arithmetic: {before.side.text} is right, but does not come to {term.side.text}."
+        words = f"arithmetic: the formula is right, but does not come to {term.side.text}."
         return Diagnosis(Mistake("arithmetic", words))
     return Diagnosis()
 

@@ -99,7 +99,7 @@ class Comparer:
         self, left: Expr, right: Expr, indices: Sequence[Expr], found: Counterexample
     ) -> Counterexample:
         """A counterexample that is easy to check by hand, if there is one."""
-        if self.has_arrays and not self.world.names.values:
+        if [] in found.values.values() or (self.has_arrays and len(found.sizes) > 2):
             return found
         rounds = drawn(self.world, _ROUND_POINTS, self.freed, is_round=True)
         for sample in chain([self.at_model], self._near_the_model(), rounds):
@@ -183,6 +183,7 @@ class Comparer:
         wanted = np.array([to_float(sample.value(left, at)) for sample, at in points])
 
         def misfit(shifts: np.ndarray) -> np.ndarray:
+            shifts = np.nan_to_num(shifts).clip(-4, 4)
             swaps = {n: _number(n.data + Fraction(s)) for n, s in zip(numbers, shifts * halves, strict=True)}
             values = [sample.value(replace(right, swaps), at) for sample, at in points]
             found = np.array([np.nan if value is None else to_float(value) for value in values])

@@ -12,7 +12,9 @@ VERDICTS = ("right", "conditional", "follows", "unreadable", "wrong")  # from be
 _MOST_VALUES_SHOWN = 10
 
 
-def shown(value: float, digits: int = 5) -> str:
+def shown(value: Any, digits: int = 5) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(shown, value))}]"
     return f"{value + 0.0:.{digits}g}".replace("e+", "e")
 
 
@@ -28,7 +30,10 @@ class Counterexample:
     place: str = ""  # words for the point, where it has a name
 
     def __str__(self) -> str:
-        numbers = [f"{name} = {shown(v)}" for name, v in self.values.items() if not isinstance(v, list)]
+        is_small = [] not in self.values.values() and str(self.values).count(",") < 2 * _MOST_VALUES_SHOWN
+        numbers = [
+            f"{name} = {shown(v)}" for name, v in self.values.items() if is_small or not isinstance(v, list)
+        ]
         sizes = [f"{name} = {size}" for name, size in self.sizes.items()]
         point = self.place or listed([*sizes, *numbers], _MOST_VALUES_SHOWN)
         if not self.place and len(numbers) < len(self.values):
@@ -61,7 +66,8 @@ class Finding:
     mistake: Mistake | None = None
     follows_from: tuple[int, ...] = ()
     place: Place | None = None
-    # For typesetting: each side after its sign, and the two sides of the correction.
+    # For typesetting: each side after its sign, and the two sides of the link and of the correction.
+    linked: tuple[Expr, Expr] | None = field(default=None, repr=False)
     sides: list[tuple[str, Expr]] = field(default_factory=list, repr=False)
     corrected: tuple[Expr, Expr] | None = field(default=None, repr=False)
 

@@ -212,6 +212,9 @@ class Judge:
     def explain(self, place: int, finding: Finding) -> None:
         """Add the right line, a simple counterexample and the likely mistake."""
         chain, term, example = self.chain, self.chain.terms[place], finding.counterexample
+        before = chain.terms[place - 1]
+        if not (before.misfit or term.misfit):
+            finding.linked = (corrections.printable(before.shown), corrections.printable(term.shown))
         is_number = term.is_numbers and self.antiderivative_in is None
         number = corrections.right_number(self.comparer, chain, term) if is_number else None
         self._correct(

@@ -68,7 +68,7 @@ class _WorkingParser(Parser):
     def primary(self) -> Expr:
         first = self.at
         if self.kind == "[" and len(_cut(self.tokens[first + 1 : closing(self.tokens, first)], (",",))) > 1:
-            return self.spanned(node("array", None, self.bracketed_arguments()), first)
+            return self.spanned(node("tensor", "array", self.bracketed_arguments()), first)
         e = super().primary()
         if e.op == "integral":
             self.reader.integrated_by.append(e.args[1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from itertools import pairwise, product
 from math import prod
@@ -14,6 +15,7 @@ from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError, con
 from chainrule.algebra.shapes import length
 from chainrule.checking.findings import Counterexample
 from chainrule.checking.world import World
+from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import Expr, sym, walk
 from chainrule.core.indices import size_of
 from chainrule.core.system import sizes_in
@@ -23,7 +25,7 @@ BITS = 160
 EXACT = 1e-18  # the relative difference below which two values are equal
 _QUADRATURE = 1e-8
 _ROUND = (1, 2, 3, 0.5, 2, 1.5, -1, -2, -0.5)
-_RANGES = ((-2, 2), (0.05, 1.5), (-2, 2), (-5, 5), (-0.9, 0.9), (-25, 25))
+_RANGES = ((-2, 2), (0.05, 1.5), (-2, 2), (-5, 5), (-0.9, 0.9), (-25, 25), (-2, 2), (5, 120), (-120, -5))
 _MOST_ENTRIES, _LARGEST_ARRAY = 40, 200
 
 
@@ -85,6 +87,7 @@ class Sample:
         self.world, self.freed, self.place = world, freed, ""
         self.evaluator = _Integrating(lookup, sizes, None, bits, unspecified)
         self.evaluator.definitions = world.definitions
+        self.is_far_out = False  # if so, an infinite value may be only a very large one
         self.trouble = ""  # why the last formula had no value
 
     @classmethod
@@ -140,7 +143,11 @@ class Sample:
         compared = False
         for at in self.entries(indices):
             a, b = self.value(left, at), self.value(right, at)
-            if a is None or b is None:
+            if (
+                a is None
+                or b is None
+                or (a != b and not self.evaluator.mp.isfinite(a - b) and self.is_far_out)
+            ):
                 continue
             if not self.close(a, b) and self._is_no_rounding(left, right, at, a, b):
                 return self.counterexample(left, right, at)
@@ -196,6 +203,22 @@ class _Seeded(Point):
         super().__init__(0, roots, setting, shrink)
         self.number, self.is_round = 100 + seed, is_round
         self.low, self.high = _RANGES[seed % len(_RANGES)]
+        if seed % 3 == 1:
+            self.sizes = self._larger(roots)
+        elif seed % 3 == 2:
+            self.random = random.Random(self.number)
+            self.sizes = self._choose_sizes(roots, shrink)
+
+    def _larger(self, roots: Sequence[Expr]) -> dict[Any, int]:
+        """Other sizes for every name, so that none can pass for a constant."""
+        extents = [size_of(part) for part in walk(*roots) if part.op == "idx"]
+        extents += [size for variable in self.setting.variables.values() for size in variable.shape]
+        for step in range(1, 5):
+            sizes = {name: size + step for name, size in self.sizes.items()}
+            with suppress(ChainruleError, KeyError):
+                if all(length(extent, sizes) for extent in extents):
+                    return sizes
+        return self.sizes
 
     def draw(self, name: str, subscripts: tuple[int, ...]) -> float:
         variable = self.setting.variables.get(name)
@@ -223,4 +246,6 @@ def drawn(world: World, count: int, freed: frozenset[str], is_round: bool = Fals
                 point.sizes.pop(part.data, None)
         point.sizes = {**names.system.sizes, **point.sizes}
         plain = point.evaluator((), BITS)
-        yield Sample(world, plain.lookup, point.sizes, plain.unspecified, freed)
+        sample = Sample(world, plain.lookup, point.sizes, plain.unspecified, freed)
+        sample.is_far_out = max(-point.low, point.high) > 2
+        yield sample

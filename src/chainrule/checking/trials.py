@@ -61,7 +61,7 @@ class Trials:
         """The first of some seeded points that lies inside the model's domain."""
         for attempt in range(_ATTEMPTS if kind == "ordinary" else _ATTEMPTS // 6):
             dice = np.random.default_rng([seed, attempt])
-            order = count(2) if kind != "equal sizes" else count(3, 0)
+            order = count(2 + (seed + attempt // 2) % 3) if kind != "equal sizes" else count(3, 0)
             shuffled = [self.names.size_names[k] for k in dice.permutation(len(self.names.size_names))]
             sizes = dict(zip(shuffled, order, strict=False))
             try:

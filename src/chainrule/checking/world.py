@@ -153,6 +153,8 @@ class World:
             raise ChainruleError(
                 f"{name} takes {len(function.parameters)} argument(s).", "Write ∂f(x, y)/∂x."
             )
+        if any(part.op == "tensor" for part in walk(function.body) if part.data not in ("max", "min")):
+            raise ChainruleError(f"{name} is not a function of scalars.", f"Write d/dx {name}(x).")
         if key in self._open:
             raise CircularError(f"{name} is defined through itself.", "Give the new function a new name.")
         self.functions_used.add(key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from html import escape
@@ -68,6 +69,16 @@ def _as_read(finding: Finding, style: Style) -> list[Inline]:
     return [part for part in parts if part] or [Literal(finding.text)]
 
 
+def _reason(finding: Finding, style: Style) -> list[Inline]:
+    """With the failing link typeset, where the reason starts with it."""
+    if finding.link and finding.linked:
+        left, right = map(re.escape, finding.link)
+        if match := re.fullmatch(f"{left}( [a-z= ]+? ){right}(.*)", finding.reason):
+            first, second = (Math(to_latex(side, style)) for side in finding.linked)
+            return [first, match[1], second, match[2]]
+    return [finding.reason]
+
+
 def _details(finding: Finding, style: Style) -> Section:
     blocks: list[Block] = [Paragraph([Literal(finding.text)])]
     if finding.place is not None:
@@ -77,8 +88,7 @@ def _details(finding: Finding, style: Style) -> Section:
     if len(finding.sides) > 1 and not finding.sides[0][0] and all(sign for sign, _ in finding.sides[1:]):
         left, *rest = [pieces(side, style) for _, side in finding.sides]
         blocks = [Equations([Row(left, rest)])]
-    grounds = [finding.reason, str(finding.counterexample or "")]
-    blocks.append(Paragraph([" ".join(filter(None, grounds))]))
+    blocks.append(Paragraph([*_reason(finding, style), f" {finding.counterexample or ''}".rstrip()]))
     if finding.mistake:
         blocks.append(Paragraph([Strong("Likely mistake:"), " " + finding.mistake.explanation]))
     if finding.corrected:
