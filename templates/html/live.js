@@ -45,8 +45,12 @@ function readersAt(setup, compute, values, rate) {
   };
   const nudges = new Map();
   function nudged([slot, ...place]) {
-    const k = setup.arguments.findIndex(a => a.slot === slot), x = at(values[k], place), size = Math.abs(x);
-    const step = 1e-6 * (size && !(size > 1e-3 && size < 1) ? size : 1);
+    const k = setup.arguments.findIndex(a => a.slot === slot), size = Math.abs(at(values[k], place));
+    const first = compared(k, place, 1e-6 * Math.max(size, 1));
+    return first.check === "agrees" ? first : compared(k, place, 1e-6 * (size || 1));
+  }
+  function compared(k, place, step) {
+    const x = at(values[k], place);
     const [down, up] = [-step, step].map(by => loss(compute(withEntry(values, [k, ...place], x + by))));
     const centre = loss(now), slope = (up - down) / (2 * step), noise = (1e-14 * Math.abs(centre)) / step;
     const derived = at(now[setup.arguments[k].gradient], place);

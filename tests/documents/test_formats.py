@@ -30,7 +30,8 @@ LESSON = r"""# A *lesson* on $\alpha$
 
 Some **bold**, ~~old~~ and `code`, a [link](https://example.org/a_b?c=1%20#d), $\mathbf{x} \in \mathbb{R}^n$.
 
-$$\begin{align} a &= \binom{n}{k} \\ &= \underbrace{\overline{x}}_{\text{mean}} + \boxed{\vec{v}} \end{align}$$
+$$\begin{align} a &= \binom{n}{k} \\
+&= \underbrace{\overline{x}}_{\text{mean}} + \boxed{\vec{v}} \end{align}$$
 
 3. three
    - $|x| < 1$
@@ -138,7 +139,7 @@ def test_the_same_input_gives_the_same_bytes(ending):
     assert one == other
 
 
-def test_any_formula_is_set_by_typst_and_pdflatex(tmp_path):
+def test_any_formula_is_set_by_typst(tmp_path):
     rows = []
 
     @seeded(60)
@@ -252,6 +253,11 @@ def test_options_reach_every_command(tmp_path):
     assert main(["diff", "x^3", "-o", str(tmp_path / "d.md"), "--worksheet"]) == 0
     assert "3 x^{2}" not in (tmp_path / "d.md").read_text(encoding="utf-8")
     assert "3 x^{2}" in (tmp_path / "d-key.md").read_text(encoding="utf-8")
+
+
+def test_the_check_resolves_a_small_value_and_stays_inside_the_domain():
+    text = cr.Model.parse("param w = 1e-5, v = 1e-8\nloss L = 1 + w^2 + 1e-8*ln(v)").explain().markdown
+    assert text.count("agrees") == 2 and text.count(r"$`2 \times 10^{-5}`$") == 2
 
 
 def test_a_large_model_shows_each_pattern_once():

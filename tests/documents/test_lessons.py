@@ -56,7 +56,8 @@ def test_a_placeholder_reads_arrays():
 
 
 def test_a_model_grows_from_block_to_block():
-    text = "```chainrule\ninput x = 2\nparam w = 3\nz = w*x\n```\n{{ z }}\n```chainrule\nloss L = z^2\n```\n{{ dL/dw }}"
+    text = "```chainrule\ninput x = 2\nparam w = 3\nz = w*x\n```\n{{ z }}\n"
+    text += "```chainrule\nloss L = z^2\n```\n{{ dL/dw }}"
     assert re.findall(r"\$`(.*?)`\$", shown := markdown(text)) == ["6", "24"]
     assert shown.count("z &= w x") == 1
 

@@ -85,7 +85,8 @@ def test_a_page_reads_whole_without_scripts(visit):
 
 
 def test_a_lesson_s_placeholders_follow(visit):
-    text = "```chainrule\nmodel neuron\nsliders\n```\n{{ 100*yhat --digits 1 }}; {{ dL/dx1 }}; $2 - {{ w1 }}$; {{ b --after step }}"
+    text = "```chainrule\nmodel neuron\nsliders\n```\n"
+    text += "{{ 100*yhat --digits 1 }}; {{ dL/dx1 }}; $2 - {{ w1 }}$; {{ b --after step }}"
     page = visit(Lesson(text).explain().html)
     field(page, "w1").fill("-0.5")
     assert page.evaluate(NUMBERS)[1:] == ["50", "0.25", "(−0.5)", "−0.05"]

@@ -63,6 +63,11 @@ def plain_name(spelling: str) -> str:
     return letter + name.sub.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
 
 
+def ordinal(order: int) -> str:
+    """What stands before "derivative"."""
+    return {1: "", 2: "second ", 3: "third "}.get(order, "higher ")
+
+
 def _broken(x: Any, y: Any, height: float) -> tuple[Any, Any]:
     """A curve with a gap at each jump or pole."""
     import numpy as np
@@ -114,8 +119,7 @@ def curves_plot(
         if len(ys) > 1:
             figure.legend(loc="outside upper center", ncols=2)
 
-    order = {1: "", 2: "second ", 3: "third "}.get(len(curves[-1].wrt), "higher ")
-    slope = f" and its {order}derivative" if len(curves) > 1 else ""
+    slope = f" and its {ordinal(len(curves[-1].wrt))}derivative" if len(curves) > 1 else ""
     formula = math(curves[0].asked, curves[0].style) if width(curves[0].asked) < 20 else "The formula"
     caption = say("{}{}, as {} varies.", formula, slope, math(sym(name), curves[0].style))
     return Plot(draw, caption, f"A plot of the formula{slope}")

@@ -25,7 +25,7 @@ from chainrule.document.blocks import (
     say,
     series,
 )
-from chainrule.document.figures import curves_plot
+from chainrule.document.figures import curves_plot, ordinal
 from chainrule.document.model.equations import legend
 from chainrule.document.numbers import answer, array_piece, check_digits, number, substituted, term_values
 from chainrule.document.subject import Subject, differentiated, given_values, table_of
@@ -51,8 +51,12 @@ def query_blocks(subject: Subject, values: Values, digits: int) -> list[Block]:
     working, formula = subject.working, subject.formula
     blocks: list[Block] = [Paragraph(["The formula, as it was read:"]), as_read(subject)] if formula else []
     if working.steps:
-        by = series([math(sym(name), subject.style) for name in subject.wrt])
-        lead = say("Its derivative by {}:", by) if subject.wrt else ["With its derivatives worked out:"]
+        by = series([math(sym(name), subject.style) for name in dict.fromkeys(subject.wrt)])
+        lead = (
+            say("Its {}derivative by {}:", ordinal(len(subject.wrt)), by)
+            if subject.wrt
+            else ["With its derivatives worked out:"]
+        )
         blocks += [*([Paragraph(lead)] if formula else []), *result_blocks(subject)]
         blocks.append(Section(["Working"], [steps_block(subject)]))
     if values or not subject.setting.variables:

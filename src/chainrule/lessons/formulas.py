@@ -83,8 +83,9 @@ def _along_one_name(request: Request) -> tuple[Subject, dict[str, Any]]:
     values = by_name(request.values())
     subject = _subject(request, request.all("wrt"))
     if queries.moving_name(subject, values) is None:
+        names = listed(subject.setting.variables) or "none"
         raise ChainruleError(
-            f"This needs a scalar formula with one name that varies, but it has {listed(subject.setting.variables) or 'none'}.",
+            f"This needs a scalar formula with one name that varies, but it has {names}.",
             "Name that one with --wrt, and give the others values with --at.",
         )
     return subject, values
@@ -116,11 +117,11 @@ def _integrate(request: Request, desk: Desk) -> list[Block]:
     values = by_name(request.values())
     if len(request.all("wrt")) > 1:
         raise ChainruleError("An integral has one variable.", "Give --wrt once.")
-    where = [request.one(name) or None for name in ("wrt", "from", "to")]
-    subject = integral_subject(request.text, *where, assume=request.all("assume"), valued=values)  # type: ignore[misc]
+    wrt, lower, upper = [request.one(name) or None for name in ("wrt", "from", "to")]
+    subject = integral_subject(request.text, wrt, lower, upper, request.all("assume"), valued=values)
     if request.one("as"):
         desk.keep(request, subject.at(values))
-    arguments = [repr(part) for part in (subject.wrt[0], *filter(None, where[1:]))]
+    arguments = [repr(part) for part in (subject.wrt[0], *filter(None, (lower, upper)))]
     cell = Cell(_call("integrate", request, *arguments, assume=request.all("assume")))
     blocks = integral_blocks(subject, values, request.digits(desk.digits), heading=True)
     return [*[Fold(b.title, b.blocks, is_open=True) if isinstance(b, Section) else b for b in blocks], cell]

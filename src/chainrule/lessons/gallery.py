@@ -32,7 +32,7 @@ _OTHER_FILES = {
     "mlp": {"LaTeX": "mlp.tex", "PDF": "mlp.pdf"},
 }
 _NUMBER = re.compile(r"(\d+\.\d+|\d+)")
-# What depends on the machine: drawings, on its fonts and libraries; rounding error; and on its speed, what is proved.
+# What depends on the machine: drawings, rounding error, and what there was time to prove.
 _UNSTEADY = [
     (r'<svg role="img".*?</svg>|(?<=base64,)[\w+/=]+|(?<="image/png": ")[^"]+', ""),
     (r'<path class="(?:edge|tip)".*?>|(?:viewBox|transform|style)="[^"]*"', ""),
@@ -90,7 +90,7 @@ def gallery_files(
 
 
 def is_current(path: Path, fresh: bytes) -> bool:
-    """Whether a file says what a fresh one does, but for last digits. A PDF or a figure need only be there."""
+    """Whether a file says what a fresh one does, but for last digits. A PDF or figure need only exist."""
     if not path.is_file():
         return False
     if path.suffix not in (".html", ".tex", ".md", ".ipynb"):

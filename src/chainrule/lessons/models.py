@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from chainrule.api.model import Model
 from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.core.system import Definition, Equation
 from chainrule.document.blocks import Block, Cell, Paragraph, Section
 from chainrule.document.model import checks, equations, scalars, tensors
 from chainrule.document.model.controls import controls
@@ -110,7 +111,7 @@ class Draft:
             return []
         self._unshown = []
         system, file = self.model._system, self.desk.file
-        parts = [*system.functions.values(), *system.equations]
+        parts: list[Definition | Equation] = [*system.functions.values(), *system.equations]
         new = {part.name for part in parts if part.source.line in lines and part.source.file == file}
         return [*equations.stated(system, new), *self.cells()]
 

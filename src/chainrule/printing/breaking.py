@@ -9,7 +9,7 @@ from chainrule.printing.layout import POWER, PRODUCT, nested_derivative, ungroup
 from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
-_WIDEST_FRACTION = 46  # a phone shrinks one up to this width, and beyond it a slash stands for the bar
+_WIDEST_FRACTION = 58  # a phone shrinks one up to this width, and beyond it a slash stands for the bar
 _MOST_TERMS = 14
 
 Piece = tuple[str, float]  # LaTeX, and its rough width in letters
@@ -92,7 +92,7 @@ class _Breaker:
         return self.enclosed(parts) if closed else parts
 
     def enclosed(self, parts: list[Piece], opening: str = "(", closing: str = ")") -> list[Piece]:
-        is_tall = any(r"\frac" in text or r"\sum" in text for text, _ in parts)
+        is_tall = any(sign in text for text, _ in parts for sign in (r"\frac", r"\sum", r"\begin"))
         left, right = (r"\biggl", r"\biggr") if is_tall else (r"\bigl", r"\bigr")
         parts = led_by(left + opening, parts, 1)
         return [*parts[:-1], (parts[-1][0] + right + closing, parts[-1][1] + 1)]
@@ -119,6 +119,8 @@ class _Breaker:
     _matmul = _mul
 
     def _group(self, e: Expr) -> list[Piece]:
+        if e.args[0].op == "where":
+            return []
         return self.enclosed(self.pieces(e.args[0]), *("[]" if e.data == "[" else "()"))
 
     def _div(self, e: Expr) -> list[Piece]:

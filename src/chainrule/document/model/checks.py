@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math as floats
+from collections.abc import Callable
 from typing import Any
 
 from chainrule.core.errors import ChainruleError
@@ -132,19 +133,29 @@ def _check_row(study: Study, name: str) -> list[Rich]:
         [Math(entry_latex(name, place))],
         [study.value(study.backward.names[name], derived, "now", place, digits)],
     ]
+    # Near a pole or the domain's edge, only a step in proportion to the value is small enough.
     size = abs(float(np.asarray(values[name])[place]))
-    step = _STEP * (size if size and not 1e-3 < size < 1 else 1.0)
+    for step in (_STEP * max(size, 1.0), _STEP * (size or 1.0)):
+        estimate, verdict = _compared(output, step, derived)
+        if verdict == "agrees":
+            break
+    shown = [] if estimate is None else [study.value(name, estimate, "slope", place, digits)]
+    return [*cells, shown, [_word(study, verdict, "check", name, place)]]
+
+
+def _compared(output: Callable[[float], float], step: float, derived: float) -> tuple[float | None, str]:
+    """A central difference and the verdict on it. live.js does the same as the sliders move."""
     try:
         down, centre, up = map(output, (-step, 0.0, step))
     except ChainruleError:
-        return [*cells, [], [_word(study, "at the domain's edge", "check", name, place)]]
+        return None, "at the domain's edge"
     estimate, noise = (up - down) / (2 * step), 1e-14 * abs(centre) / step
     bend, steepest = abs(up - 2 * centre + down), max(abs(up - centre), abs(down - centre))
     is_kinked = bend / step > 1e-3 * steepest / step + 1e-4 + noise
     agrees = abs(estimate - derived) <= 1e-5 * abs(derived) + noise + 1e-10
-    verdict = "agrees" if agrees else "on a kink" if is_kinked else "differs"
-    shown = study.value(name, estimate if abs(estimate) > noise else 0.0, "slope", place, digits)
-    return [*cells, [shown], [_word(study, verdict, "check", name, place)]]
+    return estimate if abs(
+        estimate
+    ) > noise else 0.0, "agrees" if agrees else "on a kink" if is_kinked else "differs"
 
 
 def check_section(study: Study) -> list[Block]:

@@ -39,9 +39,12 @@ class Templates:
         self._ours = cache(lambda: self._environment(FileSystemLoader(TEMPLATES / language)))
 
     def _environment(self, loader: BaseLoader) -> Environment:
-        brackets: tuple[Any, ...] = _BRACKETS.get(self.language, ())
+        names = [
+            f"{part}_{side}_string" for part in ("block", "variable", "comment") for side in ("start", "end")
+        ]
+        brackets: dict[str, Any] = dict(zip(names, _BRACKETS.get(self.language, ()), strict=False))
         environment = Environment(
-            *brackets,
+            **brackets,
             loader=loader,
             autoescape=self.language == "html",
             undefined=StrictUndefined,

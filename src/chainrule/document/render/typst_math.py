@@ -54,7 +54,8 @@ def _is_fence(e: Element) -> bool:
 def _row(e: Element) -> str:
     parts = [shown for child in e if (shown := _show(child))]
     if len(e) > 2 and _is_fence(e[0]) and _is_fence(e[-1]):
-        return f"lr({_signs(e[0].text or '')} {' '.join(filter(None, map(_show, e[1:-1])))} {_signs(e[-1].text or '')})"
+        inside = " ".join(map(_show, e[1:-1]))
+        return f"lr({_signs(e[0].text or '')} {inside} {_signs(e[-1].text or '')})"
     # An empty group before a sign makes it a binary one, as in TeX.
     return " ".join(parts) or _NOTHING
 
@@ -93,7 +94,8 @@ def _table(e: Element) -> str:
     if any(side and side[1] == "right" for side in sides):
         return f"mat(delim: #none, row-gap: #0.6em, {'; '.join(' & '.join(row) for row in rows)})"
     align = "left" if any(sides) else "center"
-    return f"mat(delim: #none, align: #{align}, column-gap: #0.9em, row-gap: #0.35em, {'; '.join(map(', '.join, rows))})"
+    cells = "; ".join(map(", ".join, rows))
+    return f"mat(delim: #none, align: #{align}, column-gap: #0.9em, row-gap: #0.35em, {cells})"
 
 
 def _stacked(e: Element, parts: list[str]) -> str:
