@@ -3,7 +3,7 @@
 from fractions import Fraction
 from random import Random
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 from chainrule.core.expr import PI, ZERO, add, call, compare, mul, neg, node, num, sym, where
@@ -33,6 +33,7 @@ SMOOTH = ["sin", "cos", "tanh", "sigmoid", "softplus", "atan", "erf", "gelu", "s
 def seeded(examples):
     return settings(
         max_examples=examples,
+        phases=[Phase.generate],
         derandomize=True,
         deadline=None,
         database=None,

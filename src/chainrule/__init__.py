@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from chainrule.api.model import Model
     from chainrule.api.queries import diff, evaluate
     from chainrule.api.results import Derivation
+    from chainrule.api.training import Run
 
 __version__ = "0.1.0"
-__all__ = ["ChainruleError", "Derivation", "Model", "check", "diff", "evaluate", "integrate"]
+__all__ = ["ChainruleError", "Derivation", "Model", "Run", "check", "diff", "evaluate", "integrate"]
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "diff": "queries",
     "evaluate": "queries",
     "Derivation": "results",
+    "Run": "training",
     "integrate": "integrals",
     "check": "checking",
 }

@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+import sympy as sp
 from hypothesis import given
 from strategies import seeded, wild_formulas
 
@@ -191,3 +192,9 @@ def test_arrays_agree_with_single_points(e):
         assert np.ravel(derivative.at({"x": [x], "y": [y]}))[0] == pytest.approx(
             expected, rel=1e-8, abs=1e-11
         )
+
+
+def test_a_value_such_as_pi_is_exact():
+    assert cr.diff("sin(x)", "x").at({"x": "pi/2"}) == 0
+    assert cr.evaluate("(-8)^n", {"n": "1/3"}) == -2
+    assert cr.diff("max(0, sin x) + min(0, sin x)", "x").at({"x": sp.pi}) == -1

@@ -45,7 +45,13 @@ def test_gradients_read_back(text):
         if v.shape and v.name in known
     )
     for name, gradient in gradients.items():
-        for printed in (gradient.text, f"${gradient.latex}$"):
+        working = gradient._subject.working
+        ranges = [
+            f"{to_text(idx, model._system.taken)}:{size}"
+            for idx, size in zip(working.indices, gradient.shape, strict=True)
+        ]
+        left = "" if working.matrix else f"G[{','.join(ranges)}] = "
+        for printed in (left + gradient.text, f"${left}{gradient.latex}$"):
             read = cr.evaluate(printed, known, given=declared)
             np.testing.assert_allclose(read, known[backward.names[name]], atol=1e-9, err_msg=printed)
 

@@ -1,5 +1,6 @@
 """Nothing is dropped and nothing is guessed: each refusal underlines its place and says what to do."""
 
+import re
 from random import Random
 
 import pytest
@@ -69,10 +70,13 @@ def test_a_numbered_subscript_of_a_declared_vector_is_ambiguous():
         cr.diff("x_1^2", "x", given="x[n]")
 
 
+NESTS = [("(", ")"), ("-", ""), ("2^", ""), ("sin ", ""), (r"\frac{1}{", "}")]
+
+
 @pytest.mark.parametrize(
     "formula",
-    ["9^9^9", "9^9^9^9", "(10^100)!", "exp(exp(exp(9)))", "sin(9^9^9)", "(" * 5000 + "1" + ")" * 5000, "-" * 5000 + "1",
-     "2^" * 5000 + "2", "1" + "/2" * 5000, "3" + "!" * 5000, "sin " * 5000 + "1", r"\frac{1}{" * 5000 + "1" + "}" * 5000],
+    ["9^9^9", "9^9^9^9", "(10^100)!", "exp(exp(exp(9)))", "sin(9^9^9)", "1" + "/2" * 5000, "3" + "!" * 5000]
+    + [left * 5000 + "1" + right * 5000 for left, right in NESTS],
     ids=lambda formula: formula[:12],
 )  # fmt: skip
 def test_past_the_limits(formula):
@@ -86,15 +90,13 @@ def test_within_the_limits():
     assert cr.evaluate(r"\frac{1}{" * 200 + "x" + "}" * 200, {"x": 4}) == 4
 
 
-SCRAPS = [
-    *"xyezi nTPd()[]{}|^_+-*/=,.!'@:<>&$\\0129", "x_i", "w1", "sin", "log", "max", "sum", "softmax", "where", "norm", "X", "X[i,j]",
-    "v", "v[i]", ".T", "inv", "det", "eye", "mean", "axis=", "²", "₁", "ŷ", "σ", "∂", "√", "∑", "‖", "⊙",
-    "·", "...", "d/dx",
-    r"\frac", r"\sqrt", r"\sum_{i=1}^{n}", r"\sum", r"\hat", r"\left", r"\right", r"\text{", r"\mathbf",
-    r"\dots", r"\partial",
-    r"\begin{cases}", r"\end{cases}",
-    r"\\", r"\top", r"\nabla", "^{(1)}", "_{", "(x)", "(x+1)", "{x}", " + ", " + ", "1e9", "inf",
-]  # fmt: skip
+SCRAPS = [*"xyezi nTPd()[]{}|^_+-*/=,.!'@:<>&$\\0129", " + ", " + "]
+SCRAPS += re.findall(
+    r"\S+",
+    r"""x_i w1 sin log max sum softmax where norm X X[i,j] v v[i] .T inv det eye mean axis= ² ₁ ŷ σ ∂ √ ∑ ‖
+    ⊙ · ... d/dx \frac \sqrt \sum_{i=1}^{n} \sum \hat \left \right \text{ \mathbf \dots \partial \begin{cases}
+    \end{cases} \\ \top \nabla ^{(1)} _{ (x) (x+1) {x} 1e9 inf""",
+)
 STARTS = [
     "",
     "",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -53,12 +52,8 @@ def contract(e: Expr) -> Expr:
 def pieces(root: Expr) -> list[Piece]:
     """Multiply out just the brackets that hold deltas."""
 
-    @cache
-    def holds_delta(e: Expr) -> bool:
-        return e.op == "delta" or any(map(holds_delta, e.args))
-
     def spread(e: Expr) -> list[Piece]:
-        if not holds_delta(e):
+        if not has(e, "delta"):
             return [] if e is ZERO else [Piece((), (), e)]
         if e.op == "delta":
             return [Piece((), (e,), ONE)]

@@ -9,7 +9,7 @@ from chainrule.algebra.forms import arrange, expand
 from chainrule.algebra.normal import nested, same, tidy
 from chainrule.algebra.shapes import placements
 from chainrule.algebra.terms import Factor, Term, magnitude, term_of
-from chainrule.core.expr import ONE, TWO, ZERO, Expr, mul, neg, node, rewrite, walk
+from chainrule.core.expr import ONE, TWO, ZERO, Expr, has, mul, neg, node, rewrite, walk
 from chainrule.core.indices import element, is_sum, shape_of, size_of, substitute, total
 
 Axes = tuple[Expr, ...]
@@ -21,7 +21,7 @@ class _NoMatrixFormError(Exception):
 
 def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
     """The array whose entry at `axes` is the tidy formula, written without indices."""
-    if not any(part.op == "idx" for part in walk(e, *axes)):
+    if not axes and not has(e, "idx"):
         return e
     if unit := next((axis for axis in axes if size_of(axis) is ONE), None):
         e = arrange(tidy(rewrite(e, lambda part: _along(part, unit))))

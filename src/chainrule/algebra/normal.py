@@ -18,6 +18,7 @@ COMPARISONS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
     "!=": operator.ne,
 }  # fmt: skip
+_NAMES_ONLY = frozenset(("mul", "sym"))
 _PRODUCTS = frozenset(("neg", "mul", "div", "pow"))
 
 
@@ -38,6 +39,13 @@ def same(a: Expr, b: Expr) -> bool:
 
 
 def _tidy(e: Expr) -> Expr:
+    if (
+        e.op == "mul"
+        and len(set(e.args)) == len(e.args)
+        and e.kinds == _NAMES_ONLY
+        and e.size == len(e.args) + 1
+    ):
+        return e  # the commonest product by far
     if e.op == "add":
         return sum_of([_term(part) for part in e.args])
     if e.op in _PRODUCTS or (e.op == "call" and e.data in ("sqrt", "cbrt")):

@@ -17,6 +17,18 @@ from chainrule.printing.text import brief
 _PRECISIONS = (128, 256, 1024, 4096, 16384)
 
 
+class Constant(float):
+    """A value such as π/2, which remembers its formula: at one point, its cosine is exactly 0."""
+
+    formula: Expr
+
+    @classmethod
+    def of(cls, formula: Expr, source: Source = NO_SOURCE) -> Constant:
+        constant = cls(value_at(formula, {}, source))
+        constant.formula = formula
+        return constant
+
+
 def lookup_in(values: Mapping[str, Any]) -> Callable[[str, tuple[int, ...]], Number]:
     """Entries of floats, exact numbers or arrays. A float stands for the decimal that it prints as."""
 

@@ -8,7 +8,7 @@ from itertools import permutations
 from chainrule.algebra.forms import positive_first
 from chainrule.algebra.normal import is_call, opened, same, tidy
 from chainrule.algebra.terms import Term, summands, term_of, terms_of
-from chainrule.core.expr import ZERO, Expr, Rational, add, call, neg, node, ratio, rewrite, walk
+from chainrule.core.expr import ZERO, Expr, Rational, add, call, has, neg, node, ratio, rewrite, walk
 from chainrule.core.indices import bind, element, fresh, is_sum, size_of, substitute, total
 from chainrule.functions import function_of
 
@@ -32,12 +32,12 @@ def two_exponentials(e: Expr, sign: int = 1) -> tuple[Rational, Expr, Expr] | No
 
 
 def has_exponential(e: Expr) -> bool:
-    return any(is_call(part, "exp") for part in walk(e))
+    return has(e, "exp", "e^")
 
 
 def recognise(e: Expr, softmax: bool = True) -> Expr:
     """The formula with these functions named. It is returned as it came if there are none."""
-    if not any(is_call(part, "exp") or is_call(part, "cosh") for part in walk(e)):
+    if not has(e, "exp", "e^", "cosh"):
         return e
     return rewrite(e, lambda part: _named(part, softmax) if part.op in ("div", "mul", "pow") else part)
 

@@ -52,9 +52,12 @@ class Revealer:
     def _outside_calls(self, e: Expr) -> list[Expr]:
         if e.op == "sym":
             return [e] if e.data in self.revealed else []
-        if e.op == "call" or self.revealed.keys().isdisjoint(e.names):
+        if e.op == "call" or not self.hides_exponential(e):
             return []
         return [found for arg in e.args for found in self._outside_calls(arg)]
+
+    def hides_exponential(self, e: Expr) -> bool:
+        return not self.revealed.keys().isdisjoint(e.names)
 
     def given(self, e: Expr) -> tuple[Equation, ...]:
         """The equations that revealing a formula relies on."""
@@ -63,7 +66,7 @@ class Revealer:
     def opened(self, e: Expr) -> Expr:
         if e.op == "sym":
             return unfold(e, self.revealed.get)
-        if e.op == "call" or self.revealed.keys().isdisjoint(e.names):
+        if e.op == "call" or not self.hides_exponential(e):
             return e
         return e.with_args([self.opened(arg) for arg in e.args])
 

@@ -148,7 +148,7 @@ class Model:
         if self._system.train and self._system.data:
             from chainrule.api.training import explained_training
 
-            named, training = explained_training(self, named, digits)
+            named, training = explained_training(self, named, digits, lr)
         return Document(model_page(self._backward, named, lr, digits, self._wrt(wrt), training))
 
     def with_values(self, values: Mapping[Any, Any]) -> Model:

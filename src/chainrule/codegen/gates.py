@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from chainrule.algebra.normal import is_call
 from chainrule.algebra.terms import Term, summands, term_of
-from chainrule.core.expr import ZERO, Expr, Rational, as_number, compare, rewriter, walk, where
+from chainrule.core.expr import ZERO, Expr, Rational, as_number, compare, has, rewriter, where
 from chainrule.core.indices import is_sum
 from chainrule.core.system import Equation
 from chainrule.functions import function_of
@@ -21,11 +21,7 @@ _SWITCHES = frozenset(("step", "sign"))
 
 def guarded(forward: Sequence[Equation], backward: Sequence[Equation]) -> list[Equation]:
     """The backward equations, with each product of a gate and something that may be undefined guarded."""
-    if not any(
-        part.op == "where" or part.data in _SWITCHES
-        for part in walk(*[eq.body for eq in backward])
-        if part.op != "sym"
-    ):
+    if not any(has(equation.body, "where", *_SWITCHES) for equation in backward):
         return list(backward)
     gates = _Gates()
     for equation in forward:

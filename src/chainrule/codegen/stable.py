@@ -17,6 +17,7 @@ from chainrule.core.expr import (
     add,
     call,
     compare,
+    has,
     mul,
     neg,
     node,
@@ -48,7 +49,7 @@ class Stabiliser:
 
     def stable(self, e: Expr) -> Expr:
         """Outermost first, so that a logarithm sees its whole argument as it was written."""
-        if not e.args or e.op == "sym":
+        if e.op == "sym" or (not has(e, "call") and not self.revealer.hides_exponential(e)):
             return e
         result = self.done.get(e)
         if result is None:

@@ -29,9 +29,10 @@ number, for printing alone.
 
 from __future__ import annotations
 
-from _thread import RLock
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import cache, lru_cache
 from typing import Any
 from weakref import ref
 
@@ -40,13 +41,25 @@ NOTHING: frozenset[Any] = frozenset()
 
 
 class Expr:
-    __slots__ = ("__weakref__", "_free", "_names", "_size", "args", "data", "fingerprint", "op", "tidied")
+    __slots__ = (
+        "__weakref__",
+        "_free",
+        "_kinds",
+        "_names",
+        "_size",
+        "args",
+        "data",
+        "fingerprint",
+        "op",
+        "tidied",
+    )
 
     op: str
     data: Any
     args: tuple[Expr, ...]
     _names: frozenset[str] | None
     _free: frozenset[Expr] | None
+    _kinds: frozenset[str] | None
     _size: int
     # Caches that belong to the normal form.
     tidied: Any
@@ -56,10 +69,8 @@ class Expr:
     def names(self) -> frozenset[str]:
         """The names of the variables in the tree."""
         if self._names is None:
-            parts = [arg.names for arg in self.args]
-            if self.op == "sym":
-                parts.append(frozenset((self.data,)))
-            self._names = _union(parts)
+            own = frozenset((self.data,)) if self.op == "sym" else NOTHING
+            self._names = _union([own, *[arg.names for arg in self.args]]) if self.args else own
         return self._names
 
     @property
@@ -71,6 +82,14 @@ class Expr:
             inside = _union([arg.free for arg in self.args])
             self._free = inside.difference(self.args[1:]) if self.op == "bind" else inside
         return self._free
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        """The kinds of node in the tree, and the spellings of the functions that it calls."""
+        if self._kinds is None:
+            own = _kinds_of(self.op, self.data if self.op == "call" else self.op)
+            self._kinds = _joined(own, *{arg.kinds for arg in self.args}) if self.args else own
+        return self._kinds
 
     @property
     def size(self) -> int:
@@ -127,29 +146,28 @@ class _Entry(ref):  # type: ignore[type-arg]
 
 
 _nodes: dict[tuple[Any, ...], _Entry] = {}
-_lock = RLock()
 
 
-def _forget(entry: _Entry, nodes: dict[Any, _Entry] = _nodes, lock: Any = _lock) -> None:
-    # The defaults keep this working while the interpreter shuts down.
-    with lock:
-        if nodes.get(entry.key) is entry:
-            del nodes[entry.key]
+def _forget(entry: _Entry, nodes: dict[Any, _Entry] = _nodes, remove: Any = _remove_dead_weakref) -> None:
+    remove(nodes, entry.key)  # the defaults keep this working while the interpreter shuts down
 
 
 def node(op: str, data: Any = None, args: tuple[Expr, ...] = ()) -> Expr:
     key = (op, data, args)
-    with _lock:
-        entry = _nodes.get(key)
-        made: Expr | None = entry() if entry is not None else None
-        if made is None:
-            made = Expr()
-            made.op, made.data, made.args = key
-            made._names = made._free = made.tidied = made.fingerprint = None
-            made._size = 0
-            entry = _nodes[key] = _Entry(made, _forget)
-            entry.key = key
-    return made
+    entry = _nodes.get(key)
+    known: Expr | None = entry() if entry is not None else None
+    if known is not None:
+        return known
+    made = Expr()
+    made.op, made.data, made.args = key
+    made._names = made._free = made._kinds = made.tidied = made.fingerprint = None
+    made._size = 0
+    entry = _Entry(made, _forget)
+    entry.key = key
+    # These two are atomic, so threads that race to make a node all end up with the same one.
+    while (known := _nodes.setdefault(key, entry)()) is None:
+        _remove_dead_weakref(_nodes, key)
+    return known
 
 
 def _union(parts: list[frozenset[Any]]) -> frozenset[Any]:
@@ -161,6 +179,16 @@ def _union(parts: list[frozenset[Any]]) -> frozenset[Any]:
         if part is not largest and not part <= largest:
             return largest.union(*parts)
     return largest
+
+
+@cache
+def _kinds_of(*kinds: str) -> frozenset[str]:
+    return frozenset(kinds)
+
+
+@lru_cache(maxsize=4096)
+def _joined(*kinds: frozenset[str]) -> frozenset[str]:
+    return NOTHING.union(*kinds)
 
 
 def _tree(value: Expr | Rational) -> Expr:
@@ -244,8 +272,8 @@ def walk(*roots: Expr) -> Iterator[Expr]:
                 stack += e.args[::-1]
 
 
-def has(e: Expr, *ops: str) -> bool:
-    return any(part.op in ops for part in walk(e))
+def has(e: Expr, *kinds: str) -> bool:
+    return not e.kinds.isdisjoint(kinds)
 
 
 def names_in_order(*roots: Expr) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
-from chainrule.core.expr import Expr, node, walk
+from chainrule.core.expr import Expr, has, node, walk
 
 Shape = tuple[Expr, ...]
 
@@ -47,8 +47,10 @@ def delta(left: Expr, right: Expr) -> Expr:
     return node("delta", None, (left, right))
 
 
-def fresh(sizes: Iterable[Expr], *avoid: Expr) -> tuple[Expr, ...]:
+def fresh(sizes: Sequence[Expr], *avoid: Expr) -> tuple[Expr, ...]:
     """New indices, with the lowest numbers that the given trees do not use."""
+    if not sizes:
+        return ()
     used = {number_of(part) for part in walk(*avoid) if part.op == "idx"}
     numbers = (number for number in count() if number not in used)
     return tuple(index(next(numbers), size) for size in sizes)
@@ -89,7 +91,7 @@ def renumber(e: Expr, outer: Iterable[Expr] = ()) -> Expr:
             renamed, taken = renamed | new, taken.union(map(number_of, new.values()))
         return e.with_args([visit(arg, renamed, taken) for arg in e.args])
 
-    if not any(part.op == "bind" for part in walk(e)):
+    if not has(e, "bind"):
         return e
     return visit(e, {}, frozenset(map(number_of, [*outer, *e.free])))
 
@@ -103,7 +105,7 @@ def unshadowed(e: Expr) -> Expr:
             around = around.union(part.args[1:])
         return part if part.op == "sym" else part.with_args([visit(arg, around) for arg in part.args])
 
-    return visit(e, e.free) if any(part.op == "bind" for part in walk(e)) else e
+    return visit(e, e.free) if has(e, "bind") else e
 
 
 def element(array: Expr, subscripts: Sequence[Expr]) -> Expr:

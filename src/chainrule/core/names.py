@@ -26,6 +26,7 @@ ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303", "dot": "\u0307",
 _MARKS = {mark: accent for accent, mark in ACCENTS.items()} | {"\u0305": "bar", "'": "prime"}
 _LOWERED = re.compile("[₀-₎ₐ-ₜᵢ-ᵪⱼ]+")
 _STEM = re.compile(r"([^\W\d_]*)(.*)", re.S)
+_NUMBERED = re.compile(r"([A-Za-z]{1,3})([0-9]+)")
 _PARTS = re.compile(r"\((?:[^()]|\([^()]*\))*\)|[^_]+")
 
 
@@ -92,4 +93,6 @@ def parse_name(spelling: str) -> Name:
 @lru_cache(maxsize=65536)
 def canonical(spelling: str) -> str:
     """What all spellings of a name have in common."""
+    if numbered := _NUMBERED.fullmatch(spelling):  # as all the names of a large model are
+        return f"{numbered[1]}_{numbered[2]}"
     return parse_name(spelling).spelled()

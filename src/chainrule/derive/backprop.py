@@ -79,9 +79,10 @@ class Backward:
         for name in order:
             if self.name_of(name) not in self.equations:
                 at = fresh(self.system.variables[name].shape)
-                self.equations[self.names[name]] = Equation(
-                    self.names[name], at, self._trail(name, at, False).line
-                )
+                equation = Equation(self.names[name], at, self._trail(name, at, shown=False).line)
+                self.equations[equation.name] = equation
+                if name in self.system.definitions:
+                    self.simplifier.note(equation)
         return [self.equations[self.names[name]] for name in order]
 
     def _trail(self, name: str, at: tuple[Expr, ...], shown: bool) -> Trail:
@@ -97,12 +98,10 @@ class Backward:
             ]
         else:
             terms = [self._path(user, self.locals.scalar(user, name), ()) for user in users]
-        trail = self._opening(name, at, paths, add(*terms)) if shown else Trail(add(*terms))
-        line = tidy(trail.line)
-        trail.amend(line) if shown else trail.take(Trail(line))
-        self.simplifier.simplify(
-            trail, {self.name_of(statistic) for statistic in statistics_of(name, system)}
-        )
+        trail = self._opening(name, at, paths, add(*terms)) if shown else Trail(tidy(add(*terms)))
+        trail.amend(tidy(trail.line))
+        statistics = {self.name_of(statistic) for statistic in statistics_of(name, system)} if at else ()
+        self.simplifier.simplify(trail, statistics)
         if at or not system.is_scalar:
             trail.amend(renumber(trail.line, at))
         return trail

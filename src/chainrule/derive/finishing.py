@@ -19,11 +19,13 @@ LARGE = 600  # past this size a formula is tidied, and no nicer form is looked f
 def name_functions(trail: Trail, softmax: bool = True) -> bool:
     """Write sigmoid, tanh and softmax by name, where that says all that the exponentials did."""
     named = recognise(trail.line, softmax)
-    calls = [part for part in walk(named) if part.op == "call"] if named is not trail.line else []
+    if named is trail.line:
+        return False
+    calls = [part for part in walk(named) if part.op == "call"]
     is_clean = not has_exponential(named) and all(
         _is_squashing(c) or (is_call(c, "ln") and any(map(_is_squashing, walk(c)))) for c in calls
     )
-    if named is trail.line or not (is_clean or has(named, "entry")):
+    if not (is_clean or has(named, "entry")):
         return False
     found = dict.fromkeys(c.data for c in calls if _is_squashing(c))
     moves = [Move("recognise", trail.line, named, _definition(name)) for name in found]
@@ -43,7 +45,11 @@ def _definition(name: str) -> tuple[Expr, Expr]:
 def prepare(trail: Trail) -> None:
     """Name spelled-out sigmoids before differentiating, unless the sigmoid itself is the question."""
     formula = trail.line.args[0]
-    if formula.size < LARGE and not is_call(recognise(formula, softmax=False), "sigmoid"):
+    if (
+        has(formula, "div", "pow")
+        and formula.size < LARGE
+        and not is_call(recognise(formula, softmax=False), "sigmoid")
+    ):
         name_functions(trail, softmax=False)
 
 
@@ -97,7 +103,7 @@ def shorten_whole(trail: Trail) -> None:
 
 def _keep_complements(trail: Trail) -> bool:
     """σ(1 - σ)(1 - 2σ) keeps its digits where σ is close to 1; multiplied out, it does not."""
-    if not any(part.op == "add" and _is_complement(part) for part in walk(trail.line)):
+    if not has(trail.line, "sigmoid", "tanh"):
         return False
     factored = rewrite(
         trail.line, lambda part: factor(tidy(part), partly=False) if part.op == "add" else part
@@ -118,7 +124,7 @@ def _is_complement(e: Expr) -> bool:
 
 
 def polish(trail: Trail) -> None:
-    if trail.line.size >= LARGE:
+    if not 1 < trail.line.size < LARGE:
         return
     if name_functions(trail):
         trail.amend(tidy(trail.line))

@@ -34,6 +34,7 @@ class Simplifier:
         self.system, self.variables, self.known = system, variables, known
         self.facts = Facts(variables, system.definitions)
         self.symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name))
+        self.plain: set[str] = set()
         self.folders: dict[frozenset[str], Folder] = {}
         self.pole_names: dict[tuple[str, int], frozenset[str]] = {}
 
@@ -44,6 +45,8 @@ class Simplifier:
     def simplify(self, trail: Trail, statistics: Collection[str]) -> None:
         """`statistics` are the gradients of quantities that only describe this one."""
         is_tensor = not self.system.is_scalar
+        if not is_tensor and self.plain.issuperset(self.upstream(trail.line)):
+            return
         if is_tensor:
             self.refine(trail)
         substituted = False
@@ -64,6 +67,12 @@ class Simplifier:
             if trail.line.size < finishing.LARGE:
                 trail.amend(rewrite(trail.line, self.gradients_first))
 
+    def note(self, equation: Equation) -> None:
+        """Most scalar gradients are products with no division in them, and need no second look."""
+        body = equation.body
+        if body.names and not has(body, "div") and self.plain.issuperset(self.upstream(body)):
+            self.plain.add(equation.name)
+
     def gradients_first(self, e: Expr) -> Expr:
         """dY·g, as the chain rule has it."""
         if e.op != "mul":
@@ -76,7 +85,7 @@ class Simplifier:
         return e.with_args(sorted(e.args, key=place))
 
     def upstream(self, e: Expr) -> list[str]:
-        return sorted(self.known.keys() & e.names) if len(e.names) < 500 else []
+        return sorted([name for name in e.names if name in self.known]) if len(e.names) < 500 else []
 
     def is_constant(self, gradient: str) -> bool:
         body = self.known[gradient].body

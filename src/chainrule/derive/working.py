@@ -23,7 +23,6 @@ from chainrule.derive.symmetry import Symmetry
 from chainrule.derive.trail import Trail
 
 Finish = Callable[[Trail], None]
-_LONG = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class Working:
 
     def _last_lines(self, trail: Trail) -> Trail:
         """For the reader alone: code is better off with the deltas, and with the formula's own parts."""
-        if self.indices or self.body.size < _LONG:
+        if has(self.body, "idx"):
             trail.go("solve deltas", renumber(solve_deltas(self.body), self.indices))
         if self.named is not None:
             Folder([self.named]).fold(trail)
@@ -77,7 +76,8 @@ def differentiate(question: Expr, finish: Finish, differentiator: Differentiator
     trail = Trail(question)
     finishing.prepare(trail)
     trail = Trail((differentiator or Differentiator())(*trail.line.args))
-    finish(trail)
+    if trail.line.args:
+        finish(trail)
     return trail.line
 
 
@@ -94,7 +94,7 @@ def _finish_query(variables: Mapping[str, Variable]) -> Finish:
     facts, symmetry = Facts(variables, {}), Symmetry(lambda name: None)
 
     def finish(trail: Trail) -> None:
-        is_tensor = trail.line.size < 99_999 and any(part.op == "idx" for part in walk(trail.line))
+        is_tensor = has(trail.line, "idx")
         finishing.collect(trail)
         finishing.polish(trail)
         if is_tensor:
@@ -114,12 +114,14 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
     solved: dict[Expr, Expr] = {}
 
     def solve(e: Expr) -> Expr:
+        if not has(e, "diff"):
+            return e
         inner = [part for part in walk(e) if part.op == "diff"] if e.op != "diff" else [e]
         for part in inner:
             if part not in solved:
                 plain = diff(solve(part.args[0]), part.args[1])
                 solved[part] = results[plain] = results.get(plain) or differentiate(plain, finish)
-        return swap(e, solved) if inner else e
+        return swap(e, solved)
 
     body = solve(question)
 

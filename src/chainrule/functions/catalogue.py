@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 
 from chainrule.core.expr import ONE, PI, TWO, ZERO, E, Expr, call, compare, node, num, ratio, where
 
@@ -211,6 +212,7 @@ def function_of(spelling: str) -> Function:
     return _BY_SPELLING[spelling]
 
 
+@lru_cache(maxsize=4096)
 def spelling_of(word: str) -> str | None:
     """How a tree spells the function that a user's word names, in any letter case."""
     word = word.lower()

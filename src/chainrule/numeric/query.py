@@ -16,7 +16,7 @@ from chainrule.codegen.module import NumpyModule, load, open_sizes
 from chainrule.codegen.program import Program, build_program
 from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr, add, replace_all, sym, walk
+from chainrule.core.expr import Expr, add, has, replace_all, sym, walk
 from chainrule.core.indices import shape_of, size_of
 from chainrule.core.limits import MAX_ENTRIES, roomy
 from chainrule.core.names import canonical
@@ -44,7 +44,8 @@ class Query:
     @cached_property
     def _functions(self) -> dict[Expr, Expr]:
         """Values of unspecified functions are given like those of names."""
-        found = [part for part in walk(self.working.question, self.working.body) if part.op == "fn"]
+        trees = [tree for tree in (self.working.question, self.working.body) if has(tree, "fn")]
+        found = [part for part in walk(*trees) if part.op == "fn"]
         return {part: sym(to_text(part)) for part in found}
 
     @cached_property
@@ -75,7 +76,7 @@ class Query:
 
     @cached_property
     def is_scalar(self) -> bool:
-        return not any(part.op in ("idx", "size") for part in walk(*self._trees[:2]))
+        return not any(has(tree, "idx", "size") for tree in self._trees[:2])
 
     def ignored(self, values: Mapping[str, Any]) -> list[str]:
         used = {*self._keys.values(), *map(canonical, sizes_in(*self._trees[:2]))}
@@ -134,7 +135,8 @@ class Query:
                 try:
                     exact, _ = settled(e or self._trees[0], make, at)
                 except UnsettledError:
-                    exact, _ = settled(Stabiliser(()).stable(e or self._trees[1]), make, at, is_stable=True)
+                    stable = Stabiliser(()).stable(e or self._trees[1])
+                    exact, _ = settled(stable, self._evaluators(given, sizes), at, is_stable=True)
             except UndefinedError as error:
                 raise refusal(error, self.source, where) from None
             if math.isinf(value := to_float(exact)) and not any(
@@ -197,9 +199,7 @@ class Query:
 
     def _written_formulas(self, given: Mapping[str, Any]) -> list[Expr]:
         """What was differentiated: a derivative exists only inside its domain."""
-        inner = [
-            part.args[0] for part in self._trees[2] if not any(p.op == "diff" for p in walk(part.args[0]))
-        ]
+        inner = [part.args[0] for part in self._trees[2] if not has(part.args[0], "diff")]
         return [formula for formula in inner if formula.names <= given.keys()]
 
     def _over_arrays(self, given: Mapping[str, Any]) -> Any:

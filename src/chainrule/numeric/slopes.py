@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import Any
 
-from chainrule.algebra.point import lookup_in
+from chainrule.algebra.point import Constant, lookup_in
 from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError
-from chainrule.core.expr import Expr
+from chainrule.core.expr import Expr, add, ratio
+from chainrule.core.system import Equation
 from chainrule.printing.numbers import exact
 
 _DEEPEST = 2
@@ -29,7 +30,10 @@ class PointEvaluator(Evaluator):
         bits: int,
         level: int = 0,
     ) -> None:
-        super().__init__(lookup_in(values), sizes, bits=bits)
+        exact_values = {
+            name: Equation(name, (), v.formula) for name, v in values.items() if isinstance(v, Constant)
+        }
+        super().__init__(lookup_in(values), sizes, exact_values, bits)
         self.values, self.solved, self.stand_ins, self.level = values, solved, stand_ins, level
         self.conventions: list[Expr] = []
 
@@ -60,12 +64,13 @@ class PointEvaluator(Evaluator):
         if self.level > _DEEPEST:
             raise UndefinedError(formula, "too many of its derivatives sit on a kink here")
         scale, centre = 200 * 4**self.level, self.values[name]
-        centre = exact(centre) if isinstance(centre, float) else centre
+        if not isinstance(centre, Constant):
+            centre = Constant.of(ratio(exact(centre) if isinstance(centre, float) else centre))
         bits = 6 * scale + self.bits
 
         def moved(by: Fraction | int) -> Number:
             near = PointEvaluator(
-                {**self.values, name: centre + by},
+                {**self.values, name: Constant.of(add(centre.formula, ratio(by)))},
                 self.solved,
                 self.sizes,
                 self.stand_ins,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
+from chainrule.algebra.point import Constant
 from chainrule.codegen.module import offset_size
 from chainrule.core.errors import ChainruleError, Source, listed
 from chainrule.core.expr import Expr, rewrite, sym
@@ -52,9 +53,11 @@ def number_or_array(name: str, value: Any) -> Any:
     if isinstance(value, str):
         value = read_value(Source(value), 0, len(value))
     if isinstance(value, (float, int, Fraction)):
-        return float(value) if isinstance(value, (float, bool)) else value
+        return float(value) if isinstance(value, (float, bool)) and type(value) is not Constant else value
     if getattr(value, "is_Rational", False):
         return Fraction(int(value.p), int(value.q))
+    if getattr(value, "is_number", False):
+        return Constant.of(read_formula(value).equation.body)
     from chainrule.codegen.runtime import real
 
     try:

@@ -180,6 +180,8 @@ class _Text:
 
     def _diff(self, e: Expr) -> str:
         formula, variable = e.args
+        if formula.op == "sym":
+            return f"∂{self.show(formula)}/∂{self.show(variable)}"
         return f"d/d{self.show(variable)} ({self.show(formula)})"
 
     def _integral(self, e: Expr) -> str:

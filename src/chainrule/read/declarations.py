@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from chainrule.algebra.point import Constant
 from chainrule.algebra.shapes import is_size
 from chainrule.core.errors import ChainruleError, Source
 from chainrule.core.expr import Expr, as_number, num
@@ -159,8 +160,6 @@ def _is_numeric(value: object) -> bool:
 
 
 def _constant(source: Source, start: int, end: int) -> float:
-    from chainrule.algebra.point import value_at
-
     statement = read_statement(part_of(source, start, end), Vocabulary())
     if statement.right.names or statement.left is not None or statement.needs_lowering:
         raise source.error(
@@ -170,7 +169,7 @@ def _constant(source: Source, start: int, end: int) -> float:
             "Put commas between values and between names. A formula in other names is an equation of "
             "its own.",
         )
-    return value_at(statement.right, {}, statement.source)
+    return Constant.of(statement.right, statement.source)
 
 
 def literal_shape(value: Any) -> Shape:

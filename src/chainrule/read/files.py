@@ -11,7 +11,9 @@ from chainrule.core.limits import MAX_CHARACTERS
 def decoded(raw: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10.0)
+    # Other encodings are almost never valid UTF-8 by chance.
+    match = min(matches, key=lambda found: "utf_8" not in found.could_be_from_charset, default=None)
     if match is None:
         raise ChainruleError(f"{name} is not a text file.", "Save it as plain text, in UTF-8.")
     return str(match).removeprefix("\ufeff")

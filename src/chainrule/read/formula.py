@@ -17,11 +17,11 @@ from chainrule.core.system import Equation, Variable, sizes_in
 from chainrule.read.declarations import read_declarations
 from chainrule.read.inference import free_indices, infer_shapes, ranges_in, size_names_in, spare_sizes
 from chainrule.read.statements import Statement, read_statement
-from chainrule.read.subscripts import resolve_subscripts
+from chainrule.read.subscripts import index_names, resolve_subscripts
 from chainrule.read.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Formula:
     equation: Equation  # its name is that of the left side, or ""
     statement: Statement
@@ -81,7 +81,8 @@ def read_formula(
         vocabulary.wrt.update(map(canonical, wrt))
     symbols: dict[str, Any] = {}
     if isinstance(formula, str):
-        statement = _from_text(formula, vocabulary, {canonical(k) for k, shape in valued.items() if shape})
+        array_values = {canonical(k) for k, shape in valued.items() if shape} if valued else set()
+        statement = _from_text(formula, vocabulary, array_values)
     else:
         from chainrule.read.from_sympy import SympyReader
 
@@ -142,7 +143,15 @@ def _lowered(
         for arg in p.args
         if arg.op == "sym"
     ]
-    _refuse_escaped_indices(statement, free := free_indices(right, dict.fromkeys([*arrays, *sizes])))
+    subscripts = {idx.data for idx in index_names(right)}
+    scalars = [
+        name
+        for name in right.names - subscripts
+        if vocabulary.knows(name) or len(name) > 1 or name not in "ijklpq"
+    ]
+    _refuse_escaped_indices(
+        statement, free := free_indices(right, dict.fromkeys([*arrays, *sizes, *scalars]))
+    )
     lowering = Lowering(Scope(arrays, sizes), statement.source, latex=statement.latex)
     return lowering.equation_for(name, specs or free, right)
 

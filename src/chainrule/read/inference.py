@@ -30,11 +30,17 @@ def size_names_in(*roots: Expr) -> list[str]:
 def free_indices(e: Expr, known: Mapping[str, object]) -> list[Expr]:
     """The subscripts that no reduction binds, in alphabetical order."""
 
+    indices = set(index_names(e))
+
     def visit(part: Expr) -> set[Expr]:
         if part.op in ("sym", "pick") or part.data == "kronecker":
             subscripts = sym("", *part.args[part.op == "pick" :])
             own = {name for name in index_names(subscripts) if name.data not in known}
             return own | visit(part.args[0]) if part.op == "pick" else own
+        if part.op == "cmp" and not indices.isdisjoint(part.args):
+            return {
+                side for side in part.args if side.op == "sym" and not side.args and side.data not in known
+            }
         inside = set().union(*map(visit, part.args))
         specs = part.args[1:] if part.op in ("over", "tensor") else ()
         return inside - {spec.args[0] if spec.op == "range" else spec for spec in specs}

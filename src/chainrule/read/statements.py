@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from chainrule.core.errors import Source
 from chainrule.core.expr import Expr, node, sym
@@ -106,9 +107,9 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
         token
         for token in tokens
         if token[0] == "name"
-        and 1 < len(token[1]) < 24
+        and len(token[1]) > 1
+        and _could_be_glued(token[1])
         and not vocabulary.knows(token[1])
-        and not spelling_of(token[1])
     ]
     if not suspects:
         return
@@ -116,20 +117,11 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
     letters = {canonical(token[1]) for token in tokens if token[0] == "name"} | vocabulary.declared | wrt
     for _, word, start, end in {token[1]: token for token in reversed(suspects)}.values():
         name = parse_name(word)
-        if (
-            word in _CONSTANT_WORDS
-            or (name.is_letter and (name.sub + "0").replace(",", "").isdigit())
-            or not word.isalnum()
-        ):
-            continue
         pieces = _pieces(word, letters - {canonical(word)})
         if pieces is None and len(name.stem) <= 3 and not name.is_letter and wrt & set(word):
             pieces = [*name.stem[:-1], word[len(name.stem) - 1 :]]
-        if (
-            pieces
-            and (word + "(") not in source.text[start : end + 1]
-            or (pieces and spelling_of(pieces[-1]))
-        ):
+        is_unknown_call = source.text.startswith("(", end) and not (pieces and spelling_of(pieces[-1]))
+        if pieces and not is_unknown_call:
             product = "*".join(pieces)
             for piece in pieces[:-1]:
                 product = product.replace(f"{piece}*", f"{piece} ") if spelling_of(piece) else product
@@ -139,6 +131,14 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
                 f"{word} may be one name, or several run together.",
                 f"Write {product} if that is meant. For one name, declare it or give it a value.",
             )
+
+
+@lru_cache(maxsize=4096)
+def _could_be_glued(word: str) -> bool:
+    if len(word) > 24 or not word.isalnum() or word in _CONSTANT_WORDS or spelling_of(word):
+        return False
+    name = parse_name(word)
+    return not (name.is_letter and (name.sub + "0").replace(",", "").isdigit())
 
 
 def _pieces(word: str, names: set[str]) -> list[str] | None:

@@ -19,7 +19,10 @@ NUMBER = r"(?:[0-9]+(?:\.(?![.T])[0-9]*)?|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?"
 _SCRIPT = r"_{1,2}(?:\{[\w,+\- ]+\}|\([\w,+\-*]+\))|\^\{\([\w+\-]+\)\}|⁽[⁰¹²³⁴-⁹ⁱˡᵗᵏ⁺⁻]+⁾"
 _NAME = rf"{LETTER}(?:[A-Za-z0-9]+|{LETTER}|{MARKS}|{_SCRIPT}|_{{1,2}}(?=[^\W_]))*+"
 SIGN = rf"\*\*|:=|<-(?=\s)|[<>=!]=|&&|\.T(?!\w)|\.{{2,3}}|[{_RAISED}]+|\S"
-_TOKEN = re.compile(rf"[\s\u200b-\u200d\u2060\u2061\ufeff]*+(?:({_NAME})|({NUMBER})|({SIGN}))")
+# Most tokens are one ASCII letter or sign, and are tried first.
+_PLAIN = r"[-+/^(),]|\*(?!\*)|[A-Za-z](?=[-+*/) ,]|\^[^{]|$)"
+_TOKEN = re.compile(rf"([\s\u200b-\u200d\u2060\u2061\ufeff]*+)(?:({_PLAIN})|({_NAME})|({NUMBER})|({SIGN}))")
+_PLAIN_SIGNS = {sign: sign for sign in "-+/^(),*"}
 _LOG_WITH_BASE = re.compile(r"log(?:_\{?[0-9]+\}?|[₀-₉]+)")
 _GREEK_RUN = re.compile(rf"[α-ωΑ-Ωϵϕϑµ](?:{MARKS}|[0-9]|_\w+)*|[^α-ωΑ-Ωϵϕϑµ_]+(?:_.*)?")
 
@@ -126,18 +129,20 @@ def _shifted(text: str, start: int, vocabulary: Vocabulary) -> list[Token]:
 
 def text_tokens(source: Source, vocabulary: Vocabulary) -> list[Token]:
     tokens: list[Token] = []
-    for match in _TOKEN.finditer(source.text.rstrip()):
-        which = match.lastindex or 0
-        text = match[which]
-        end = match.end()
-        start = end - len(text)
-        if which == 3:
-            if text in SIGNS:
-                tokens.append((SIGNS[text], text, start, end))
-            else:
-                tokens += _raised_or_lowered(text, source, start)
-        elif which == 2:
-            tokens.append(("num", number(text, source, start), start, end))
+    end = 0
+    for space, plain, text, digits, sign in _TOKEN.findall(source.text.rstrip()):
+        start = end + len(space)
+        if plain:
+            end = start + 1
+            tokens.append((_PLAIN_SIGNS.get(plain, "name"), plain, start, end))
+            continue
+        end = start + len(text or digits or sign)
+        if digits:
+            tokens.append(("num", number(digits, source, start), start, end))
+        elif sign in SIGNS:
+            tokens.append((SIGNS[sign], sign, start, end))
+        elif sign:
+            tokens += _raised_or_lowered(sign, source, start)
         elif text in ("and", "or"):
             tokens.append((text, text, start, end))
         elif text.startswith("log") and _LOG_WITH_BASE.fullmatch(text) and not vocabulary.knows(text):

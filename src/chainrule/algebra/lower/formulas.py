@@ -177,7 +177,7 @@ class Lowering(Arrays):
                     "Declare a size with: size h = 16",
                 )
             return first, size
-        sizes = self.axes_subscripted(named, body) or self.partners_in_deltas(named, body)
+        sizes = self.axes_subscripted(named, body) or self.sizes_of_partners(named, body)
         if not sizes or not all(same(size, sizes[0]) for size in sizes):
             found = (
                 f"axes of sizes {shape_text(tuple(dict.fromkeys(sizes)))}" if sizes else "no axis on its own"
@@ -204,16 +204,18 @@ class Lowering(Arrays):
         found = [size for arg, size in zip(e.args, shape, strict=False) if arg is named]
         return found + [size for arg in e.args for size in self.axes_subscripted(named, arg)]
 
-    def partners_in_deltas(self, named: Expr, body: Expr) -> list[Expr]:
-        """In kronecker(t[i], j), j runs through the classes of t; in kronecker(i, j), as far as i."""
+    def sizes_of_partners(self, named: Expr, body: Expr) -> list[Expr]:
+        """In kronecker(t[i], j), j runs through the classes of t; in kronecker(i, j) or i <= j, as far as i."""
         found: list[Expr] = []
+        entries = [part for part in walk(body) if part.op == "sym" and part.args]
         for part in walk(body):
-            for other in part.args if part.data == "kronecker" and named in part.args else ():
+            is_pair = (part.data == "kronecker" or part.op == "cmp") and named in part.args
+            for other in part.args if is_pair else ():
                 label = self.scope.variables.get(other.data) if other.op == "sym" else None
                 if label and label.classes:
                     found.append(label.classes)
                 elif other.op == "sym" and other is not named:
-                    found += self.axes_subscripted(other, body)
+                    found += [size for entry in entries for size in self.axes_subscripted(other, entry)]
         return found
 
     def index_specs(self, e: Expr) -> Sequence[Expr]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from chainrule.core.expr import ONE, E, Expr, add, call, compare, neg, node, sym
+from chainrule.core.expr import ONE, E, Expr, call, compare, neg, node, sym
 from chainrule.core.names import canonical
 from chainrule.read.parser.cursor import Cursor
 
@@ -11,6 +11,7 @@ STARTS = frozenset((
     "‖(", "⌊", "⌈", "⟨", "cases",
     "binom",
 ))  # fmt: skip
+_ENDS_TERM = frozenset(("+", "-", ")", "}", ",", "end"))
 _PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
 _POSTFIX = frozenset(("^", "!", ".T", "_", "["))
 _COMPARISONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "==": "==", "=": "==", "!=": "!="}
@@ -20,6 +21,9 @@ class Arithmetic(Cursor):
     open_bar = ""  # the | or ‖ that the next such sign would close
 
     def primary(self) -> Expr:
+        raise NotImplementedError
+
+    def named(self) -> Expr:
         raise NotImplementedError
 
     def subscripts(self, closer: str) -> tuple[Expr, ...]:
@@ -41,10 +45,12 @@ class Arithmetic(Cursor):
             elif len(terms) == 1:
                 return terms[0]
             else:
-                return self.spanned(add(*terms), first)
+                return self.spanned(node("add", None, tuple(terms)), first)
 
     def signed_term(self) -> Expr:
         kind = self.tokens[self.at][0]
+        if kind == "name" or kind == "num":
+            return self.term()
         if kind == "-" or kind == "+":
             self.at += 1
             self.descend()
@@ -78,7 +84,11 @@ class Arithmetic(Cursor):
 
     def term(self, only_adjacent: bool = False) -> Expr:
         tokens, first, depth = self.tokens, self.at, self.depth
-        factors, signs = [self.power()], list[str]()
+        factor = self.power()
+        if tokens[self.at][0] in _ENDS_TERM:
+            return factor
+        factors = [factor]
+        signs: list[str] = []
         while True:
             kind = tokens[self.at][0]
             if kind in STARTS or (kind in ("|", "‖") and kind != self.open_bar):
@@ -149,7 +159,8 @@ class Arithmetic(Cursor):
 
     def power(self) -> Expr:
         first, depth = self.at, self.depth
-        e = self.primary()
+        kind = self.tokens[first][0]
+        e = self.named() if kind == "name" else self.primary()
         while (kind := self.tokens[self.at][0]) in _POSTFIX:
             if kind == "[" and not (
                 self.touches() and self.tensors and e.op in ("tensor", "apply", "transpose", "pick")

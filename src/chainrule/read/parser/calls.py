@@ -12,6 +12,7 @@ from chainrule.read.parser.arithmetic import Arithmetic
 from chainrule.read.tokens import closing
 
 _CONSTANTS = {"e": E, "pi": PI, "inf": INF, "infinity": INF, "oo": INF}
+_OF_ONE_ARGUMENT = frozenset(["log", *(name for name, f in CATALOGUE.items() if f.arity == 1)])
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -45,6 +46,8 @@ class Calls(Arithmetic):
         if name in vocabulary.functions:
             return self.own_function(vocabulary.spelling(word))
         known = spelling_of(word) if len(word) > 1 else None
+        if not known and after not in "('^[":
+            return self.bare_name()
         if known and (after == "(" or name not in vocabulary.declared):
             return self.known_function(known)
         if after == "'":
@@ -210,6 +213,10 @@ class Calls(Arithmetic):
         if self.kind == "'" and self.peek() == "(":
             self.at += 1
             return self.derivative_at(name, len(args := self.bracketed_arguments()), args[0], first)
+        if self.kind == "(":
+            return self.spanned(
+                self.called(name, self.bracketed_arguments(name == "where"), (), first), first
+            )
         lowered, exponent = self.function_scripts(name)
         if (
             self.kind == "{"
@@ -283,6 +290,8 @@ class Calls(Arithmetic):
         )
 
     def called(self, name: str, args: tuple[Expr, ...], lowered: tuple[Expr, ...], first: int) -> Expr:
+        if len(args) == 1 and not lowered and name in _OF_ONE_ARGUMENT:
+            return node("call", name, args)
         if name in ("log", "logb") and len(args + lowered) == 2:
             value, base = args + lowered
             named = {2: "log2", 10: "log10"}.get(base.data) if base.op == "num" else None
