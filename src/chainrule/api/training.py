@@ -15,6 +15,7 @@ from chainrule.codegen.runtime import shaped
 from chainrule.core.errors import ChainruleError, Source, listed
 from chainrule.core.names import canonical
 from chainrule.core.system import Data
+from chainrule.numeric.compiled import is_chunked
 from chainrule.numeric.values import by_name, key_of
 from chainrule.read.settings import read_columns
 from chainrule.training.dataset import Dataset, Labels, load
@@ -44,7 +45,12 @@ class TrainedModel(Model):
     def predict(self, data: Any = None) -> Any:
         """The prediction for each row. The data need not have the target."""
         rows = evaluate_rows(self._system, data, self._folder, self._saved)
-        return np.array(rows.values[rows.prediction or rows.result])
+        return _own(rows.values[rows.prediction or rows.result])
+
+
+def _own(predictions: Any) -> Any:
+    """An array that the caller may change. Predictions for Dask arrays stay lazy."""
+    return predictions if is_chunked(predictions) else np.array(predictions)
 
 
 def _trained(model: Model, saved: Saved) -> TrainedModel:
@@ -178,7 +184,7 @@ class Run:
         """The prediction for each row of `data`; by default, for each training row."""
         record = self._record
         if data is None and record.predictor.roles:
-            return np.array(record.predictor.predict(record.job.data, record.params))
+            return _own(record.predictor.predict(record.job.data, record.params))
         return self.model.predict(data)
 
     @property

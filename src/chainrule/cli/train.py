@@ -44,6 +44,10 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument(
         "--shuffle", action=BooleanOptionalAction, help="the rows, in each epoch (default: yes)"
     )
+    parser.add_argument(
+        "--backend", metavar="NAME", help="numpy, numba or auto (the default): by the job's size"
+    )
+    parser.add_argument("--dtype", metavar="NAME", help="float64 (the default) or float32")
     shared.add_values(parser)
     params.add_params(parser)
     parser.add_argument("--save", metavar="FILE", help="write the trained parameters, for --params")
@@ -70,6 +74,8 @@ def run(options: Namespace) -> int:
         columns=options.columns,
         optimizer=options.optimizer,
         shuffle=options.shuffle,
+        backend=options.backend,
+        dtype=options.dtype,
         **{name: _number(name, getattr(options, name)) for name in _NUMBERS},
     )
     # The numbers come first, so that a path that cannot be written does not cost the run.

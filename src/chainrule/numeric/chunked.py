@@ -43,20 +43,21 @@ class Chunked:
         self.plans: dict[str, Passes] = {}
         self.parts: dict[Any, bytes] = {}
 
-    def __call__(self, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def __call__(self, given: Mapping[str, Any], explains: bool) -> tuple[Any, dict[str, Any]]:
+        """If it `explains`, a result that is not finite is refused with its cause."""
         values = {v.key: v.value for v in self.program.arguments} | dict(given)
         try:
             for key in (variable.key for variable in self.program.arguments):
                 is_lazy = is_chunked(values[key])
                 values[key] = with_known_chunks(values[key]) if is_lazy else runtime.real(key, values[key])
             if self.program.is_scalar:
-                return self.at_points(values)
+                return self.at_points(values, explains)
             sizes = self.sizes(values)
         except ValueError as error:
             raise refusal_of(error) from None
-        return self.by_rows(values, sizes)
+        return self.by_rows(values, sizes, explains)
 
-    def at_points(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def at_points(self, values: Mapping[str, Any], explains: bool) -> tuple[Any, dict[str, Any]]:
         shape = runtime.batch_shape(*values.values())
         keys = [key for key, value in values.items() if is_chunked(value) or value.shape]
         arrays = da.broadcast_arrays(*[values[key] for key in keys])
@@ -64,7 +65,7 @@ class Chunked:
         stacked = da.map_blocks(
             _stacked,
             *arrays,
-            work=(self.packed, keys, fixed),
+            work=(self.packed, keys, fixed, explains),
             new_axis=0,
             chunks=((1 + len(self.program.results),), *arrays[0].chunks),
             meta=np.empty((0,) * (len(shape) + 1), self.whole.dtype),
@@ -81,7 +82,9 @@ class Chunked:
             runtime.shaped(v.key, np.broadcast_to(0.0, values[v.key].shape), shape, sizes)
         return sizes
 
-    def by_rows(self, values: dict[str, Any], sizes: Mapping[str, int]) -> tuple[Any, dict[str, Any]]:
+    def by_rows(
+        self, values: dict[str, Any], sizes: Mapping[str, int], explains: bool
+    ) -> tuple[Any, dict[str, Any]]:
         program = self.program
         largest = max(
             (v for v in program.arguments if is_chunked(values[v.key])), key=lambda v: values[v.key].size
@@ -104,7 +107,13 @@ class Chunked:
 
         def tasks(wanted: Sequence[str]) -> list[Any]:
             shared = dask.delayed(
-                _Shared(self.part(plan, wanted, known, sizes), self.packed, fixed, opened, known)
+                _Shared(
+                    self.part(plan, wanted, known, sizes),
+                    self.packed if explains else b"",
+                    fixed,
+                    opened,
+                    known,
+                )
             )
             return [dask.delayed(_on_chunk)(shared, *pair) for pair in zip(chunks, spans, strict=True)]
 
@@ -118,7 +127,11 @@ class Chunked:
         results: dict[str, Any] = {}
         if small := [name for name in wanted if plan.axis(name) is None]:
             _, results, _ = _unpacked(self.part(plan, small, known, sizes)).attempt(fixed | known)
-            if not is_data_faulty and not is_sound(results.get(program.value, np.float64(0)), results):
+            if (
+                explains
+                and not is_data_faulty
+                and not is_sound(results.get(program.value, np.float64(0)), results)
+            ):
                 raise ChainruleError(
                     f"{program.value} or its gradient has no finite value over all the rows.",
                     "Check the values given, or rescale them.",
@@ -174,7 +187,7 @@ def _on_chunk(shared: _Shared, chunk: Mapping[str, Any], span: tuple[int, int]) 
     try:
         _, results, is_fine = _unpacked(shared.part).attempt({**values, **shared.known})
         is_data_faulty = not is_fine and not all(is_finite(np.asarray(a, float)) for a in chunk.values())
-        if not is_fine and all(map(is_finite, shared.known.values())):
+        if shared.whole and not is_fine and all(map(is_finite, shared.known.values())):
             _unpacked(shared.whole)(**values, **shared.opened)  # names the equation at fault
     except ChainruleError as error:
         cause = f"In the chunk of rows {span[0]} to {span[1] - 1}: {error.cause}"
@@ -195,7 +208,8 @@ def _merged(parts: list[Any], kinds: Mapping[str, str]) -> Any:
     return parts[0]
 
 
-def _stacked(*blocks: Any, work: tuple[bytes, list[str], dict[str, Any]]) -> Any:
-    packed, keys, fixed = work
-    value, results = _unpacked(packed)(**dict(zip(keys, blocks, strict=True)), **fixed)
+def _stacked(*blocks: Any, work: tuple[bytes, list[str], dict[str, Any], bool]) -> Any:
+    packed, keys, fixed, explains = work
+    function, values = _unpacked(packed), dict(zip(keys, blocks, strict=True)) | fixed
+    value, results = function(**values) if explains else function.unchecked(values)
     return np.stack([value, *results.values()])

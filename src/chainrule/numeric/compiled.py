@@ -72,7 +72,7 @@ class Compiled:
         if not self.required <= values.keys() <= self.keys:
             values = self.keyed(values)
         if "dask.array" in sys.modules and any(map(is_chunked, values.values())):
-            return self._chunked(values)
+            return self._chunked(values, explains=True)
         value, results, is_fine = self.attempt(values)
         if not is_fine:
             self.explain_fault(values)
@@ -86,8 +86,14 @@ class Compiled:
             raise refusal_of(error) from None
         return value, results, is_sound(value, results)
 
+    def unchecked(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """By the model's own keys. A result that is not finite is returned as it is."""
+        if any(map(is_chunked, values.values())):
+            return self._chunked(values, explains=False)
+        return self.attempt(values)[:2]
+
     @cached_property
-    def _chunked(self) -> Callable[[Mapping[str, Any]], tuple[Any, dict[str, Any]]]:
+    def _chunked(self) -> Callable[..., tuple[Any, dict[str, Any]]]:
         from chainrule.numeric.chunked import Chunked
 
         return Chunked(self)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from chainrule.codegen import runtime
-from chainrule.codegen.loops.driver import FusedModule, over_points
+from chainrule.codegen.batching import over_points
+from chainrule.codegen.loops.driver import FusedModule
 from chainrule.numeric.compiled import Compiled, is_finite, is_sound
 from chainrule.numeric.values import refusal_of
 

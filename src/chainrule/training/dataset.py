@@ -14,6 +14,7 @@ from chainrule.core.errors import ChainruleError, listed, nearest
 from chainrule.core.expr import ONE, Expr, as_number
 from chainrule.core.limits import MAX_ENTRIES
 from chainrule.core.system import System, Variable
+from chainrule.numeric.compiled import is_chunked
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.text import shape_text
 from chainrule.training.cells import bad_cell, label_text, numbered
@@ -38,8 +39,20 @@ class Dataset:
     def count(self) -> int:
         return len(next(iter(self.arrays.values()))) if self.arrays else 1
 
+    @property
+    def is_chunked(self) -> bool:
+        """Whether the rows are in Dask arrays. If any input's are, all are."""
+        return any(map(is_chunked, self.arrays.values()))
+
     def take(self, rows: Any) -> Dataset:
-        return replace(self, arrays={name: array[rows] for name, array in self.arrays.items()})
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        if self.is_chunked:
+            from chainrule.training.streaming import aligned, in_memory
+
+            whole, part = next(iter(self.arrays.values())), next(iter(arrays.values()))
+            is_few = part.ndim < whole.ndim or len(part) <= whole.chunksize[0]
+            arrays = in_memory(arrays) if is_few else aligned(arrays)
+        return replace(self, arrays=arrays)
 
     def having(self, arrays: Mapping[str, Any]) -> Dataset:
         return replace(self, arrays={**self.arrays, **arrays})
@@ -141,6 +154,10 @@ def _bound(system: System, table: Table, places: Mapping[str, list[int]], known:
                 )
             if column.dtype == object and known is not None and key not in known and not is_class:
                 raise bad_cell(column[0], table.where(place)(0))  # training had numbers here
+            if is_chunked(column):
+                is_spread = variable.onehot and len(found) == 1 and column.size == len(column)
+                parts.append(_lazy_onehot(variable, column, system) if is_spread else column)
+                continue
             classes = _classes(variable, column, system) if len(found) == 1 else None
             if column.dtype == object or classes is not None or _spells(column, labels.get(key, ())):
                 column, labels[key] = numbered(
@@ -158,6 +175,11 @@ def _bound(system: System, table: Table, places: Mapping[str, list[int]], known:
     constants |= {name: arrays.pop(name)[()] for name in list(arrays) if not arrays[name].ndim}
     by_row = _arrange(system, arrays, constants)
     _refuse_unequal(arrays)
+    constants = {name: np.asarray(value)[()] for name, value in constants.items()}
+    if any(map(is_chunked, arrays.values())):
+        from chainrule.training.streaming import aligned
+
+        arrays = aligned(arrays)
     headers = {name: [table.headers[place] for place in found] for name, found in places.items()}
     spare = [header for place, header in enumerate(table.headers) if header and place not in columns]
     return Dataset(arrays, constants, by_row, labels, headers, table.name if places else "", spare)
@@ -165,6 +187,8 @@ def _bound(system: System, table: Table, places: Mapping[str, list[int]], known:
 
 def _side_by_side(parts: Sequence[Any]) -> Any:
     """np.column_stack, in stretches of rows that stay in the cache."""
+    if any(map(is_chunked, parts)):
+        return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
     stacked = np.empty((len(parts[0]), sum(part[0].size for part in parts)))
     for first in range(0, len(stacked), _ROWS_IN_CACHE):
         rows = slice(first, first + _ROWS_IN_CACHE)
@@ -181,12 +205,23 @@ def _classes(variable: Variable, column: Any, system: System) -> list[Any] | Non
     """For one column that a one-hot input must spread out: its labels, or [] if the data decides them."""
     if not variable.onehot or column.size != len(np.atleast_1d(column)):
         return None
+    count = _class_count(variable, system)
+    if count and column.dtype != object and np.isin(column, np.arange(count)).all():
+        return [float(label) for label in range(count)]
+    return []
+
+
+def _class_count(variable: Variable, system: System) -> int:
+    """As the model fixes it, or 0."""
     given = {v.name: np.asarray(v.value) for v in system.parameters if v.value is not None}
     size = variable.shape[-1]
-    count = as_number(size) or {**system.sizes, **sizes_from(system.parameters, given)}.get(size.data)
-    if count and column.dtype != object and np.isin(column, np.arange(int(count))).all():
-        return [float(label) for label in range(int(count))]
-    return []
+    return int(as_number(size) or {**system.sizes, **sizes_from(system.parameters, given)}.get(size.data, 0))
+
+
+def _lazy_onehot(variable: Variable, column: Any, system: System) -> Any:
+    """A Dask column holds the classes' numbers. Any other number makes a row of zeros, which is refused."""
+    count = _class_count(variable, system) or int(column.max()) + 1
+    return (column.reshape(-1, 1) == np.arange(count)).astype(float)
 
 
 def _onehot(name: str, numbers: Any, count: int) -> Any:

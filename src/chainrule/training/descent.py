@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
+from chainrule.training.choice import choose_loop, loop_maker
 from chainrule.training.faults import divergence
-from chainrule.training.job import State
-from chainrule.training.loops import choose_loop
+from chainrule.training.job import Job, Loop, State
 from chainrule.training.record import FEW_ROWS, Mark, Progress, Record, marked_epochs
 
 # A stretch goes by work and not by the clock, so that a run repeats to the last bit.
@@ -25,14 +27,18 @@ def _is_sound(state: State, totals: Any) -> bool:
 class Descent:
     def __init__(self, record: Record, progress: Progress) -> None:
         self.record, self.job, self.progress = record, record.job, progress
-        self.loop, self.state = choose_loop(self.job), self.job.first_state()
+        self.state = self.job.first_state()
         self.most_updates = max(1, _WORK_IN_STRETCH // self.job.work)
         is_shuffled = self.job.options.shuffle and self.job.batches > 1
         self.random = np.random.default_rng([self.job.options.seed, 2]) if is_shuffled else None
 
+    @cached_property
+    def loop(self) -> Loop:
+        return choose_loop(self.job)
+
     def run(self) -> None:
         job, losses = self.job, self.record.losses
-        is_replayed = job.data.count <= FEW_ROWS and len(self.state.theta) <= 1000
+        is_replayed = job.data.count <= FEW_ROWS and len(self.state.theta) <= 1000 and not job.data.is_chunked
         for epoch in marked_epochs(job.options.epochs, len(self.state.theta)):
             while len(losses) < epoch:
                 self.epochs(min(epoch - len(losses), max(1, self.most_updates // job.batches)))
@@ -71,14 +77,48 @@ class Descent:
         return totals
 
     def refuse(self, passes: int, orders: Any) -> NoReturn:
-        """Go through the stretch again, an update at a time, to the first that fails."""
-        job, state, epoch = self.job, self.state, len(self.record.losses)
-        for number in range(passes):
-            order = np.arange(job.data.count) if orders is None else orders[number]
-            for first in range(0, len(order), job.batch):
-                rows = order[first : first + job.batch]
-                after, totals = self.loop(state, 1, rows[None] if job.data.arrays else None)
-                if not _is_sound(after, totals):
-                    raise divergence(self.record, epoch + number, state.theta, rows)
-                state = after
-        raise divergence(self.record, epoch + passes - 1, state.theta, rows)
+        passed, theta, rows = _first_failure(self.job, self.loop, self.state, passes, orders)
+        raise divergence(self.record, len(self.record.losses) + passed, theta, rows)
+
+
+def _first_failure(job: Job, loop: Loop, state: State, passes: int, orders: Any) -> tuple[int, Any, Any]:
+    """Go through a stretch again, an update at a time: the pass, parameters and rows of the first to fail."""
+    rows: Any = slice(None)
+    for number in range(passes):
+        for first in range(0, job.data.count if orders is None else orders.shape[1], job.batch):
+            if job.batches > 1:
+                last = first + job.batch
+                rows = (
+                    np.arange(first, min(last, job.data.count))
+                    if orders is None
+                    else orders[number, first:last]
+                )
+            after, totals = loop(state, 1, rows[None] if job.batches > 1 else None)
+            if not _is_sound(after, totals):
+                return number, state.theta, rows
+            state = after
+    return passes - 1, state.theta, rows
+
+
+class StreamedDescent(Descent):
+    """Batches from Dask arrays. Updates follow one another, so they run here, on one chunk after another."""
+
+    def epochs(self, count: int) -> Any:
+        from chainrule.training.streaming import pieces
+
+        job, record, make = self.job, self.record, loop_maker(self.job)
+        for _ in range(count):
+            total, done = 0.0, 0
+            for arrays, numbers in pieces(job.data.arrays, job.batch, self.random):
+                if record.first_rows is None:
+                    record.first_rows = numbers[: job.batch].copy()
+                piece = replace(job, data=job.data.having(arrays))
+                loop = make(piece)
+                state, totals = loop(self.state, 1, None)
+                if not _is_sound(state, totals):
+                    _, theta, rows = _first_failure(piece, loop, self.state, 1, None)
+                    raise divergence(record, len(record.losses), theta, numbers[rows])
+                self.state, record.theta = state, state.theta
+                total, done = total + float(totals[0]), done + piece.batches
+                self.progress(len(record.losses) + done / job.batches, job.options.epochs, total / done)
+            record.losses.append(total / done)

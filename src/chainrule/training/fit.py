@@ -8,7 +8,7 @@ from chainrule.core.errors import ChainruleError, listed
 from chainrule.core.system import System
 from chainrule.derive.backprop import Backward
 from chainrule.training.dataset import Dataset
-from chainrule.training.descent import Descent
+from chainrule.training.descent import Descent, StreamedDescent
 from chainrule.training.faults import divergence, runaway
 from chainrule.training.job import make_job
 from chainrule.training.lbfgs import Lbfgs
@@ -31,8 +31,9 @@ def fit(backward: Backward, data: Dataset, options: Options, progress: Progress)
         predictor.loss(held, job.start)
     if job.batches > 1:
         predictor.loss(job.data.take(slice(job.data.count % job.batch or job.batch)), job.start)
+    descent = StreamedDescent if job.data.is_chunked and job.batches > 1 else Descent
     try:
-        (Lbfgs if options.optimizer == "lbfgs" else Descent)(record, progress).run()
+        (Lbfgs if options.optimizer == "lbfgs" else descent)(record, progress).run()
     except KeyboardInterrupt:
         record.is_interrupted = True
         notes.append(f"Stopped after {len(record.losses):,} whole epochs. What was learned so far is kept.")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from chainrule.codegen.batching import over_points
 from chainrule.codegen.program import build_program
 from chainrule.core.errors import ChainruleError
 from chainrule.core.system import Equation, System, needed
-from chainrule.numeric.compiled import Compiled
-from chainrule.numeric.values import refusal_of
+from chainrule.numeric.compiled import Compiled, is_chunked
 from chainrule.training.dataset import Dataset
 
 
@@ -42,6 +42,8 @@ class Forward:
         If `strict`, a result that is not finite is refused, with its cause.
         """
         known = {**data.constants, **params}
+        if data.is_chunked and data.by_row:
+            return self._lazily(data, known)
         if not data.by_row:
             return self._once(known | dict(data.arrays), strict)
         if self.program.is_scalar:
@@ -50,12 +52,21 @@ class Forward:
         rows = [self._once(known | dict(data.take(row).arrays), strict) for row in range(data.count)]
         return {name: np.array([row[name] for row in rows]) for name in self.program.results}
 
+    def _lazily(self, data: Dataset, known: Mapping[str, Any]) -> dict[str, Any]:
+        program = over_points(self.program, data.arrays)
+        found = Compiled(program, self.compiled.system).unchecked(self._keyed({**known, **data.arrays}))[1]
+        return {
+            name: value if is_chunked(value) else np.broadcast_to(value, (data.count, *np.shape(value)))
+            for name, value in found.items()
+        }
+
+    def _keyed(self, known: Mapping[str, Any]) -> dict[str, Any]:
+        return {v.key: known[v.name] for v in self.program.arguments if v.name in known}
+
     def _once(self, known: Mapping[str, Any], strict: bool) -> dict[str, Any]:
-        values = {v.key: known[v.name] for v in self.program.arguments if v.name in known}
+        values = self._keyed(known)
         try:
-            results: dict[str, Any] = (self.compiled if strict else self.compiled.function)(**values)[1]
-        except ValueError as error:
-            raise refusal_of(error) from None
+            results = (self.compiled(**values) if strict else self.compiled.unchecked(values))[1]
         except MemoryError:
             raise ChainruleError("The model's arrays do not fit in memory.", "Use fewer rows.") from None
         return results

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod, sqrt
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainrule.algebra.shapes import length
+from chainrule.codegen.batching import averaged, over_points
 from chainrule.codegen.program import Program
 from chainrule.core.errors import ChainruleError, listed
 from chainrule.core.limits import MAX_ENTRIES
@@ -33,6 +34,12 @@ class State(NamedTuple):
     updates: int = 0
 
 
+# `state, totals = loop(state, passes, orders)` makes so many passes, each a batch at a time. `orders` has
+# the rows of each pass, or is None for all rows as they are stored. A pass's total adds up the loss of each
+# batch before its update. A loop checks nothing: what goes wrong shows as a number that is not finite.
+Loop = Callable[[State, int, Any], tuple[State, Any]]
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     backward: Backward
@@ -42,6 +49,7 @@ class Job:
     rule: Rule
     sizes: Mapping[str, int]
     start: Mapping[str, Any]  # by parameter
+    compiled: dict[Any, Any] = field(default_factory=dict)  # shared with the jobs for parts of its rows
 
     @property
     def system(self) -> System:
@@ -82,12 +90,18 @@ class Job:
             return entries * min(100 * self.batch, self.batch + _CALL_COST)
         return (entries + _CALL_COST * len(shapes)) * (self.batch if self.data.by_row else 1)
 
+    @cached_property
+    def batched(self) -> Program:
+        """The loss and the gradients of a batch, whether the model takes it at once or a row at a time."""
+        program = replace(self.program, sizes=self.sizes)
+        return averaged(over_points(program, self.data.arrays)) if self.data.by_row else program
+
     def gradient_name(self, name: str) -> str:
         return self.program.results[self.system.variables[name].key]
 
     def first_state(self) -> State:
-        theta = np.concatenate([np.ravel(value) for value in self.start.values()])
-        return State(theta, np.zeros((len(self.rule.memory), len(theta))))
+        theta = np.concatenate([np.ravel(value) for value in self.start.values()], dtype=self.options.dtype)
+        return State(theta, np.zeros((len(self.rule.memory), len(theta)), theta.dtype))
 
     def params(self, theta: Any) -> dict[str, Any]:
         return {

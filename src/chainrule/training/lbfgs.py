@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from chainrule.core.errors import ChainruleError
+from chainrule.training.choice import choose_loop
 from chainrule.training.faults import divergence
-from chainrule.training.loops import choose_loop
 from chainrule.training.record import Mark, Progress, Record, marked_epochs
 
 _BOTTOMLESS = -1e12  # times the size of the first loss

@@ -1,4 +1,4 @@
-"""Training loops, printed from a model's program and an update rule, and the choice among them."""
+"""Training loops, printed from a model's program and an update rule, in plain Python and in NumPy."""
 
 from __future__ import annotations
 
@@ -16,22 +16,9 @@ from chainrule.codegen.identifiers import Identifiers
 from chainrule.codegen.module import size_names
 from chainrule.core.limits import roomy
 from chainrule.training import floats
-from chainrule.training.job import Job, State
+from chainrule.training.job import Job, Loop, State
 
-# `state, totals = loop(state, passes, orders)` makes so many passes, each a batch at a time. `orders` has
-# the rows of each pass, or is None for all rows as they are stored. A pass's total adds up the loss of each
-# batch before its update. A loop checks nothing: what goes wrong shows as a number that is not finite.
-Loop = Callable[[State, int, Any], tuple[State, Any]]
-
-_MOST_ROWS_IN_PYTHON = 16
 _OWN_NAMES = "loop theta memory updates passes batches batch rows row total totals grad part len zip int np"
-
-
-def choose_loop(job: Job) -> Loop:
-    """The loop that finishes this job soonest."""
-    if job.batch <= _MOST_ROWS_IN_PYTHON and floats.can_print(job.program):
-        return python_loop(job)
-    return numpy_loop(job)
 
 
 def python_loop(job: Job) -> Loop:

@@ -175,13 +175,13 @@ class Predictor:
 
         def reading(cut: float, sign: int) -> Callable[[Any], Any]:
             if self.levels:
-                return lambda values: sign * np.outer(values - cut, [-1, 1])
+                return lambda values: sign * np.outer(values - cut, np.array([-1, 1]))
             return lambda values: sign * values
 
         def cost(scores: Callable[[Any], Any]) -> float:
             chosen = scores(predicted).argmax(axis=1)
             if self.levels:
-                column = np.take(self.levels, chosen).reshape(predicted.shape)
+                column = np.where(chosen == 1, self.levels[1], self.levels[0]).reshape(predicted.shape)
             else:
                 column = 1.0 * (chosen[:, None] == np.arange(predicted.shape[1])) if target.onehot else chosen
             return self.loss(data.having({target.name: column}), params)

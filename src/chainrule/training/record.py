@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chainrule.training.choice import plain_loop
 from chainrule.training.dataset import Dataset
 from chainrule.training.job import Job, State
-from chainrule.training.loops import numpy_loop
 from chainrule.training.predictions import Predictor, Score
 from chainrule.training.rules import GRADIENT_ONLY
 
@@ -65,13 +65,13 @@ class Record:
         return self.predictor.score(self.held, self.params) if self.held else None
 
     def first_gradient(self) -> Any:
-        job = replace(self.job, rule=GRADIENT_ONLY)
-        orders = None if self.first_rows is None else self.first_rows[None]
-        return numpy_loop(job)(job.first_state(), 1, orders)[0].memory[0]
+        data = self.job.data if self.first_rows is None else self.job.data.take(self.first_rows)
+        job = replace(self.job, rule=GRADIENT_ONLY, data=data)
+        return plain_loop(job)(job.first_state(), 1, None)[0].memory[0]
 
     @cached_property
     def _loop(self) -> Any:
-        return numpy_loop(self.job)
+        return plain_loop(self.job)
 
     def seen_predictions(self, mark: Mark) -> Any:
         """Each row's prediction just before the update that it was part of, or None if not kept."""

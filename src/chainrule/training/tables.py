@@ -13,6 +13,7 @@ import numpy as np
 
 from chainrule.core.errors import ChainruleError, listed
 from chainrule.core.names import canonical
+from chainrule.numeric.compiled import is_chunked
 from chainrule.training import cells
 from chainrule.training.cells import Where
 
@@ -100,6 +101,10 @@ class Arrays(Table):
 
     def column(self, place: int) -> Any:
         held, header = self.arrays[place], self.headers[place]
+        if is_chunked(held) or hasattr(held, "to_dask_array"):
+            from chainrule.training.streaming import checked_column
+
+            return checked_column(held, header)
         try:
             array = np.ma.filled(held.astype(object), np.nan) if np.ma.is_masked(held) else np.asarray(held)
         except (ValueError, TypeError, RuntimeError):

@@ -2,38 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from chainrule.algebra.normal import tidy
-from chainrule.codegen.loops.kernels import Writer, compile_loop, window_size
+from chainrule.codegen.loops.kernels import compile_loop
 from chainrule.codegen.loops.nests import Nest, Storage, fused
 from chainrule.codegen.loops.statements import Flattener, Statement
 from chainrule.codegen.loops.threads import Kernel
+from chainrule.codegen.loops.writer import Writer, window_size
 from chainrule.codegen.module import NumpyModule, load, size_names
 from chainrule.codegen.program import Program
 from chainrule.codegen.sharing import Assignment, Scatter
-from chainrule.core.expr import ONE, ZERO, Expr, add, mul, node, num, rewriter, sym, walk
-from chainrule.core.indices import fresh, index, shape_of, size_of
+from chainrule.core.expr import ONE, ZERO, Expr, add, mul, num, sym, walk
+from chainrule.core.indices import fresh, shape_of, size_of
 from chainrule.core.limits import roomy
-
-POINTS = node("size", "number of points")
-
-
-def over_points(program: Program, varying: Collection[str]) -> Program:
-    """A program of scalars as one of vectors, where the `varying` arguments have a value at each point."""
-    point, varying = index(0, POINTS), set(varying)
-    arguments = [replace(v, shape=(POINTS,)) if v.name in varying else v for v in program.arguments]
-    subscripted = rewriter(lambda e: sym(e.data, point) if e.op == "sym" and e.data in varying else e)
-    assignments = []
-    for assignment in program.assignments:
-        if not varying.isdisjoint(assignment.body.names):
-            varying.add(assignment.name)
-            assignment = assignment._replace(indices=(point,), body=subscripted(assignment.body))
-        assignments.append(assignment)
-    shapes = {name: (POINTS,) if name in varying else () for name in program.shapes}
-    return replace(program, arguments=arguments, forward=assignments, backward=[], shapes=shapes)
 
 
 def _likely_length(size: Expr) -> float:

@@ -1,13 +1,8 @@
-"""Nests of loops as functions that numba compiles. The loops are written in LLVM's vector instructions.
-
-Left to itself, LLVM gives up on vectorising a loop with many arrays, a gather or a short axis.
-"""
+"""One nest of loops as a function that numba compiles, and that runs without Python's lock."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numba
@@ -15,195 +10,13 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from chainrule.codegen.loops.formulas import Array, Place
-from chainrule.codegen.loops.lanes import DOUBLE, INT, LONG, SINGLE, Value
-from chainrule.codegen.loops.nests import LANES, Length, Nest, Storage, is_contiguous
-from chainrule.codegen.loops.statements import REDUCTIONS, Statement
-from chainrule.core.expr import Expr, mul, num
-from chainrule.core.indices import Shape, size_of
+from chainrule.codegen.loops.lanes import ELEMENTS, Value
+from chainrule.codegen.loops.nests import Nest
+from chainrule.codegen.loops.writer import Writer, window_size
 from chainrule.core.limits import roomy
 
-NEUTRAL = {"sum": 0.0, "max": -math.inf, "min": math.inf}
-_ELEMENTS = {"float64": DOUBLE, "float32": SINGLE, "intp": LONG}
-_ACROSS = {"sum": "fadd", "max": "fmaximum", "min": "fminimum"}
 
-
-def window_size(name: str, storage: Storage, shapes: Mapping[str, Shape]) -> Expr:
-    window = storage.windows[name]
-    others = [size for place, size in enumerate(shapes[name]) if place not in (window.place, *window.dropped)]
-    return mul(num(window.loop.lanes), *others)
-
-
-def _combined(mode: str, old: Value, new: Value) -> Value:
-    return old + new if mode == "sum" else old.intrinsic(mode + "imum", new)
-
-
-@contextmanager
-def _counting(start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
-    with cgutils.for_range_slice(start.builder, start.raw, stop.raw, LONG(step)) as (position, _):
-        yield start.new(position)
-
-
-class Writer:
-    """Emits the code of nests. `shapes` has every array's, and `storage` says which of them exist."""
-
-    def __init__(self, storage: Storage, shapes: Mapping[str, Shape], length: Length | None = None) -> None:
-        self.storage, self.shapes, self.length = storage, shapes, length  # `length` if sizes are fixed
-
-    def fill(self, place: Place, name: str, count: Expr) -> None:
-        """Start a reduction."""
-        array, stop = place.arrays[name], place.integer(count)
-        neutral = place.number(NEUTRAL[self.storage.modes[name]], array.element)
-        with _counting(place.zero, stop, place.lanes) as position:
-            array.pointer.store(position, place.steps < stop - position, neutral)
-
-    def once(self, place: Place, nest: Nest) -> None:
-        """The outermost nest, with no help from a caller."""
-        for statement, _ in nest.statements():
-            if statement.mode in REDUCTIONS and self.storage.is_whole(statement.name):
-                self.fill(place, statement.name, mul(*self.shapes[statement.name]))
-        for item in nest.items:
-            if isinstance(item, Nest):
-                self.loop(place.inside(), item)
-            else:
-                self.write(place, item.target, place.value(item.body).lane(INT(0)), item.mode)
-
-    def stretches(
-        self, place: Place, nest: Nest, span: tuple[Value, Value] | None = None
-    ) -> Iterator[tuple[Place, Value, Value, Value | None]]:
-        """A place, a start, a stop and the limit for a mask. An innermost loop masks only its remainder."""
-        assert nest.index is not None
-        start, stop = span or (place.zero, place.integer(size_of(nest.index)))
-        if any(isinstance(item, Nest) for item in nest.items):
-            plans: list[tuple[int, Value, Value, Value | None]] = [(nest.lanes, start, stop, stop)]
-        else:
-            last = stop - ((stop - start) & (nest.lanes - 1))
-            plans = [(nest.lanes, start, last, None), (LANES, last, stop, stop)]
-            if self.length:
-                count = self.length(size_of(nest.index))
-                plans = [plan for plan, turns in zip(plans, divmod(count, nest.lanes), strict=True) if turns]
-        for lanes, first, end, limit in plans:
-            inner = place.inside()
-            inner.widen(lanes)
-            with place.builder.if_then((first < end).raw):
-                yield inner, first, end, limit
-
-    def loop(self, outer: Place, nest: Nest, span: tuple[Value, Value] | None = None) -> None:
-        idx, own = nest.index, [item for item in nest.items if isinstance(item, Statement)]
-        assert idx is not None
-        for place, start, stop, limit in self.stretches(outer, nest, span):
-            for statement in own:
-                self.hoist(place, statement.body, idx, set())
-            totals = self.registers(
-                place, [statement for statement in own if idx not in statement.target.free]
-            )
-            with _counting(start, stop, place.lanes) as position:
-                self.turn(place, nest, position, limit, totals)
-            for statement, total in totals.items():
-                value = start.new(place.builder.load(total)).across(_ACROSS[statement.mode])
-                self.write(place, statement.target, value, statement.mode)
-
-    def registers(self, place: Place, statements: Sequence[Statement]) -> dict[Statement, Any]:
-        """For each reduction, a vector in which its lanes run."""
-        totals = {}
-        for statement in statements:
-            neutral = place.number(NEUTRAL[statement.mode], DOUBLE)
-            totals[statement] = cgutils.alloca_once(place.builder, neutral.type)
-            place.builder.store(neutral.raw, totals[statement])
-        return totals
-
-    def rows(self, place: Place, nest: Nest, idx: Expr, first: Value, stop: Value) -> None:
-        """An inner loop, for each value of `idx` in one turn of the loop around it."""
-        place.starts[idx] = first
-        own = [item for item in nest.items if isinstance(item, Statement) and nest.index in item.target.args]
-        columns = [statement for statement in own if idx not in statement.target.free]
-        if not columns or len(own) < len(nest.items):
-            with _counting(first, stop) as place.positions[idx]:
-                self.loop(place, nest)
-            return
-        # Sums down columns: with the rows innermost, they stay in registers.
-        assert nest.index is not None
-        for inner, start, end, limit in self.stretches(place, nest):
-            with _counting(start, end, inner.lanes) as position:
-                totals = self.registers(inner, columns)
-                with _counting(first, stop) as inner.positions[idx]:
-                    self.turn(inner, nest, position, limit, totals)
-                after = self.entered(inner, nest.index, position, limit)
-                for statement, total in totals.items():
-                    self.write_lanes(after, statement, first.new(place.builder.load(total)))
-
-    def entered(self, outer: Place, idx: Expr, position: Value, stop: Value | None) -> Place:
-        place = outer.inside()
-        place.idx, place.positions[idx], place.starts[idx] = idx, position, position
-        if stop is not None:
-            place.mask = place.steps < stop - position
-        return place
-
-    def hoist(self, place: Place, e: Expr, idx: Expr, seen: set[Expr]) -> None:
-        """Work out before a loop what does not change in it."""
-        if idx not in e.free:
-            place.value(e)
-        elif e.op != "sym" and e not in seen:
-            seen.add(e)
-            for arg in e.args:
-                self.hoist(place, arg, idx, seen)
-
-    def turn(
-        self, outer: Place, nest: Nest, position: Value, stop: Value | None, totals: Mapping[Statement, Any]
-    ) -> None:
-        """A value of the index in each lane. Statements take them at once, and inner loops one by one."""
-        idx, builder = nest.index, outer.builder
-        assert idx is not None
-        place = self.entered(outer, idx, position, stop)
-        for name, window in self.storage.windows.items():
-            if window.loop is nest and self.storage.modes[name] in REDUCTIONS:
-                self.fill(place, name, window_size(name, self.storage, self.shapes))
-        for item in nest.items:
-            if isinstance(item, Nest):
-                assert stop is not None
-                self.rows(
-                    outer.inside(), item, idx, position, (position + nest.lanes).intrinsic("smin", stop)
-                )
-                continue
-            value = place.value(item.body)
-            if item in totals:
-                old = Value(builder, builder.load(totals[item]))
-                new = place.mask.choose(value.to(DOUBLE), NEUTRAL[item.mode])
-                builder.store(_combined(item.mode, old, new).raw, totals[item])
-            elif item.name not in self.storage.in_registers:
-                self.write_lanes(place, item, value)
-            if item.mode == "set":
-                place.known[item.target] = value
-
-    def write_lanes(self, place: Place, statement: Statement, value: Value) -> None:
-        target, array = statement.target, place.arrays[statement.name]
-        assert place.idx is not None
-        is_adjacent = is_contiguous(target, place.idx)
-        offset, inside = place.locate(target, is_adjacent)
-        mask, value = place.mask if inside is None else place.mask & inside, value.to(array.element)
-        if is_adjacent:
-            if statement.mode != "set":
-                value = _combined(statement.mode, array.pointer.load(offset, mask, value), value)
-            array.pointer.store(offset, mask, value)
-            return
-        # Two lanes may add to one entry, so they take turns.
-        with _counting(place.zero, place.zero + place.lanes) as lane:
-            self.update(
-                array, offset.lane(lane.raw), mask.lane(lane.raw), value.lane(lane.raw), statement.mode
-            )
-
-    def write(self, place: Place, target: Expr, value: Value, mode: str) -> None:
-        self.update(place.arrays[target.data], *place.locate(target), value, mode)
-
-    def update(self, array: Array, offset: Value, wanted: Value | None, value: Value, mode: str) -> None:
-        builder = value.builder
-        with builder.if_then(cgutils.true_bit if wanted is None else wanted.raw):
-            address, value = array.pointer.at(offset), value.to(array.element)
-            if mode != "set":
-                value = _combined(mode, value.new(builder.load(address)), value)
-            builder.store(value.raw, address)
-
-
-def as_intrinsic(emit: Callable[[Any, list[Any]], None]) -> Any:
+def _as_intrinsic(emit: Callable[[Any, list[Any]], None]) -> Any:
     """A function for use inside numba's code. `emit` gets a builder, and arrays as pointers to their data."""
 
     def typer(context: Any, *arguments: Any) -> Any:
@@ -222,7 +35,7 @@ def as_intrinsic(emit: Callable[[Any, list[Any]], None]) -> Any:
     return intrinsic(typer)
 
 
-def entrance(
+def _entrance(
     builder: Any,
     writer: Writer,
     dtype: str,
@@ -234,7 +47,7 @@ def entrance(
     """The place at the start of a function. The windows lie one after another in `scratch`."""
     storage, shapes = writer.storage, writer.shapes
     arrays = {name: Array(pointer, pointer.type.pointee, shapes[name]) for name, pointer in pointers.items()}
-    place = Place(builder, _ELEMENTS[dtype], arrays, sizes)
+    place = Place(builder, ELEMENTS[dtype], arrays, sizes)
     for name in windows:
         arrays[name] = Array(scratch, place.real, shapes[name], storage.windows[name])
         scratch = scratch.new(scratch.at(place.integer(window_size(name, storage, shapes))))
@@ -255,7 +68,7 @@ def compile_loop(
         start, stop, scratch, *rest = values
         named = dict(zip(sizes, rest, strict=False))
         pointers = dict(zip(arrays, rest[len(sizes) :], strict=True))
-        writer.loop(entrance(builder, writer, dtype, named, pointers, scratch, windows), nest, (start, stop))
+        writer.loop(_entrance(builder, writer, dtype, named, pointers, scratch, windows), nest, (start, stop))
 
     kinds = [types.intp, types.intp, getattr(types, dtype)[::1], *[types.intp] * len(sizes)]
     kinds += [
@@ -263,12 +76,8 @@ def compile_loop(
         for name, kind in arrays.items()
     ]
     names = ", ".join(f"a{place}" for place in range(len(kinds)))
-    namespace = {"body": as_intrinsic(emit)}
+    namespace = {"body": _as_intrinsic(emit)}
     exec(f"def kernel({names}):\n    body({names})", namespace)
-    return jitted(namespace["kernel"], kinds)
-
-
-def jitted(function: Callable[..., Any], kinds: Sequence[Any]) -> Callable[..., Any]:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Callable[..., Any] = numba.njit(tuple(kinds), **options)(function)
+    compiled: Callable[..., Any] = numba.njit(tuple(kinds), **options)(namespace["kernel"])
     return compiled

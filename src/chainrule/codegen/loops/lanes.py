@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +17,7 @@ DOUBLE, SINGLE, LONG, INT, BIT = (
 )
 
 
+ELEMENTS = {"float64": DOUBLE, "float32": SINGLE}
 _PREFETCHED = 256  # entries ahead
 
 
@@ -193,3 +196,29 @@ class Value:
 
     def at(self, offset: Value) -> Any:
         return self.builder.gep(self.raw, [offset.raw])
+
+
+def variable(start: Value) -> Any:
+    """The address of a value that changes. LLVM keeps it in a register."""
+    builder = start.builder
+    with builder.goto_entry_block():
+        builder.position_at_start(builder.block)
+        address = builder.alloca(start.type)
+    builder.store(start.raw, address)
+    return address
+
+
+@contextmanager
+def counting(start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+    """A loop around the instructions that are emitted inside the `with`."""
+    builder, before = start.builder, start.builder.block
+    body, after = builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch((start < stop).raw, body, after)
+    builder.position_at_end(body)
+    position = start.new(builder.phi(LONG))
+    position.raw.add_incoming(start.raw, before)
+    yield position
+    following = position + step
+    position.raw.add_incoming(following.raw, builder.block)
+    builder.cbranch((following < stop).raw, body, after)
+    builder.position_at_end(after)
