@@ -163,7 +163,9 @@ class CodeChecker:
         gaps = np.where(misses, np.nan_to_num(np.abs(found - expected), nan=np.inf), -1)
         entry = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
         arrays = {variable.name: trial.values[variable.name] for variable in self.trials.arguments}
-        values = {name: a.tolist() if a.size <= _LARGEST_TO_EXPLAIN else [] for name, a in arrays.items()}
+        values: dict[str, Any] = {
+            name: a.tolist() if a.size <= _LARGEST_TO_EXPLAIN else [] for name, a in arrays.items()
+        }
         return Counterexample(values, trial.sizes, entry, float(expected[entry]), float(found[entry]))
 
     def _explain(

@@ -232,8 +232,8 @@ class Judge:
             found = diagnosis.of_formula(self.comparer, self.vocabulary, chain, place, self.compared, example)
         finding.mistake = found.mistake
         if finding.corrected is None:
-            right = found.repaired or corrections.evaluated(self.comparer, chain, place)
-            self._correct(finding, None if right is None else (self.head.shown, right))
+            mended = found.repaired or corrections.evaluated(self.comparer, chain, place)
+            self._correct(finding, None if mended is None else (self.head.shown, mended))
 
     def _correct(self, finding: Finding, sides: tuple[Expr, Expr] | None) -> None:
         if sides is not None:
