@@ -116,7 +116,7 @@ EXPECTED = {
     "learning_and": ["3.0889", "-1.9666", "8.8798", "-13.4738", "0.9863"],
     "scoring_a_cake": ["3.5 + 2.4 + 1", "6.02", "7.524"],
     "fitting_a_line": ["= 0.25", "loss surface"],
-    "formula_sheet": [r"\sigma(x)\, (1 - \sigma(x))", "= p - y", r"\delta_{ik}", "= 0.75"],
+    "formula_sheet": [r"\sigma(x)\, (1 - \sigma(x))", "= p - y", r"p_{i}(\delta_{ij} - p_{j})", "= 0.75"],
     "probability_integrals": ["= 9", "0.6827", "0.9545", "0.9973", r"= \mu"],
 }
 

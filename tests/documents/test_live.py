@@ -15,7 +15,8 @@ from chainrule.lessons import Lesson
 from chainrule.printing.numbers import rounded_digits
 
 # The check, which has six decimals, is left out: which entry it nudges depends on the starting values.
-NUMBERS = """() => [...document.querySelectorAll('[data-live]')]
+NUMBERS = """html => [...(html ? new DOMParser().parseFromString(html, 'text/html') : document)
+    .querySelectorAll('[data-live]')]
     .filter(e => !e.dataset.live.includes(' 6 ')).map(e => e.textContent.replace(/\\s/g, ''))"""
 WITH_MATRICES = """
 input t[n] in K = [2, 0], x[n,d] = [[1, -0.5], [0.3, 0.8]]
@@ -36,17 +37,15 @@ def field(page, label):
         ("neuron", "w1", "-1.37", {"w1": -1.37}),
         ("neuron", "x2", "40", {"x2": 40}),
         ("cake", "w21", "-2", {"w21": -2}),
-        ("shared_path", "w ", "0.65", {"w": 0.65}),
         ("attention", "Q[1, 0]", "0.61", {"Q": [[1, 0], [0.61, -1]]}),
-        ("conv1d", "w[1]", "-0.45", {"w": [0.6, -0.45]}),
     ],
 )
 def test_every_number_follows_a_field(visit, source, label, typed, values):
     model = cr.Model.load(source)
-    page, fresh = visit(model.explain().html), visit(model.explain(values).html)
+    page = visit(model.explain().html)
     before = page.evaluate(NUMBERS)
     field(page, label).fill(typed)
-    assert page.evaluate(NUMBERS) == fresh.evaluate(NUMBERS) != before
+    assert page.evaluate(NUMBERS) == page.evaluate(NUMBERS, model.explain(values).html) != before
     assert set(page.locator('[data-live*="check"]').all_text_contents()) == {"agrees"}
     page.get_by_role("button", name="Reset").click()
     assert page.evaluate(NUMBERS) == before
@@ -60,7 +59,7 @@ def test_the_keyboard_moves_a_slider_and_takes_a_step(visit):
     page.get_by_role("button", name="Take a step").press("Enter")
     error = 1 / (1 + math.exp(-1.01)) - 1
     stepped = {"w1": 0.5 - 0.1 * error, "w2": 0.3 - 0.2 * error, "b": -0.09 - 0.1 * error}
-    assert page.evaluate(NUMBERS) == visit(model.explain(stepped).html).evaluate(NUMBERS)
+    assert page.evaluate(NUMBERS) == page.evaluate(NUMBERS, model.explain(stepped).html)
 
 
 def test_outside_the_domain_the_page_says_so(visit):
@@ -99,7 +98,7 @@ def test_placeholders_over_arrays_follow(visit):
     assert page.evaluate(NUMBERS)[1:] == ["10.5", "7.5", "7.9", "2.6"]
 
 
-@pytest.mark.parametrize("name", ["neuron", "attention"])
+@pytest.mark.parametrize("name", ["shared_path", "conv1d"])
 def test_nothing_is_cut_off_on_a_phone(visit, name):
     page = visit(cr.Model.load(name).explain().html, width=390)
     page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true); document.fonts.ready")

@@ -68,9 +68,17 @@ def unstacked(e: Expr, style: Style) -> Expr:
     return rewrite(e, rule) if has_gradient(e) else e
 
 
+def _fenced(part: Expr) -> Expr:
+    """A term after cases would seem to belong to the last of them."""
+    if part.op != "add":
+        return part
+    terms = [node("group", "(", (term,)) if term.op == "where" else term for term in part.args[:-1]]
+    return part.with_args([*terms, part.args[-1]])
+
+
 @roomy
 def pieces(e: Expr, style: Style) -> list[Piece]:
-    e = unstacked(elided(e), style)
+    e = rewrite(unstacked(elided(e), style), _fenced)
     return _Breaker(Latex(e, style)).pieces(e)
 
 

@@ -140,8 +140,6 @@ class Latex:
     def terms(self, e: Expr) -> list[tuple[str, Expr]]:
         """Each term of a sum with the sign before it."""
         signed = [("- ", t.args[0]) if t.op == "neg" else ("" if _is_signed(t) else "+ ", t) for t in e.args]
-        # What follows cases would seem to belong to the last of them.
-        signed[:-1] = [(sign, node("group", "(", (t,)) if t.op == "where" else t) for sign, t in signed[:-1]]
         return [("-" if signed[0][0] == "- " else "", signed[0][1]), *signed[1:]]
 
     def _add(self, e: Expr) -> str:
