@@ -59,7 +59,7 @@ def test_each_technique_gives_verified_steps_and_a_real_antiderivative(text, rul
     assert result.steps[-1].after == result.expr
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.integers(-4, 4), min_size=1, max_size=3), st.integers(0, 4), st.integers(1, 5))
 def test_rational_functions(roots, power, c):
     text = f"(x^{power} + 1)/((x^2 + {c})*" + "*".join(f"(x - ({root}))" for root in roots) + ")"

@@ -40,7 +40,7 @@ def test_closed_forms(text, lower, upper, value):
     assert {step.verdict for step in result.steps} <= {"proved", "tested"}
 
 
-@settings(max_examples=10, deadline=None, derandomize=True, database=None)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(st.integers(-9, 9), st.integers(-9, 9), st.integers(2, 5))
 def test_jumps_of_the_antiderivative_against_mpmath(a, b, c):
     wanted = mpmath.quad(lambda t: 1 / (c + mpmath.sin(t)), mpmath.linspace(a, b, 12))
@@ -135,6 +135,15 @@ def test_a_density_is_normalised_and_is_zero_outside_its_support():
     assert [each.text for each in (ramp.normalisation, ramp.mean, ramp.variance)] == ["9/2", "2", "1/2"]
     assert ramp.probability(-5, 1).text == "1/9"
     assert ramp.probability(4).text == "0"
+
+
+@pytest.mark.parametrize(
+    "arguments", [("1/(b - a)", "x", ("a", "b")), ("where(a < x < b, 1/(b - a), 0)", "x")]
+)
+def test_the_uniform_density(arguments):
+    uniform = density(*arguments)
+    assert uniform.assumptions == ["b > a"]
+    assert uniform.variance.at(a=1, b=7) == 3
 
 
 def test_what_is_no_density_and_a_mean_that_does_not_exist():

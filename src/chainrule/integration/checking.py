@@ -27,7 +27,8 @@ _MOST_PROVED_SIZE = 60
 
 def trial_points(problem: Problem, conditions: Sequence[Expr] = (), span: Any = None) -> list[Point]:
     """Points in every stretch of the integrand's domain, or within a span, for parameters of each kind."""
-    mp, found = context(_BITS), []
+    mp = context(_BITS)
+    found: list[Point] = []
     for sample in problem.samples(conditions, most=4) or [problem.sample]:
         if span:
             low, high = sorted(problem.number(end, sample) for end in span)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 import sympy as sp
@@ -12,16 +13,17 @@ import sympy as sp
 from chainrule.algebra.deadline import Budget, within
 from chainrule.algebra.precise import context
 from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import ZERO, Expr, num
+from chainrule.core.expr import ZERO, Expr, as_number, num, walk
 from chainrule.integration.antiderivative import NO_STEPS, NO_STEPS_WORDS, Solution
-from chainrule.integration.interval import DivergentError, Interval, survey
+from chainrule.integration.interval import DivergentError, Interval, between, survey
 from chainrule.integration.lines import IntegralStep
 from chainrule.integration.problem import TIME_LIMIT, Problem
 from chainrule.integration.quadrature import FOR_A_RESULT, Estimate
 from chainrule.integration.rules import SYMPY_FAILURES
 from chainrule.integration.theorem import by_theorem, plainest
-from chainrule.integration.values import Point, all_hold, settled_or_none
+from chainrule.integration.values import Point, all_hold, settled_or_none, value_or_none
 
+_HIGHEST_POWER = 4_000  # beyond it, an exact value has too many digits to be of use
 _GOOD_ENOUGH = 1e-7  # the largest error, as a share of the whole area, at which a number is given
 
 
@@ -32,7 +34,11 @@ def definite(problem: Problem, search: bool = True) -> Solution:
         )
         return Solution(problem, (step,))
     interval, budget = _first_interval(problem), Budget(problem.seconds)
-    for way in (by_theorem, _without_steps) if search else ():
+    powers = [as_number(part.args[1]) or 0 for part in walk(problem.integrand) if part.op == "pow"]
+    is_exact_in_reach = problem.parameters or all(
+        -_HIGHEST_POWER < power < _HIGHEST_POWER for power in powers
+    )
+    for way in (by_theorem, _without_steps) if search and is_exact_in_reach else ():
         try:
             found = way(interval, budget)
         except SYMPY_FAILURES:
@@ -65,13 +71,20 @@ def surveyed(problem: Problem, sample: Point) -> Interval:
 
 
 def _first_interval(problem: Problem) -> Interval:
-    """For the first values of the parameters at which the integral exists."""
-    refusals = []
+    """For the first values of the parameters at which the integral exists and is not plainly 0."""
+    refusals, empty = [], []
     for sample in problem.samples(most=8) or [problem.sample]:
         try:
-            return surveyed(problem, sample)
+            interval = surveyed(problem, sample)
         except ChainruleError as error:
             refusals.append(error)
+            continue
+        inside = [{**sample, problem.name: between(*ends)} for ends in pairwise(interval.places)]
+        if any(value_or_none(problem.integrand, point) for point in inside):
+            return interval
+        empty.append(interval)
+    if empty:
+        return empty[0]
     raise refusals[0]
 
 

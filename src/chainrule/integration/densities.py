@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import INF, ONE, ZERO, Expr, add, compare, mul, neg, node, sym, where
+from chainrule.core.expr import INF, ONE, ZERO, Expr, add, compare, mul, neg, sym, where
 from chainrule.integration.antiderivative import Solution
 from chainrule.integration.checking import trial_points
 from chainrule.integration.interval import DivergentError
 from chainrule.integration.problem import Problem
-from chainrule.integration.solving import solve
+from chainrule.integration.solving import all_of, solve
 from chainrule.integration.values import all_hold, value_or_none
 
 WHOLE_LINE = (neg(INF), INF)
@@ -21,6 +21,11 @@ class Distribution:
     """The problem's bounds are the support. A formula whose total is not 1 is divided by its total."""
 
     def __init__(self, problem: Problem) -> None:
+        first, last = problem.bounds
+        if not _is_in_order(first, last):
+            if not (first.names or last.names):
+                raise ChainruleError("The support ends before it starts.", "Give the lower bound first.")
+            problem = replace(problem, given=(*problem.given, compare(">", last, first)))
         self.problem = problem
         try:
             self.total = solve(problem)
@@ -81,24 +86,21 @@ class Distribution:
 
     def probability(self, lower: Expr, upper: Expr) -> Solution:
         first, last = self.problem.bounds
-        lower, upper = (first if lower is neg(INF) else lower), (last if upper is INF else upper)
-        if (
-            not (lower.names or upper.names)
-            and all_hold([compare(">", lower, upper)], {})
-            and last is not upper
-        ):
+        if not (lower.names or upper.names or _is_in_order(lower, upper)):
             raise ChainruleError("The interval ends before it starts.", "Give the lower bound first.")
-        x, inside = sym(self.problem.name), []
-        for small, large, limit in (
-            (first, lower, compare(">=", x, first)),
-            (upper, last, compare("<=", x, last)),
-        ):
-            is_sure = small is large or small is neg(INF) or large is INF
-            if not is_sure and (
-                small.names or large.names or not all_hold([compare("<=", small, large)], {})
-            ):
-                inside.append(limit)
-        condition = node("and", None, tuple(inside)) if len(inside) > 1 else inside[0] if inside else None
-        return self._integral(
-            where(condition, self.formula, ZERO) if condition else self.formula, (lower, upper)
-        )
+        if _is_in_order(lower, first) and _is_in_order(first, upper):
+            lower = first
+        if _is_in_order(last, upper) and _is_in_order(lower, last):
+            upper = last
+        x, inside = sym(self.problem.name), list[Expr]()
+        inside += [] if _is_in_order(first, lower) else [compare(">=", x, first)]
+        inside += [] if _is_in_order(upper, last) else [compare("<=", x, last)]
+        integrand = where(all_of(tuple(inside)), self.formula, ZERO) if inside else self.formula
+        return self._integral(integrand, (lower, upper))
+
+
+def _is_in_order(small: Expr, large: Expr) -> bool:
+    """Whether small ≤ large, whatever the parameters are."""
+    if small is large or small is neg(INF) or large is INF:
+        return True
+    return not (small.names or large.names) and all_hold([compare("<=", small, large)], {})

@@ -14,7 +14,7 @@ from chainrule.core.expr import Expr, as_number, replace, sym
 from chainrule.integration.branches import on_branch
 from chainrule.integration.landmarks import BITS
 from chainrule.integration.problem import Problem
-from chainrule.integration.rules import SYMPY_FAILURES, in_order
+from chainrule.integration.rules import SYMPY_FAILURES, in_order, multiplied_out
 from chainrule.integration.values import Point, Values, value_or_none
 
 
@@ -56,7 +56,7 @@ def limit_of(
         signs = {p: 1 if sample[p.name] > float(edge) else -1 for p, edge in edges.items()}
         gaps = {p: sp.Dummy(positive=True) for p in edges}
         try:
-            value = sp.limit(far.xreplace({p: edges[p] + signs[p] * gaps[p] for p in edges}), t, sp.oo)
+            value = _at_infinity(far.xreplace({p: edges[p] + signs[p] * gaps[p] for p in edges}), t)
             value = value.xreplace({gaps[p]: signs[p] * (p - edges[p]) for p in edges})
             conditions = tuple(problem.positive(signs[p] * (p - edges[p])) for p in edges)
             end = End(sp.nan if isinstance(value, sp.AccumBounds) else value, None, conditions)
@@ -82,6 +82,16 @@ def limit_of(
                     found, edges = weaker, fewer
             break
     return found
+
+
+def _at_infinity(e: Any, t: Any) -> Any:
+    """Term by term where that settles it, since SymPy cannot compare powers with names in them."""
+    if any(power.exp.free_symbols and power.base.has(t) for power in e.atoms(sp.Pow)):
+        terms = [sp.powsimp(term, combine="exp") for term in sp.Add.make_args(multiplied_out(e))]
+        found = sp.Add(*[sp.limit(term, t, sp.oo) for term in terms])
+        if not found.has(sp.oo, -sp.oo, sp.nan, sp.Limit):
+            return found
+    return sp.limit(e, t, sp.oo)
 
 
 def _edges(e: Any, problem: Problem) -> Iterator[Any]:

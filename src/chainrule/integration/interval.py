@@ -46,7 +46,7 @@ def between(a: Any, b: Any) -> Any:
 def cut(zeros: Zeros, low: Any, high: Any, problem: Problem, sample: Point) -> tuple[list[Any], list[Expr]]:
     """The bounds with the zeros between them, and the conditions under which they lie in this order."""
     first, last = (problem.number(end, sample, BITS) for end in (low, high))
-    below, inside, above = [], [], []
+    below, inside, above = list[Any](), list[Any](), list[Any]()
     for point in zeros.points:
         place = problem.number(point, sample, BITS)
         if is_same(place, first) or place < first:

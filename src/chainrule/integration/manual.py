@@ -84,5 +84,8 @@ def _adapted(step: Any) -> Rule | None:
         return Rule(
             name, real_logarithms(generic(step.eval(), x), x), "Differentiating this gives the integrand."
         )
-    then = {Todo(each.integrand, each.variable): _adapted(each) for each in rest}
+    todos = [Todo(each.integrand, each.variable) for each in rest]
+    if isinstance(step, theirs.ConstantTimesRule):
+        todos = [Todo(step.other, x)]  # its substep may name the integrand with the constant still in it
+    then = {todo: _adapted(each) for todo, each in zip(todos, rest, strict=True)}
     return replace(rule, then={todo: found for todo, found in then.items() if found})

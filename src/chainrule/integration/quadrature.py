@@ -96,7 +96,8 @@ class _Integrand:
 
 def _adaptive(stretches: Sequence[tuple[Function, Any, Any, Function]], f: _Integrand, work: int) -> Estimate:
     """Each stretch is a function, its ends, and a map from its points to the integral's own variable."""
-    order, heap = count(), []
+    order = count()
+    heap: list[tuple[Any, ...]] = []
 
     def put(g: Function, a: Any, b: Any, place: Function) -> None:
         found = _tanh_sinh(g, a, b, f.aim)
@@ -145,7 +146,7 @@ def quadrature(problem: Problem, sample: Point, places: Sequence[Any], aim: floa
     parts = [_swinging_tail(f, *tail, *phase) for tail in tails]
     parts += [_adaptive(inner, f, _MOST_WORK)] if inner else []
     totals = [sum(getattr(part, name) for part in parts) for name in ("value", "error", "size")]
-    other = Estimate(*totals, worst=tails[-1][1] * mp.inf)  # type: ignore[call-arg, misc]
+    other = Estimate(*totals, worst=tails[-1][1] * mp.inf)  # type: ignore[misc]
     return other if other.error < found.error else found
 
 

@@ -20,14 +20,14 @@ SYMPY_FAILURES = (
 )  # fmt: skip
 
 
-class Todo(sp.Function):  # type: ignore[misc]
+class Todo(sp.Function):
     """An integral still to do: Todo(integrand, variable). A third argument tells two copies apart."""
 
     def _eval_derivative(self, symbol: Any) -> Any:
         return self.args[0] if symbol == self.args[1] else sp.S.Zero
 
 
-class LnAbs(sp.Function):  # type: ignore[misc]
+class LnAbs(sp.Function):
     """ln|u|. SymPy's own Abs turns to real and imaginary parts where it cannot tell that u is real."""
 
     @classmethod

@@ -78,6 +78,8 @@ def _refuse_unfit(problem: Problem) -> None:
             raise problem.refusal(
                 f"{brief(part)} has too many digits to work with.", "Name it as a parameter.", part
             )
+    if any(part is INF for part in walk(problem.integrand)) and not has(problem.integrand, "integral", "cmp"):
+        raise problem.refusal("The integrand holds inf.", "Only a bound may be infinite.", INF)
     if any(problem.name in bound.names - _bound_inside(bound) for bound in problem.bounds):
         raise problem.refusal(
             f"A bound holds {problem.name}, the variable of integration.",

@@ -119,15 +119,15 @@ def plainest(value: Any) -> Any:
 
 
 def _steps(interval: Interval, stretches: list[Stretch], value: Any) -> tuple[IntegralStep, ...]:
-    problem, order = interval.problem, slice(None, None, interval.sign)
+    problem, order = interval.problem, interval.sign
     integrals, brackets, differences = [], [], []
     for each in stretches:
-        lower, upper = (problem.tree(point) for point in each.points[order])
+        lower, upper = (problem.tree(point) for point in each.points[::order])
         needs_limit = [side if end.shown is None else 0 for end, side in zip(each.ends, (1, -1), strict=True)]
-        first, last = (end.shown or problem.tree(end.value) for end in each.ends[order])
+        first, last = (end.shown or problem.tree(end.value) for end in each.ends[::order])
         own = each.antiderivative
         integrals.append(node("integral", None, (own.problem.integrand, sym(problem.name), lower, upper)))
-        brackets.append(Bracket(own.result, (lower, upper), tuple(needs_limit[order]), (first, last)))  # type: ignore[arg-type]
+        brackets.append(Bracket(own.result, (lower, upper), tuple(needs_limit[::order]), (first, last)))  # type: ignore[arg-type]
         differences.append(add(last, neg(first)))
     split, evaluated, result = add(*integrals), add(*differences), problem.tree(value)
     steps, line = [], problem.question

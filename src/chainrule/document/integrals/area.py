@@ -40,7 +40,7 @@ def _window(problem: Problem, point: dict[str, float], curve: Any, ends: list[fl
     """Where the curve is high enough to be seen."""
     import numpy as np
 
-    centres = [float(top) for top in peaks(problem, point, *ends, search=False)]
+    centres = [float(top) for top in peaks(problem, point, ends[0], ends[1], search=False)]
     centres += [end for end in ends if np.isfinite(end)] or [0.0]
     reach = np.geomspace(1e-7, 1e7, 600)
     x = np.unique([centre + side * reach for centre in centres for side in (1, -1)])

@@ -46,7 +46,7 @@ class IntegralSubject(Subject):
     def is_decimal(self, digits: int) -> bool:
         """Whether so many decimals give the result exactly."""
         value = as_number(self.result)
-        return value is not None and (value * 10**digits).denominator == 1 and abs(value) < 1e9
+        return value is not None and (value * 10**digits).denominator == 1 and -1e9 < value < 1e9
 
     def verdict(self, step: Step) -> str:
         assert isinstance(step, IntegralStep)

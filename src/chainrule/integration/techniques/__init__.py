@@ -20,6 +20,7 @@ TECHNIQUES = (
     cases.by_cases,
     exponential.combine_powers,
     substitution.inner_function,
+    standard.constant_factor,
     rational.rational_function,
     trigonometric.product_to_sum,
     trigonometric.one_angle,

@@ -126,7 +126,10 @@ def linearity(f: Any, x: Any, search: Search) -> Iterator[Rule]:
     if g.is_Add:
         result = sp.Add(*[to_do(constant * term, x) for term in g.args])
         yield Rule("linearity", result, "Integrate term by term. Constant factors stay in front.")
-    elif constant != 1:
+
+
+def constant_factor(f: Any, x: Any, search: Search) -> Iterator[Rule]:
+    if f.as_independent(x, as_Add=False)[0] != 1:
         yield Rule("linearity", to_do(f, x), "A constant factor stays in front.")
 
 
