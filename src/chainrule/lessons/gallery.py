@@ -29,7 +29,7 @@ _QUERIES: dict[str, tuple[str, Callable[[], Document]]] = {
 _OTHER_FILES = {
     "one_neuron": {"PDF": "one_neuron.pdf", "notebook": "one_neuron.ipynb"},
     "neuron": {"LaTeX": "neuron.tex", "Markdown": "neuron.md", "worksheet": "neuron-worksheet.pdf"},
-    "mlp": {"LaTeX": "mlp.tex", "PDF": "mlp.pdf"},
+    "mlp": {"LaTeX": "mlp.tex"},
 }
 _NUMBER = re.compile(r"(\d+\.\d+|\d+)")
 # What depends on the machine: drawings, rounding error, and what there was time to prove.
@@ -79,7 +79,7 @@ def gallery_files(
             words += [" · ", Styled("link", [label], file)]
         listed.setdefault(group, []).append([Paragraph(words)])
     opening = say(
-        "Every formula, step and number on these pages was derived and computed by chainrule. "
+        "Every step and result on these pages was derived and computed by chainrule. "
         "To make one yourself, give its name: {}.",
         Literal("chainrule explain neuron"),
     )

@@ -94,6 +94,17 @@ def stated(system: System, names: Collection[str]) -> list[Block]:
     return [Equations(rows)] if rows else []
 
 
+def _broadcasting(system: System) -> list[Block]:
+    """A word on it, if an equation in matrix notation adds or multiplies arrays of unequal rank."""
+    for equation in system.equations:
+        if len(equation.indices) > 1 and not sides_of(equation)[0].args:
+            for part in walk(equation.body):
+                if part.op == "sym" and part.args and set(part.args) < set(equation.indices):
+                    words = "Beside a matrix, a vector such as {} is repeated along the axis that it lacks."
+                    return [Paragraph(say(words, math(sym(part.data), PLAIN)), is_aside=True)]
+    return []
+
+
 def model_section(study: Study) -> Section:
     system, groups = study.system, _groups(study)
     rows = [
@@ -116,6 +127,7 @@ def model_section(study: Study) -> Section:
             Equations(rows),
             *more(study.left_out(groups)),
             *legend(*written, style=study.style),
+            *_broadcasting(system),
             symbols_table(study),
         ],
     )
