@@ -109,6 +109,12 @@ def test_a_written_integral_is_the_question(text):
     assert [step.after.doit() for step in result.steps] == [9, 9, 9]
 
 
+def test_conditions_cover_what_no_usual_value_would_show():
+    assert cr.integrate("max(a x, 50x)", "x", 0, 1).at(a=[2, 100]) == pytest.approx([25, 50])
+    with pytest.raises(cr.ChainruleError, match="diverges"):
+        cr.integrate("e^x/(e^x - 1000)^2", "x", 0, "t").at(t=[1, 9])
+
+
 def test_integrals_inside_a_formula():
     def value(text, **values):
         return value_at(without_integrals(read_formula(text).equation.body), values)

@@ -41,10 +41,16 @@ def _near(e: Expr, point: Any, side: int, problem: Problem, sample: Point, power
 
 
 def limit_of(
-    e: Any, point: Any, side: int, problem: Problem, sample: Point, known: tuple[Expr, ...] = ()
+    e: Any,
+    point: Any,
+    side: int,
+    problem: Problem,
+    sample: Point,
+    known: tuple[Expr, ...] = (),
+    written: Expr | None = None,
 ) -> End | None:
     """From above for side 1, and from below for -1. None if no limit can be confirmed."""
-    tree = problem.tree(e)
+    tree = written or problem.tree(e)
     if not point.is_infinite and (plain := _by_substitution(tree, point, side, problem, sample)):
         return plain
     near = approaching(problem.number(point, sample, BITS), side, 40)

@@ -54,9 +54,15 @@ def cut(zeros: Zeros, low: Any, high: Any, problem: Problem, sample: Point) -> t
         else:
             (above if is_same(place, last) or place > last else inside).append(point)
     points = [low, *inside, high]
-    pairs = list(pairwise(points)) if zeros.points else []
-    pairs += [(point, low) for point in below if point.free_symbols or point == below[-1]]
-    pairs += [(high, point) for point in above if point.free_symbols or point == above[0]]
+    # With no zero between or at the bounds, their own order does not matter.
+    is_clear = (
+        not inside and low not in below and high not in above and not (low.is_infinite or high.is_infinite)
+    )
+    pairs = list(pairwise(points)) if zeros.points and not is_clear else []
+    for end in (low, high) if is_clear else (low,):
+        pairs += [(point, end) for point in below if point.free_symbols or point == below[-1]]
+    for end in (low, high) if is_clear else (high,):
+        pairs += [(end, point) for point in above if point.free_symbols or point == above[0]]
     gaps = [b - a for a, b in pairs if a != b and not a.is_infinite and not b.is_infinite]
     order = [problem.positive(gap) for gap in gaps if gap.free_symbols and not gap.is_positive]
     return points, [*zeros.conditions, *order]

@@ -79,8 +79,15 @@ def zeros_of_guards(roots: Iterable[Expr], problem: Problem, sample: Point, low:
     """All those from low to high, and perhaps others."""
     found = Zeros()
     ends = [problem.number(end, sample, BITS) for end in (low, high)]
+    # Bounds with parameters may lie anywhere, so a search has to cover the whole line.
+    searched = [-context(BITS).inf, context(BITS).inf] if low.free_symbols or high.free_symbols else ends
+    roots = list(roots)
     for guard in guards(roots, problem.name):
-        _add_zeros(problem.sympy(guard), problem, sample, ends, found)
+        g = problem.sympy(guard)
+        is_wave = g.func in (sp.sin, sp.cos) and rate(g.args[0], problem.x)
+        _add_zeros(g, problem, sample, ends if is_wave else searched, found)
+    if problem.parameters:
+        found.conditions += _signs_of_kinks(roots, problem, sample)
     by_value: list[tuple[Any, Any]] = []
     for point in dict.fromkeys(found.points):
         try:
@@ -94,6 +101,22 @@ def zeros_of_guards(roots: Iterable[Expr], problem: Problem, sample: Point, low:
         if not place or not is_same(value, by_value[place - 1][0])
     ]
     return found
+
+
+def _signs_of_kinks(roots: list[Expr], problem: Problem, sample: Point) -> Iterator[Expr]:
+    """Which branch of max(ax, 5x) holds turns on a - 5, which no zero shows."""
+    kinked = [
+        part for part in _parts(roots, problem.name)
+        if part.op == "cmp" or (part.op == "call" and function_of(part.data).kink)
+    ]  # fmt: skip
+    for guard in guards(kinked, problem.name):
+        scale, g = sp.factor(problem.sympy(guard)).as_independent(problem.x, as_Add=False)
+        if g.is_rational_function(problem.x):
+            scale *= sp.Mul(*[sp.LC(side, problem.x) for side in g.as_numer_denom()])
+        scale = scale.as_coeff_Mul()[1]
+        scale = scale if problem.number(scale, sample) > 0 else -scale
+        if scale.free_symbols and not scale.is_nonnegative:
+            yield problem.positive(scale)
 
 
 def is_same(a: Any, b: Any) -> bool:

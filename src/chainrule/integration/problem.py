@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,14 @@ from chainrule.printing.text import brief
 
 TIME_LIMIT = 5.0
 SPECIAL_IN_SYMPY = {name + "()": getattr(sp, name) for name in SPECIAL}
+
+
+def _positive_names(conditions: Iterable[Expr]) -> Iterator[str]:
+    for condition in conditions:
+        if condition.data in ("<", ">"):
+            large, small = condition.args if condition.data == ">" else condition.args[::-1]
+            if large.op == "sym" and (bound := as_number(small)) is not None and bound >= 0:
+                yield large.data
 
 
 def _by_half_angle(power: Any) -> Any:
@@ -76,11 +84,7 @@ class Problem:
     @cached_property
     def symbols(self) -> dict[str, Any]:
         found = {name: sp.Symbol(name, real=True, nonzero=True) for name in self.parameters}
-        for condition in self.assumptions:
-            if condition.data in ("<", ">"):
-                large, small = condition.args if condition.data == ">" else condition.args[::-1]
-                if large.op == "sym" and (bound := as_number(small)) is not None and bound >= 0:
-                    found[large.data] = sp.Symbol(large.data, positive=True)
+        found |= {name: sp.Symbol(name, positive=True) for name in _positive_names(self.assumptions)}
         facts = {"positive": True} if self.is_positive else {"real": True}
         return found | {self.name: sp.Symbol(self.name, **facts)} | SPECIAL_IN_SYMPY
 
@@ -118,13 +122,17 @@ class Problem:
         return self.compared(">", e)
 
     def compared(self, sign: str, e: Any) -> Expr:
-        terms = sp.Add.make_args(e)
-        right = -sp.Add(*[term for term in terms if term.could_extract_minus_sign() or term.is_number])
-        left = e + right
-        if left == 0:
-            constant, rest = right.as_coeff_Add()
-            return compare({">": "<"}.get(sign, sign), self.tree(rest), self.tree(-constant))
-        return compare(sign, self.tree(left), self.tree(right))
+        constant, varying = e.as_independent(*e.free_symbols, as_Add=True)
+        if all(term.could_extract_minus_sign() for term in sp.Add.make_args(varying)):
+            sign, constant, varying = {">": "<"}.get(sign, sign), -constant, -varying
+        scale, varying = varying.primitive()
+        negative = [term for term in sp.Add.make_args(varying) if term.could_extract_minus_sign()]
+        right = -sp.Add(*negative)
+        return compare(sign, self.tree(varying + right), self.tree(right - constant / scale))
+
+    def sure_of_signs(self, conditions: Iterable[Expr]) -> dict[Any, Any]:
+        """A positive symbol for each parameter that these conditions make positive."""
+        return {self.symbols[name]: sp.Symbol(name, positive=True) for name in _positive_names(conditions)}
 
     @cached_property
     def _candidates(self) -> list[Point]:

@@ -60,6 +60,7 @@ def by_theorem(interval: Interval, budget: Budget) -> Solution | None:
             stretches += more
     stretches.sort(key=lambda each: problem.number(each.points[0], sample), reverse=interval.sign < 0)
     total = interval.sign * sp.Add(*[each.ends[1].value - each.ends[0].value for each in stretches])
+    total = total.xreplace(problem.sure_of_signs(conditions))
     value = budget.spend(lambda: plainest(total), 0.5)
     steps = _steps(interval, stretches, total if value is None else value)
     used = tuple(dict.fromkeys(each.antiderivative for each in stretches))
@@ -84,7 +85,7 @@ def _stretches(found: Solution, span: tuple[Any, Any], interval: Interval, condi
     for a, b in pairwise(points):
         ends = []
         for point, side in ((a, 1), (b, -1)):
-            end = limit_of(found.formula, point, side, problem, sample, tuple(conditions))
+            end = limit_of(found.formula, point, side, problem, sample, tuple(conditions), found.result)
             if end is None:
                 return None
             if not end.is_finite:
@@ -145,7 +146,7 @@ def _steps(interval: Interval, stretches: list[Stretch], value: Any) -> tuple[In
         )
     if result is not evaluated:
         step = IntegralStep("simplify", evaluated, result, note="Work it out.")
-        steps.append(replace(step, proof=lambda: sp.expand(problem.sympy(evaluated) - value) == 0))
+        steps.append(replace(step, proof=lambda: sp.expand(problem.sympy(evaluated - result)) == 0))
     return tuple(steps)
 
 
@@ -154,4 +155,5 @@ def _why_split(interval: Interval, stretches: list[Stretch]) -> str:
         return "Between these bounds the integrand has this form."
     if any(point not in interval.points for each in stretches for point in each.points):
         return "Split where the antiderivative jumps, since the theorem needs it unbroken."
-    return "Split where the integrand has a kink, a jump or no value. A stretch where it is 0 adds nothing."
+    dropped = " A stretch where it is 0 adds nothing." if len(stretches) < len(interval.points) - 1 else ""
+    return "Split where the integrand has a kink, a jump or no value." + dropped

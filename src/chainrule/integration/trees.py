@@ -51,7 +51,7 @@ class TreeReader(SympyReader):
 
         terms = sorted(thing.as_ordered_terms(), key=place)
         positive = [term for term in terms if self.read(term).op != "neg"]
-        if positive and (len(terms) == 2 or not positive[0].is_number):
+        if positive and (len(terms) == 2 or thing.is_number or not positive[0].is_number):
             terms.remove(positive[0])
             terms.insert(0, positive[0])
         return terms

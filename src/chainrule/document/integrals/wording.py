@@ -139,6 +139,11 @@ class Wording:
             found.append(
                 [f"No closed form was found{stopped}. With values for its parameters it is a number."]
             )
+        angles = [part for part in walk(solution.result) if part.data == "atan" and self.name in part.names]
+        if not solution.problem.bounds and any(part.data in ("tan", "cot") for part in walk(*angles)):
+            found.append(
+                ["This holds between the poles of the tangent. With bounds, its jumps are allowed for."]
+            )
         special = dict.fromkeys(part.data[0] for part in walk(solution.result) if part.op == "fn")
         return found + [[f"{name} is {SPECIAL[name][1]}."] for name in special]
 

@@ -43,5 +43,8 @@ def by_cases(f: Any, x: Any, search: Search) -> Iterator[Rule]:
         rows.append((to_do(branch, x) + shift, True if end is None else x < end))
         previous = antiderivative + shift
     order = tuple(b - a for a, b in pairwise(points) if not (b - a).is_positive)
+    for condition in found.conditions:
+        left_side, right_side = map(problem.sympy, condition.args)
+        order += (left_side - right_side if condition.data == ">" else right_side - left_side,)
     words = "Take each stretch between the kinks by itself. Constants make the pieces meet."
     yield Rule("cases", sp.Piecewise(*rows), words, assumes=order)
