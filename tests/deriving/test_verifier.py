@@ -85,9 +85,10 @@ def test_a_delta_that_is_dropped(monkeypatch):
         ("sqrt(x^2)", "x", "refuted"),
         ("sin(x)", "x sin(x)/x", "refuted"),  # 0/0 at a point where the left side is fine
         ("sum(X)/n", "sum(X)/d", "refuted"),  # the same while the sizes are equal
+        ("2*sum(v)/m", "sum(v)", "refuted"),
         ("sqrt(-1 - abs(x))", "x", "undecided"),
     ],
 )
 def test_verdicts(left, right, verdict):
-    first, second = (read_formula(side, given="X[n,d]") for side in (left, right))
+    first, second = (read_formula(side, given="X[n,d], v[m]") for side in (left, right))
     assert judge(first.equation.body, second.equation.body, Setting(first.variables)).verdict == verdict

@@ -198,3 +198,14 @@ def test_a_value_such_as_pi_is_exact():
     assert cr.diff("sin(x)", "x").at({"x": "pi/2"}) == 0
     assert cr.evaluate("(-8)^n", {"n": "1/3"}) == -2
     assert cr.diff("max(0, sin x) + min(0, sin x)", "x").at({"x": sp.pi}) == -1
+
+
+def test_a_short_array_keeps_digits_that_cancel():
+    assert cr.evaluate("x - sin(x)", {"x": [1e-9, 1.0]})[0] == pytest.approx(1e-27 / 6, rel=1e-14, abs=0)
+
+
+def test_a_matrix_beside_a_vector_is_not_guessed():
+    values = {"W": [[1, 2], [3, 4]], "x": [1, 1]}
+    assert cr.evaluate("W x", values, given="W[n,d], x[d]").tolist() == [3, 7]
+    with pytest.raises(cr.ChainruleError, match="W @ x or W"):
+        cr.evaluate("W x", values)

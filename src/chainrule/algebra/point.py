@@ -99,7 +99,7 @@ def refusal(error: UndefinedError, source: Source, where: str = "here") -> Chain
     part = error.part
     written = next((p for p in walk(part) if p in source.spans), None) if part.op != "sym" else part
     return ChainruleError(
-        f"{brief(part)} has no real value {where}: {error.reason}.",
+        f"{brief(part)} has no {error.lacks} {where}: {error.reason}.",
         "Choose values inside the formula's domain.",
         source.place_of(part if part in source.spans else written if part.op == "div" else None),
     )

@@ -37,6 +37,8 @@ class UndefinedError(Exception):
         super().__init__(reason)
         self.part, self.reason = part, reason
 
+    lacks = "real value"
+
 
 def context(bits: int) -> Any:
     """This thread's own mpmath, so that the caller's precision is left alone."""

@@ -101,6 +101,16 @@ def shorten_whole(trail: Trail) -> None:
         trail.go("multiply out", positive_first(expanded) if len(summands(expanded)) == 2 else expanded)
 
 
+def _without_sign_over_size(e: Expr) -> Expr:
+    """sign(u)/|u| is 1/u, and sign(u)·|u| is u."""
+    term = term_of(e) if e.op in ("mul", "div") else Term()
+    for base, power in term.factors:
+        size = call("abs", *base.args) if is_call(base, "sign") and power == 1 else None
+        if size and (times := term.power_of(size)) % 2 == 1:
+            return term.times(base, -1).times(size, -times).times(base.args[0], times).built()
+    return e
+
+
 def _keep_complements(trail: Trail) -> bool:
     """σ(1 - σ)(1 - 2σ) keeps its digits where σ is close to 1; multiplied out, it does not."""
     if not has(trail.line, "sigmoid", "tanh"):
@@ -128,6 +138,8 @@ def polish(trail: Trail) -> None:
         return
     if name_functions(trail):
         trail.amend(tidy(trail.line))
+    if has(trail.line, "sign"):
+        trail.go("simplify", tidy(rewrite(trail.line, _without_sign_over_size)))
     if not _keep_complements(trail):
         shorten_whole(trail)
         shorten(trail)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import Expr, diff, sym
+from chainrule.core.expr import Expr, diff, has, sym
 from chainrule.core.indices import Shape, shape_of
 from chainrule.core.limits import MAX_ORDER, roomy
 from chainrule.core.names import canonical, parse_name
@@ -18,6 +18,7 @@ from chainrule.derive.working import Working, derivative
 from chainrule.printing.latex import Style, to_latex
 from chainrule.printing.text import to_text
 from chainrule.read.formula import Formula, read_formula
+from chainrule.read.subscripts import index_names
 from chainrule.verify import Setting, verdict_of
 
 if TYPE_CHECKING:
@@ -103,6 +104,11 @@ def formula_subject(
         raise ChainruleError(f"A derivative's order may be at most {MAX_ORDER}.")
     valued = {name: getattr(value, "shape", ()) for name, value in (values or {}).items() if "[" not in name}
     formula = read_formula(text, wrt or (), valued, given)
+    if has(formula.equation.body, "integral"):
+        from chainrule.integration import without_integrals
+
+        worked = without_integrals(formula.equation.body)
+        formula = replace(formula, equation=replace(formula.equation, body=worked, written=formula.written))
     variables = dict(formula.variables)
     by = [_variable(name, formula, variables) for name in (_evident(formula) if wrt is None else wrt)]
     left = formula.statement.left
@@ -153,6 +159,10 @@ def _variable(name: str, formula: Formula, variables: dict[str, Variable]) -> Va
             f"{spelling} is a whole number, so there is no derivative by it.", "Choose a real variable."
         )
     if spelling not in variables:
+        if sym(spelling) in index_names(formula.written):
+            raise ChainruleError(
+                f"{spelling} is an index here, so there is no derivative by it.", "Choose a real variable."
+            )
         if spelling == formula.equation.name:
             raise ChainruleError(
                 f"{spelling} is the formula's own name.", "Differentiate by a name on its right side."

@@ -11,26 +11,26 @@ from typing import Any
 from chainrule.algebra.point import UnsettledError, refusal, settled, to_float, too_large
 from chainrule.algebra.precise import At, Evaluator, UndefinedError, context
 from chainrule.algebra.shapes import length
-from chainrule.codegen.gates import guarded, is_partial
+from chainrule.codegen.gates import guarded
 from chainrule.codegen.module import NumpyModule, load, open_sizes
 from chainrule.codegen.program import Program, build_program
 from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr, add, has, replace_all, sym, walk
+from chainrule.core.expr import ZERO, Expr, has, replace_all, sym, walk
 from chainrule.core.indices import shape_of, size_of
 from chainrule.core.limits import MAX_ENTRIES, roomy
 from chainrule.core.names import canonical
 from chainrule.core.steps import Step
 from chainrule.core.system import Equation, Variable, sizes_in
 from chainrule.derive.working import Working
-from chainrule.functions import function_of
 from chainrule.numeric.slopes import PointEvaluator
+from chainrule.numeric.suspects import cancellations, hidden_poles
 from chainrule.numeric.values import function_key, missing_values, refusal_of, sizes_from
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.text import to_text
 
 _STAND_IN = 1.2345678
-_MOST_PRECISE_WORK, _MOST_REPAIRS = 5_000, 2_000
+_MOST_PRECISE_WORK, _MOST_REPAIRS, _MOST_TO_WATCH = 5_000, 2_000, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ class Query:
                 try:
                     exact, _ = settled(e or self._trees[0], make, at)
                 except UnsettledError:
-                    stable = Stabiliser(()).stable(e or self._trees[1])
+                    stable = Stabiliser(()).stable(self._trees[1] if e is None or e is self._trees[0] else e)
                     exact, _ = settled(stable, self._evaluators(given, sizes), at, is_stable=True)
             except UndefinedError as error:
                 raise refusal(error, self.source, where) from None
@@ -206,21 +206,33 @@ class Query:
         import numpy as np
 
         _refuse_too_many(math.prod(_broadcast_shape(given)))
-        result = np.array(self._run(self._trees[1], given))
+        body = self._trees[1]
+        result = np.asarray(self._run(body, given))
         suspect = ~np.isfinite(result)
         written = self._written_formulas(given)
-        hidden = [part for formula in written or self._trees[1:2] for part in _hidden_poles(formula)]
-        for formula in [*written, *([add(*hidden)] if hidden else [])]:
-            suspect |= ~np.isfinite(self._run(formula, given))
+        for formula in [*written, *map(hidden_poles, written or [body])]:
+            suspect |= ~np.isfinite(self._run(formula, given)) if formula is not ZERO else False
+        self._repair(result, suspect, given, self._trees[0])
+        if (
+            result.size <= _MOST_REPAIRS
+            and body.size < _MOST_TO_WATCH
+            and (flags := cancellations(body)) is not ZERO
+        ):
+            self._repair(result, np.isinf(self._run(flags, given)) & ~suspect, given, body)
+        return result
+
+    def _repair(self, result: Any, suspect: Any, given: Mapping[str, Any], e: Expr) -> None:
+        """Work the suspect entries again in high precision, which gives their value or says why not."""
+        import numpy as np
+
         if not suspect.any():
-            return result
+            return
         columns = {
             name: np.broadcast_to(np.asarray(value, float), result.shape) for name, value in given.items()
         }
-        for column in columns.values():
-            suspect &= np.isfinite(column)
+        finite = np.logical_and.reduce([np.isfinite(column) for column in columns.values()])
         repaired: dict[tuple[float, ...], float] = {}
-        for place in map(tuple, np.argwhere(suspect)):
+        for place in map(tuple, np.argwhere(suspect & finite)):
             point = {name: float(column[place]) for name, column in columns.items()}
             key = tuple(point.values())
             if key not in repaired:
@@ -230,9 +242,8 @@ class Query:
                         "Rescale the values.",
                     )
                 where = "at " + ", ".join(f"{name} = {full_digits(value)}" for name, value in point.items())
-                repaired[key] = self._precisely(point, {}, where=where)({})
+                repaired[key] = self._precisely(point, {}, e, where)({})
             result[place] = repaired[key]
-        return result
 
     def _sizes(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, int]:
         sizes = sizes_from(self.variables.values(), given)
@@ -276,23 +287,6 @@ class Query:
         ]:
             result[tuple(place)] = entry(dict(zip(indices, map(int, place), strict=True)))
         return result if result.ndim else float(result)
-
-
-def _hidden_poles(e: Expr) -> list[Expr]:
-    """Quotients and logarithms whose infinity the formula around them would hide, as in 1/(1/x)."""
-    found: dict[Expr, None] = {}
-    seen: set[tuple[Expr, bool]] = set()
-    waiting = [(e, False)]
-    while waiting:
-        part, is_hidden = visit = waiting.pop()
-        if visit in seen or part.op == "where" or not part.names:
-            continue
-        seen.add(visit)
-        if is_hidden and is_partial(part):
-            found[part] = None
-        shows = {"add": len(part.args), "mul": len(part.args), "neg": 1, "div": 1}.get(part.op, 0)
-        waiting += [(arg, is_hidden or place >= shows) for place, arg in enumerate(part.args)]
-    return [part for part in found if part.op != "call" or function_of(part.data).domain]
 
 
 def _broadcast_shape(given: Mapping[str, Any]) -> tuple[int, ...]:

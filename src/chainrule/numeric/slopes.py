@@ -15,6 +15,10 @@ from chainrule.printing.numbers import exact
 _DEEPEST = 2
 
 
+class NoDerivativeError(UndefinedError):
+    lacks = "derivative"
+
+
 class PointEvaluator(Evaluator):
     """Takes each derivative from its formula in `solved`, and from its definition at a kink.
 
@@ -51,11 +55,15 @@ class PointEvaluator(Evaluator):
         is_kinked = any(x.data in kink.names for kink in self.kinks) and not x.args
         if fault is None and not is_kinked:
             return by_formula
-        slopes = self.slopes(formula, x.data, at) if not x.args and x.data not in self.stand_ins else []
+        if x.args:
+            raise NoDerivativeError(formula, f"in its gradient, {fault}")
+        slopes = self.slopes(formula, x.data, at) if x.data not in self.stand_ins else []
         if slopes and None not in slopes and _close(slopes[0], slopes[-1], 2.0**-60):
             return self.mp.mpf(slopes[0])
         if fault is not None:
-            raise UndefinedError(formula, f"it has no derivative by {x.data} at this point") from None
+            raise NoDerivativeError(
+                formula, f"its slope by {x.data} is infinite, or differs on the two sides"
+            )
         self.conventions.append(e)
         return by_formula
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from chainrule.algebra.lower import Lowering, Scope, origin_of
@@ -18,6 +19,7 @@ from chainrule.read.declarations import read_declarations
 from chainrule.read.inference import free_indices, infer_shapes, ranges_in, size_names_in, spare_sizes
 from chainrule.read.statements import Statement, read_statement
 from chainrule.read.subscripts import index_names, resolve_subscripts
+from chainrule.read.tokens import tokenize
 from chainrule.read.vocabulary import Vocabulary
 
 
@@ -83,6 +85,10 @@ def read_formula(
     if isinstance(formula, str):
         array_values = {canonical(k) for k, shape in valued.items() if shape} if valued else set()
         statement = _from_text(formula, vocabulary, array_values)
+        if array_values and not vocabulary.shaped:
+            _refuse_possible_matrix_products(
+                statement, vocabulary, {canonical(k): v for k, v in valued.items()}
+            )
     else:
         from chainrule.read.from_sympy import SympyReader
 
@@ -109,6 +115,23 @@ def _from_text(text: str, vocabulary: Vocabulary, array_values: set[str]) -> Sta
     # Arrays only broadcast, unless the formula treats them as vectors and matrices.
     vocabulary.shaped |= array_values
     return read_statement(Source(text), vocabulary)
+
+
+def _refuse_possible_matrix_products(
+    statement: Statement, vocabulary: Vocabulary, shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    """With no shapes declared, `W x` of a matrix and a vector could broadcast or multiply."""
+    if all(len(shape) < 2 for shape in shapes.values()):
+        return
+    for left, right in pairwise(tokenize(statement.source, vocabulary)):
+        a, b = (shapes.get(canonical(t[1]), ()) if t[0] == "name" else () for t in (left, right))
+        if len(a) + len(b) > 2 and a and b and a != b and a[-1] == b[0] > 1:
+            raise statement.source.error(
+                left[2],
+                right[3],
+                f"{left[1]} {right[1]} may be a matrix product or a product entry by entry.",
+                f"Write {left[1]} @ {right[1]} or {left[1]}*{right[1]}.",
+            )
 
 
 def _lowered(

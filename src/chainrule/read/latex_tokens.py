@@ -19,6 +19,7 @@ _LAYER = re.compile(
     r"\s*\^\s*\{\s*(?:\\left)?[(\[]\s*(\d+|(\\ell|[ijkltLTmn])\s*(?:[-+]\s*\d+)?)\s*(?:\\right)?[)\]]\s*\}"
 )
 _STAR = re.compile(r"\s*\^\s*(?:\{\s*(?:\*|\\ast|\\star)\s*\}|\*|\\ast|\\star)")
+_CHANGE = re.compile(r"\s*(\\[a-z]+|[A-Za-z])")
 _MARK = re.compile(r"\s*([_^])")
 _BRACE = re.compile(r"\\.|[{}]", re.S)
 _CALL = re.compile(r"\s*(?:\\left|\\[bB]igg?l?)?\(")
@@ -106,6 +107,12 @@ class LatexTokens:
     def command(self, word: str, start: int, end: int) -> int:
         if word in commands.SIGNS:
             return self.add(commands.SIGNS[word], "\\" + word, start, end)
+        if word == "Delta" and (change := _CHANGE.match(self.text, end)):
+            spelling = "Δ" + GREEK.get(change[1].lstrip("\\"), change[1])
+            is_left_side = not self.tokens and "=" in self.text
+            if spelling.isalpha() and (is_left_side or self.vocabulary.knows(spelling)):
+                self.vocabulary.words.add(spelling)
+                return self.name(Name(spelling), start, change.end())
         if word in GREEK or word in GREEK_VARIANTS:
             return self.name(Name(GREEK_VARIANTS.get(word, word)), start, end)
         if word in commands.WORDS or word in commands.FONTS or word in commands.ACCENTS:

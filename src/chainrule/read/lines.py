@@ -41,7 +41,7 @@ def _depth(line: str) -> int:
 def statements(text: str, file: str = "", first_line: int = 1) -> Iterator[Line]:
     """One statement a line. An open bracket continues it, and a LaTeX display is cut at its rows."""
     lines = re.split(r"\r\n|[\n\r\u2028]", text.removeprefix("\ufeff").replace("\t", " "))
-    at = 0
+    at, is_sound = 0, True
     while at < len(lines):
         number = at + first_line
         code, comment = _without_comment(lines[at])
@@ -58,13 +58,17 @@ def statements(text: str, file: str = "", first_line: int = 1) -> Iterator[Line]
             if _TITLE.match(code)
             else _depth(code)
         )
-        while depth > 0 and at < len(lines):
+        after = at
+        while depth > 0 and at < len(lines) and is_sound:
             code, more = _without_comment(lines[at])
             parts.append(code)
             comment = comment or more
             depth = closer not in code if closer else depth + _depth(code)
             at += 1
-        # With a bracket that never closes, the fault is in the first line.
+        if (
+            depth > 0
+        ):  # a bracket that never closes: the fault is in its own line, and the rest are read singly
+            at, is_sound = after, False
         source = Source("\n".join(parts) if depth <= 0 else parts[0], number, file)
         yield from _rows(source, comment) if display else [Line(source, comment)]
 

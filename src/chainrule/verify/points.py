@@ -62,7 +62,9 @@ class Point:
             s.data for s in ranges if shrink and s.op == "num" and s.data > _LARGEST_LITERAL
         )
         for attempt in range(200):
-            pool = range(2, 2 + len(keys) + attempt // 20)
+            # A lone size must vary too, or 2/n could pass for 1.
+            first = 2 + (self.number % 3 if len(keys) <= 2 else 0)
+            pool = range(first, first + len(keys) + attempt // 20)
             sizes = dict(zip(keys, self.random.sample(pool, len(keys)), strict=True))
             try:
                 if all(length(size, sizes) > (size.op != "num" and attempt < 100) for size in ranges):

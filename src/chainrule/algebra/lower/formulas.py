@@ -205,7 +205,7 @@ class Lowering(Arrays):
         return found + [size for arg in e.args for size in self.axes_subscripted(named, arg)]
 
     def sizes_of_partners(self, named: Expr, body: Expr) -> list[Expr]:
-        """In kronecker(t[i], j), j runs through the classes of t; in kronecker(i, j) or i <= j, as far as i."""
+        """In kronecker(t[i], j), j runs through the classes of t; in i <= j, as far as i."""
         found: list[Expr] = []
         entries = [part for part in walk(body) if part.op == "sym" and part.args]
         for part in walk(body):

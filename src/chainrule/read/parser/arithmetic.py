@@ -116,6 +116,10 @@ class Arithmetic(Cursor):
         return self.spanned(node("mul", tuple(signs) if self.tensors else None, tuple(factors)), first)
 
     def check_adjacent(self, previous: Expr) -> None:
+        if self.kind == "num" and self.source.text[self.tokens[self.at][2]] == "." and self.touches():
+            raise self.error(
+                self.at, "A point follows a name or a number here.", "Put * before a factor, and write 0.5."
+            )
         if previous.op != "num" or self.tokens[self.at - 1][0] != "num":
             return
         first, kinds = self.at - 1, [token[0] for token in self.tokens[self.at : self.at + 7]]
@@ -170,6 +174,9 @@ class Arithmetic(Cursor):
             self.descend()
             if kind == "^":
                 e = self.raised(e, first)
+                if self.kind == "^" and self.tokens[self.at - 1][0] == "}" and e.op != "transpose":
+                    self.at += 1
+                    raise self.error(first, "A second exponent is ambiguous.", "Write (a^b)^c or a^(b^c).")
             elif kind == "!":
                 if self.accept("!"):
                     raise self.error(

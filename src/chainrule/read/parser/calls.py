@@ -13,6 +13,17 @@ from chainrule.read.tokens import closing
 
 _CONSTANTS = {"e": E, "pi": PI, "inf": INF, "infinity": INF, "oo": INF}
 _OF_ONE_ARGUMENT = frozenset(["log", *(name for name, f in CATALOGUE.items() if f.arity == 1)])
+_ALSO_VARIABLES = frozenset(("step", "mean", "var"))
+_SPELLED_OTHERWISE = {
+    "pow": "Write a^b. ",
+    "power": "Write a^b. ",
+    "clip": "Write min(max(x, low), high). ",
+    "clamp": "Write min(max(x, low), high). ",
+    "piecewise": "Write where(condition, a, b). ",
+    "swish": "Write silu(x). ",
+    "logit": "Write ln(p/(1 - p)). ",
+    "round": "Write floor(x + 1/2). ",
+}
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -48,7 +59,10 @@ class Calls(Arithmetic):
         known = spelling_of(word) if len(word) > 1 else None
         if not known and after not in "('^[":
             return self.bare_name()
-        if known and (after == "(" or name not in vocabulary.declared):
+        is_variable = name in vocabulary.declared or (
+            word in _ALSO_VARIABLES and after not in ("name", "{", "_")
+        )
+        if known and (after == "(" or not is_variable):
             return self.known_function(known)
         if after == "'":
             return self.primed()
@@ -56,12 +70,20 @@ class Calls(Arithmetic):
             return self.before_bracket(name)
         if after == "^" and name == "sigma" and self.is_power_of_sigmoid():
             raise self.error(first, "σ²(...) may be a product or a sigmoid.", "Write σ^2*(...) or σ(...)^2.")
+        if after == "[" and word == "E" and not vocabulary.knows(word) and not self.has_inner_subscript():
+            raise self.error(
+                first, "E[...] may be an expectation or a product.", "Write mean(...), or E*(...)."
+            )
         e = self.bare_name()
         if after == "[" and e.op == "sym" and self.is_subscript(name):
             self.at += 1
             self.saw_tensors = True
             return self.spanned(sym(e.data, *self.subscripts("]")), first)
         return e
+
+    def has_inner_subscript(self) -> bool:
+        inside = self.tokens[self.at + 2 : closing(self.tokens, self.at + 1)]
+        return any(token[0] in (",", "[") or token[1] in ("i", "j", "k") for token in inside)
 
     def is_power_of_sigmoid(self) -> bool:
         at = closing(self.tokens, self.at + 2) + 1
@@ -181,7 +203,9 @@ class Calls(Arithmetic):
             return self.bare_name()
         if not parse_name(word).is_letter:
             known = [*CATALOGUE, *TENSOR_FUNCTIONS, "where", "log", *vocabulary.functions]
-            remedy = nearest(word, known) + f"To multiply, write {word}*(...)."
+            remedy = (
+                _SPELLED_OTHERWISE.get(word.lower()) or nearest(word, known)
+            ) + f"To multiply, write {word}*(...)."
             raise self.error(first, f"{word} is not a known function.", remedy)
         multiplies = parse_name(word).stem not in "fgh" and self.is_bracketed_sum(first + 1)
         role = "factor" if multiplies else "function"

@@ -1,0 +1,48 @@
+"""Every example in the README and the manual runs."""
+
+import re
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from chainrule.cli.main import main
+
+ROOT = Path(__file__).parents[2]
+FENCE = re.compile(r'^(`{3,})(\w*)(?: title="([^"]+)")?\n(.*?)^\1$', re.M | re.S)
+OPTIONAL = {"torch": "torch", "jax": "jax", "numba": "numba", "dask": "dask", ".pdf": "typst"}
+
+
+def check_comments(source, namespace):
+    """A line `print(...)  # text` must print that text."""
+    promised, printed = re.findall(r"^print\(.*\)  # (.*)$", source, re.M), []
+    namespace["print"] = lambda *parts: printed.append(" ".join(map(str, parts)))
+    exec(source, namespace)
+    assert set(promised) <= set(printed)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "example"}
+    blocks = FENCE.findall(text)
+    for word, module in OPTIONAL.items():
+        if any(word in block[3] for block in blocks if block[1] in ("python", "sh")) and not find_spec(
+            module
+        ):
+            pytest.skip(f"{module} is not installed")
+    for _, language, file, body in blocks:
+        if file:
+            (tmp_path / file).write_text(body, encoding="utf-8")
+        elif language == "python":
+            check_comments(body, namespace)
+        elif language == "sh":
+            for line in re.findall(r"^chainrule (.*)", body.replace("\\\n", " "), re.M):
+                words = shlex.split(line, comments=True)
+                assert main(words) in ((0, 1) if words[0] == "check" else (0,)), line
+    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", FENCE.sub("", re.sub(r"`[^`\n]+`", "", text))):
+        assert (page.parent / target).exists(), target
