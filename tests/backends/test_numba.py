@@ -104,7 +104,7 @@ def test_threads_and_every_remainder_of_a_vector(classifier, rows, monkeypatch):
     values = random_values(model, {"n": rows, "d": 41 - rows // 2, "K": rows % 19 + 1})
     assert_close(function(**values), model.compile()(**values))
     monkeypatch.setattr(threads, "WORK_FOR_A_THREAD", 1)
-    monkeypatch.setattr(threads.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(threads, "THREADS", 3)
     assert_close(function(**values), model.compile()(**values))
 
 

@@ -116,3 +116,18 @@ def test_the_command_writes_each_target(tmp_path):
     for target, mark in {"numpy": "np.tanh", "torch": "torch.autograd.Function", "jax": "custom_vjp"}.items():
         assert not main(["code", "mlp", "--target", target, "-o", str(tmp_path / "f.py")])
         assert mark in (tmp_path / "f.py").read_text()
+
+
+def test_a_long_model_of_scalars_takes_its_arguments_as_lists(module_of):
+    names = [f"w{k}" for k in range(250)]
+    terms = " + ".join(f"{name}*x" for name in names)
+    model = cr.Model.parse(
+        f"input x\nparam {' = 1, '.join(names)} = 1, keys = 2\nz = {terms} + keys\nloss L = z^2"
+    )
+    alone = module_of(model, "numpy")["value_and_grad"]
+    for function in (model.compile(), alone):
+        value, grads = function(x=np.array([0.0, 2.0]), w7=3)
+        assert value.tolist() == [4, 506**2]
+        assert (grads["w249"].tolist(), grads["keys"].tolist()) == ([0, 2024], [4, 1012])
+    with pytest.raises(ValueError, match="unknown names: .'y'"):
+        alone(x=1, y=2)

@@ -9,7 +9,7 @@ from chainrule.algebra.lift import lift
 from chainrule.algebra.normal import same
 from chainrule.algebra.terms import Term, term_of
 from chainrule.codegen.products import operands_of
-from chainrule.codegen.sharing import Assignment, Scatter
+from chainrule.codegen.sharing import Assignment, Scatter, is_plain_product
 from chainrule.core.expr import ONE, ZERO, Expr, has, mul
 from chainrule.core.indices import Shape, element, in_order, shape_of, size_of
 from chainrule.functions import function_of
@@ -92,6 +92,8 @@ class ArrayPrinter:
 
     def assignment(self, assignment: Assignment) -> str:
         body, axes = assignment.body, assignment.indices
+        if not axes and is_plain_product(body):
+            return self.emit(body, ()).text
         code, shape = self.spread(body, axes), self.shape(shape_of(axes)) if axes else ""
         for scatter in assignment.scatters:
             code = self.scattered(code, assignment, scatter)
@@ -115,6 +117,8 @@ class ArrayPrinter:
         return self.helper(helper, start.text, self.shape(shape), subscripts, values)
 
     def emit(self, e: Expr, axes: Axes) -> Code:
+        if is_plain_product(e) and not self.labels:
+            return Code(" * ".join([self.name(factor.data) for factor in e.args]), PRODUCT)
         code: Code = getattr(self, "_" + e.op)(e, _own(e, axes))
         if self.dtype == "float64" or self.in_subscript:
             return code

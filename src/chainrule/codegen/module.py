@@ -13,7 +13,7 @@ from chainrule.algebra.terms import summands
 from chainrule.codegen.identifiers import Identifiers, comment
 from chainrule.codegen.idioms import IdiomPrinter
 from chainrule.codegen.program import Program
-from chainrule.codegen.sharing import Assignment
+from chainrule.codegen.sharing import Assignment, is_plain_product
 from chainrule.core.expr import Expr, as_number, walk
 from chainrule.core.indices import shape_of, size_of
 from chainrule.core.limits import roomy
@@ -21,6 +21,7 @@ from chainrule.core.system import Variable, sizes_in
 from chainrule.printing.text import shape_text, to_text
 
 _WIDTH = 96
+_MOST_KEYWORDS = 200
 _MOST_FREED = 300  # a longer model of scalars is rarely given arrays
 
 
@@ -100,26 +101,57 @@ class NumpyModule:
 
     def __init__(self, program: Program, function: str = "value_and_grad", dtype: str = "float64") -> None:
         self.program, self.function, self.dtype = program, function, dtype
-        self.name = Identifiers([*self.sources, *self.own_names, function])
+        lists = ["names", "defaults", "keys"] if self.is_long else []
+        self.name = Identifiers([*self.sources, *self.own_names, *lists, function])
         for variable in program.arguments:
             self.name(variable.name)
+        self.is_read, self.tables, self.inlined = True, dict[str, Any](), dict[str, str]()
         labels = [v.name for v in program.arguments if v.classes]
         self.printer = self.printer_type(program.shapes, self.name, labels, dtype)
+
+    @property
+    def is_long(self) -> bool:
+        """If so, its arguments and results are handled as lists, which Python compiles far sooner."""
+        program = self.program
+        is_by_name = self.function == "value_and_grad"
+        return (
+            len(program.arguments) > _MOST_KEYWORDS and is_by_name and program.is_scalar and not program.sizes
+        )
 
     def helper(self, name: str, *arguments: str) -> str:
         return self.printer.helper(name, *arguments).text
 
     @roomy
-    def source(self, frugal: bool = False) -> str:
-        """If `frugal`, each array is deleted after its last use."""
-        program, body = self.program, self.checks()
-        if frugal and (not program.is_scalar or len(program.assignments) <= _MOST_FREED):
-            steps = [([self.line(a)], {a.name, *a.names}) for a in program.assignments]
-            body += self.freeing(steps, {program.value, *program.results.values()})
+    def source(self) -> str:
+        program = self.program
+        body = [*self.checks(), *self.section("Forward pass" if program.backward else "", program.forward)]
+        return self.around([*body, *self.section("Backward pass", program.backward), "", self.returned()])
+
+    @roomy
+    def loaded(self) -> Callable[..., Any]:
+        """The same lines as a function. Since nobody reads them, they are arranged for memory and speed."""
+        program, self.is_read = self.program, False
+        assignments, results = program.assignments, {program.value, *program.results.values()}
+        if self.is_long:
+            # A result that nothing reads needs no name, and Python compiles each name slowly.
+            read = set().union(*[a.body.names for a in assignments])
+            inline = [
+                a
+                for a in assignments
+                if a.name in results and a.name not in read and is_plain_product(a.body)
+            ]
+            self.inlined = {a.name: self.formula(a) for a in inline}
+            assignments = [a for a in assignments if a.name not in self.inlined]
+        if self.is_long or (program.is_scalar and len(assignments) > _MOST_FREED):
+            lines = self.section("", assignments)
         else:
-            body += self.section("Forward pass" if program.backward else "", program.forward)
-            body += self.section("Backward pass", program.backward)
-        return self.around([*body, "", self.returned()])
+            lines = self.freeing([([self.line(a)], {a.name, *a.names}) for a in assignments], results)
+        return load(self.around([*self.checks(), *lines, self.returned()]), self.function, self.tables)
+
+    def table(self, name: str, entries: list[Any]) -> list[str]:
+        """The line that defines a long list, unless `load` will be handed the list itself."""
+        self.tables[name] = entries
+        return [wrapped(f"{name} = [", list(map(repr, entries)), "]")] if self.is_read else []
 
     def header(self, *imports: str) -> list[str]:
         title = [f"# {comment(self.program.title)}"] if self.program.title else []
@@ -127,9 +159,10 @@ class NumpyModule:
 
     def around(self, body: list[str]) -> str:
         quiet = '@np.errstate(all="ignore")  # branches that are not taken may overflow'
-        main = "\n".join(
-            [*self.header("import numpy as np"), quiet, self.signature(self.program.arguments), *body]
+        signature = (
+            f"def {self.function}(**others):" if self.is_long else self.signature(self.program.arguments)
         )
+        main = "\n".join([*self.header("import numpy as np"), quiet, signature, *body])
         helpers = [text.replace("float64", self.dtype) for text in with_callees(self.printer.helpers)]
         return "\n\n\n".join([main, *helpers]) + "\n"
 
@@ -159,6 +192,15 @@ class NumpyModule:
         )
 
     def checks(self) -> list[str]:
+        if self.is_long:
+            arguments = self.program.arguments
+            return [
+                *self.table("names", [v.key for v in arguments]),
+                *self.table("defaults", [v.value for v in arguments]),
+                f"    others = {self.helper('all_real', 'names', 'defaults', 'others')}",
+                wrapped("[", [self.name(v.name) for v in arguments], "] = others"),
+                f"    batch = {self.helper('batch_shape', '*others')}",
+            ]
         return ["    " + line for line in self.renaming(self.program.arguments)] + self.argument_checks()
 
     def renaming(self, arguments: Sequence[Variable]) -> list[str]:
@@ -263,18 +305,26 @@ class NumpyModule:
         views = {a.name for a in program.assignments if a.body.op == "sym" and not a.scatters}
         views |= {variable.name for variable in program.arguments}
 
-        def result(name: str) -> str:
-            text = self.name(name) + (".copy()" if name in views else "")
-            if program.is_scalar:
-                return self.helper("filled", text, "batch")
-            return text if program.shapes[name] else f"np.{self.dtype}({self.name(name)})"
+        def own(name: str) -> str:
+            return self.inlined.get(name) or self.name(name) + (".copy()" if name in views else "")
 
+        def result(name: str) -> str:
+            if program.is_scalar:
+                return self.helper("filled", own(name), "batch")
+            return own(name) if program.shapes[name] else f"np.{self.dtype}({self.name(name)})"
+
+        if self.is_long:
+            self.printer.helpers["all_filled"] = None
+            opening = f"return {result(program.value)}, all_filled(keys, ["
+            ending = wrapped(opening, list(map(own, program.results.values())), "], batch)")
+            return "\n".join([*self.table("keys", list(program.results)), ending])
         if self.function != "value_and_grad" and not program.results:
             return f"    return {result(program.value)}"
         pairs = [f"{key!r}: {result(name)}" for key, name in program.results.items()]
         return wrapped(f"return {result(program.value)}, {{", pairs, "}")
 
 
+@roomy
 def load(
     source: str, function: str = "value_and_grad", names: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from chainrule.algebra.recognise import spelled_out
 from chainrule.algebra.terms import terms_of
 from chainrule.codegen.gates import guarded
 from chainrule.codegen.products import grouped, regrouped
-from chainrule.codegen.sharing import Assignment, Scatter, share
+from chainrule.codegen.sharing import Assignment, Scatter, is_plain_product, share
 from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
 from chainrule.core.expr import (
@@ -179,7 +179,7 @@ class _Primitives:
         return equation.with_body(self.rewrite(equation.body))
 
     def rewrite(self, e: Expr) -> Expr:
-        if not e.args and e.op != "num":
+        if (not e.args and e.op != "num") or is_plain_product(e):
             return e
         if e not in self.done:
             is_constant = (

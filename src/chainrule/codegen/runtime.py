@@ -73,8 +73,19 @@ def batch_shape(*arguments: Any) -> Any:
 def filled(value: Any, shape: Any) -> Any:
     """A result for each point of a batch."""
     if not shape:
-        return np.float64(value)
+        return value if type(value) is np.float64 else np.float64(value)
     return value if getattr(value, "shape", ()) == shape else np.full(shape, value, np.float64)
+
+
+def all_real(names: Any, defaults: Any, given: Any) -> Any:
+    """The arguments of a large model, in order. Python would match so many keywords slowly."""
+    values = dict(zip(names, defaults, strict=True)) | given
+    require(len(values) == len(names), f"unknown names: {list(values)[len(names) :]}")
+    return [real(name, value) for name, value in values.items()]
+
+
+def all_filled(names: Any, values: Any, shape: Any) -> Any:
+    return {name: filled(value, shape) for name, value in zip(names, values, strict=True)}
 
 
 def sigmoid(x: Any) -> Any:

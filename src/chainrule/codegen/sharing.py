@@ -43,6 +43,16 @@ class Assignment(NamedTuple):
         return {name for e in self.formulas for name in e.names}
 
 
+def is_plain_product(e: Expr) -> bool:
+    """A few scalars' names multiplied. Large models are mostly these, and no pass has work to do on one."""
+    if e.op != "mul" or len(e.args) > 4:
+        return False
+    for factor in e.args:  # noqa: SIM110 - all() takes twice as long
+        if factor.args or factor.op != "sym":
+            return False
+    return True
+
+
 def share(assignments: Sequence[Assignment], taken: set[str]) -> list[Assignment]:
     return _Sharing(assignments, taken).result
 
@@ -87,7 +97,7 @@ class _Sharing:
         return self.keys[e]
 
     def count(self, e: Expr) -> None:
-        if e.args and e.op != "sym":
+        if e.args and e.op != "sym" and not is_plain_product(e):
             key = self.key(_plain_entry(e) if e.op == "entry" and len(e.args) > 1 else e)[0]
             self.uses[key] += 1
             if self.uses[key] == 1:
@@ -96,6 +106,9 @@ class _Sharing:
 
     def add(self, assignment: Assignment) -> None:
         body, whole = assignment.body, not assignment.scatters
+        if whole and is_plain_product(body):
+            self.result.append(assignment)
+            return
         can_lend = whole and bool(body.args) and body.op != "sym" and body.free == set(assignment.indices)
         is_plain = (
             body.op != "entry"
@@ -137,7 +150,7 @@ class _Sharing:
 
     def shared(self, e: Expr) -> tuple[Expr, int]:
         """The formula with temporaries in it, and how deep it still is."""
-        if not e.args or e.op == "sym":
+        if not e.args or e.op == "sym" or is_plain_product(e):
             return e, 0
         whole = _plain_entry(e) if e.op == "entry" and len(e.args) > 1 else e
         key, axes = self.key(whole)

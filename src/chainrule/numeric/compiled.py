@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from chainrule.algebra.point import lookup_in, refusal
 from chainrule.algebra.precise import Evaluator, UndefinedError
@@ -21,11 +22,16 @@ from chainrule.core.system import NO_SOURCE, Equation, System, needed
 from chainrule.derive.backprop import Backward
 from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
 
+_programs: WeakKeyDictionary[Backward, Program] = WeakKeyDictionary()
+
 
 def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Program:
     """The output, and the gradient of each name in `wrt`: by default, of the parameters."""
+    if wrt is None:
+        if backward not in _programs:
+            _programs[backward] = gradient_program(backward, [v.name for v in backward.system.parameters])
+        return _programs[backward]
     system = backward.system
-    wrt = [variable.name for variable in system.parameters] if wrt is None else wrt
     equations = backward.derive(wrt)
     arguments = [*system.arguments, *filter(None, [backward.upstream])]
     results = {system.variables[name].key: backward.names[name] for name in wrt}
@@ -59,7 +65,7 @@ class Compiled:
         self.required = self.keys - {v.key for v in program.arguments if v.value is not None}
 
     def loaded(self) -> Callable[..., Any]:
-        return load(NumpyModule(self.program, dtype=self.dtype).source(frugal=True))
+        return NumpyModule(self.program, dtype=self.dtype).loaded()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.program, self.system, self.backward, None, self.dtype)

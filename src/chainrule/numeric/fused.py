@@ -25,7 +25,7 @@ class Fused(Compiled):
             self._by_varying: dict[frozenset[str], Callable[..., Any]] = {}
             self._lock = Lock()
             return super().loaded()
-        return FusedModule(self.program, self.dtype).function_of_arrays()
+        return FusedModule(self.program, self.dtype).loaded()
 
     def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
         is_scalar = self.program.is_scalar
@@ -52,7 +52,7 @@ class Fused(Compiled):
         with self._lock:
             if varying not in self._by_varying:
                 module = FusedModule(over_points(self.program, varying), self.dtype)
-                self._by_varying[varying] = module.function_of_arrays()
+                self._by_varying[varying] = module.loaded()
         flat = {key: np.broadcast_to(a, shape).reshape(-1) if a.shape else a for key, a in arrays.items()}
         value, results, suspects = self._by_varying[varying](**{**values, **flat})
 

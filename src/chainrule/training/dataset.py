@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class Dataset:
     name: str = ""
     spare: Sequence[str] = ()  # the columns that no input reads
 
-    @property
+    @cached_property
     def count(self) -> int:
         return len(next(iter(self.arrays.values()))) if self.arrays else 1
 

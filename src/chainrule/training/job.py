@@ -55,11 +55,11 @@ class Job:
     def system(self) -> System:
         return self.backward.system
 
-    @property
+    @cached_property
     def batch(self) -> int:
         return min(self.options.batch or self.data.count, self.data.count)
 
-    @property
+    @cached_property
     def batches(self) -> int:
         """The updates in one epoch."""
         return -(-self.data.count // self.batch)

@@ -38,13 +38,15 @@ def machine_loop(job: Job) -> Loop:
     buffers = [_aligned(array, dtype) for array in own] + planner.buffers
     scratch, in_order = _aligned(np.zeros(machine.scratch), dtype), np.arange(job.data.count)
 
+    addresses = np.array([buffer.ctypes.data for buffer in buffers], np.int64)
+    fixed = addresses.ctypes, scratch.ctypes  # these keep their arrays alive
+
     def loop(state: State, passes: int, orders: Any) -> tuple[State, Any]:
         buffers[_THETA][:], buffers[_MEMORY][:] = state.theta, state.memory
         rows = in_order if orders is None else np.ascontiguousarray(orders, np.int64)
         count, totals = rows.shape[-1], np.zeros(passes)
-        addresses = np.array([buffer.ctypes.data for buffer in buffers], np.int64)
-        pointers = [array.ctypes.data for array in (addresses, scratch, rows, totals)]
-        machine.run(*pointers, passes, count, 0 if orders is None else count, job.data.count, state.updates)
+        arrays = (*fixed, rows.ctypes.data, totals.ctypes.data)
+        machine.run(*arrays, passes, count, 0 if orders is None else count, job.data.count, state.updates)
         updates = state.updates + passes * -(-count // job.batch)
         return State(buffers[_THETA].copy(), buffers[_MEMORY].copy(), updates), totals
 
@@ -131,7 +133,7 @@ class _Planner:
 
     def update(self) -> list[Statement]:
         rule, count = self.job.rule, len(self.job.first_state().theta)
-        entry, statements = index(0, num(count)), []
+        entry, statements = index(0, num(count)), list[Statement]()
         vectors = ["theta", "g", *[equation.name for equation in rule.equations]]
         meaning: dict[Expr, Expr] = {sym(name): sym(f"rule's {name}", entry) for name in vectors}
         meaning |= {sym(name): sym(f"rule's {name}") for name in rule.settings}

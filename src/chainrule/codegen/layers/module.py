@@ -34,6 +34,7 @@ def _before(definitions: Sequence[str], lines: Sequence[str]) -> list[str]:
 class LayerModule(NumpyModule):
     """`program` has the gradient of every real argument. `value_and_grad` returns those in `wrt`."""
 
+    is_long = False
     library: str
     imports: Sequence[str]
     own_names = (
@@ -55,7 +56,7 @@ class LayerModule(NumpyModule):
         self.saved = [*self.arrays, *[self.name(a.name) for a in program.forward if a.name in read]]
 
     @roomy
-    def source(self, frugal: bool = False) -> str:
+    def source(self) -> str:
         parts = [self.layer(), self.forward(), self.backward(), *self.wiring(), self.value_and_grad()]
         helpers = with_callees(self.printer.helpers, self.sources)
         return "\n".join([*self.header(*self.imports), "\n\n\n".join([*parts, *helpers])]) + "\n"

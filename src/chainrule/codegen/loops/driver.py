@@ -52,7 +52,7 @@ class FusedModule(NumpyModule):
         self.kernels: dict[str, Kernel] = {}
 
     @roomy
-    def function_of_arrays(self) -> Callable[..., Any]:
+    def loaded(self) -> Callable[..., Any]:
         steps = [
             self.loop(item) if isinstance(item, Nest) else self.library(item) for item in self.nest.items
         ]

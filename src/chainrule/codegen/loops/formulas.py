@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from chainrule.algebra.normal import is_call, same
+from chainrule.algebra.normal import same
+from chainrule.algebra.terms import magnitude
 from chainrule.codegen.loops.elementary import EXACT, IN_DOUBLE
 from chainrule.codegen.loops.lanes import BIT, DOUBLE, INT, LONG, Value
 from chainrule.codegen.loops.nests import LANES, Window, is_contiguous
-from chainrule.core.expr import TWO, Expr, as_number
+from chainrule.codegen.loops.statements import is_over_cosh_squared
+from chainrule.core.expr import Expr, as_number
 from chainrule.core.indices import Shape, size_of
 from chainrule.functions import function_of
 
@@ -132,12 +134,7 @@ class Place:
             return holds if op == "cmp" else holds.choose(self.number(1), 0)
         if op == "pow":
             return self.power(*args)
-        if (
-            op == "div"
-            and args[1].op == "pow"
-            and args[1].args[1] is TWO
-            and is_call(args[1].args[0], "cosh")
-        ):
+        if is_over_cosh_squared(e):
             return self.value(args[0]) * self.call("sech_squared", self.value(args[1].args[0].args[0]))
         parts = [self.value(arg) for arg in args]
         if op == "call":
@@ -153,9 +150,9 @@ class Place:
 
     def power(self, base: Expr, exponent: Expr) -> Value:
         number, x = as_number(exponent), self.value(base)
-        if not number or number.denominator > 2 or abs(number) > _MOST_MULTIPLIED:
+        if not number or number.denominator > 2 or magnitude(number) > _MOST_MULTIPLIED:
             return self.call("pow", x, self.value(exponent))
-        factors = [x if number > 0 else 1 / x] * int(abs(number)) if abs(number) >= 1 else []
+        factors = [x if number > 0 else 1 / x] * int(magnitude(number))
         if number.denominator == 2:
             root = self.call("sqrt", x)
             factors.append(root if number > 0 else 1 / root)

@@ -78,6 +78,6 @@ def compile_loop(
     names = ", ".join(f"a{place}" for place in range(len(kinds)))
     namespace = {"body": _as_intrinsic(emit)}
     exec(f"def kernel({names}):\n    body({names})", namespace)
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     compiled: Callable[..., Any] = numba.njit(tuple(kinds), **options)(namespace["kernel"])
     return compiled

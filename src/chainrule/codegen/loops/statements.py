@@ -7,11 +7,11 @@ from itertools import count
 from typing import NamedTuple
 
 from chainrule.algebra.fingerprint import labelled
-from chainrule.algebra.normal import same
+from chainrule.algebra.normal import is_call, same
 from chainrule.algebra.terms import term_of
 from chainrule.codegen.products import operands_of
 from chainrule.codegen.sharing import Assignment
-from chainrule.core.expr import INF, ONE, ZERO, Expr, add, call, compare, mul, sym, walk, where
+from chainrule.core.expr import INF, ONE, TWO, ZERO, Expr, add, call, compare, mul, sym, walk, where
 from chainrule.core.indices import Shape, bind, shape_of, size_of, substitute, total
 from chainrule.functions import function_of
 
@@ -99,6 +99,12 @@ class Flattener:
             return self.softmax(e, order)
         if e.op == "entry" or (e.op == "call" and function_of(e.data).name in _LIBRARY_ONLY):
             return self.stored(e, order, name, is_library=True)
+        # As arrays of their own, these join the loop of the forward pass, which has their exponential.
+        if is_over_cosh_squared(e) and e.args[1].free:
+            top, bottom = (self.flat(arg, order) for arg in e.args)
+            return mul(top, self.stored(ONE / bottom, order))
+        if is_call(e, "sigmoid") and e.free and not name:
+            return self.stored(e.with_args([self.flat(e.args[0], order)]), order)
         if e.op != "bind":
             return e.with_args([self.flat(arg, order) for arg in e.args])
         over = e.args[1:]
@@ -111,7 +117,7 @@ class Flattener:
         if e.data == "sum" and self.blas:
             term = term_of(body)
             operands = operands_of(term)
-            if len(operands) == 2 and _is_matrix_product(*operands, over):
+            if len(operands) == 2 and _is_matrix_product(operands[0], operands[1], over):
                 scale = term.with_factors(()).built()
                 product = total(mul(*[self.plain(operand, inner) for operand in operands]), over)
                 stored = self.stored(product, order, name if scale is ONE else "", is_library=True)
@@ -144,6 +150,12 @@ class Flattener:
         else:
             entry = add(shifted, -self.log_of_sum(shifted, (idx,), inner))
         return substitute(entry, {idx: subscript})
+
+
+def is_over_cosh_squared(e: Expr) -> bool:
+    """Whether it has the slope of tanh as a factor, in the form that programs give it."""
+    bottom = e.args[-1]
+    return e.op == "div" and bottom.op == "pow" and bottom.args[1] is TWO and is_call(bottom.args[0], "cosh")
 
 
 def _is_matrix_product(a: Expr, b: Expr, over: Axes) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba.core import config
 
+THREADS: int = vars(config)["NUMBA_NUM_THREADS"]  # by default, the cores that this process may use
 WORK_FOR_A_THREAD = 3_000_000  # less is done before a thread has woken
 _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
@@ -18,7 +19,7 @@ _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork leaves the threads behind."""
-    return ThreadPoolExecutor(config.NUMBA_NUM_THREADS, "chainrule")
+    return ThreadPoolExecutor(THREADS, "chainrule")
 
 
 class Kernel:
@@ -31,8 +32,8 @@ class Kernel:
         if work < 2 * WORK_FOR_A_THREAD:
             self.compiled(0, count, np.empty(scratch, self.dtype), *arguments)
             return
-        parts = min(config.NUMBA_NUM_THREADS, count, int(work // WORK_FOR_A_THREAD))
-        calls = []
+        parts = min(THREADS, count, int(work // WORK_FOR_A_THREAD))
+        calls: list[tuple[Any, ...]] = []
         for part in range(parts):
             own = [a.copy() if part and place in self.shared else a for place, a in enumerate(arguments)]
             calls.append(
