@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -246,6 +247,18 @@ def _crossing(function: Any, a: Any, b: Any) -> Any:
     return a
 
 
+@lru_cache(maxsize=32)
+def _solutions(g: Any, x: Any) -> list[Any]:
+    """The real ones of an equation plain enough to be solved quickly."""
+    if (
+        sp.count_ops(g) >= 8
+        or len(g.atoms(sp.Function)) > 1
+        or any(p.exp.is_Integer and p.exp > 2 for p in g.atoms(sp.Pow))
+    ):
+        return []
+    return [zero for zero in sp.solve(g, x, check=False, simplify=False) if zero.is_real]
+
+
 def _exact(place: Any, g: Any, problem: Problem, sample: Point) -> Any:
     """The exact form of a zero that was found as a number, if it has a plain one."""
 
@@ -253,12 +266,11 @@ def _exact(place: Any, g: Any, problem: Problem, sample: Point) -> Any:
         for unit in (sp.S.One, sp.pi):
             share = Fraction(float(place) / float(unit)).limit_denominator(1000)
             yield sp.Rational(share.numerator, share.denominator) * unit
-        if sp.count_ops(g) < 8 and len(g.atoms(sp.Function)) <= 1:
-            yield from sp.solve(g, problem.x, check=False)
+        yield from _solutions(g, problem.x)
 
     try:
         for candidate in candidates():
-            if candidate.is_real and is_same(problem.number(candidate, sample, BITS), place):
+            if is_same(problem.number(candidate, sample, BITS), place):
                 return candidate
     except (*SYMPY_FAILURES, ChainruleError):
         pass
