@@ -4,6 +4,7 @@ import numpy as np
 
 import chainrule as cr
 from chainrule.printing.text import to_text
+from chainrule.verify import Setting, verdict_of
 
 
 def random_values(model, sizes, seed=0):
@@ -34,4 +35,12 @@ def assert_matches_finite_differences(model, values, tolerance=2e-6):
 
 
 def verdicts(model):
-    return {step.verdict for gradient in model.backprop().gradients.values() for step in gradient.steps}
+    """Of every step that a document shows: those of the gradients, and of each local derivative."""
+    found = {step.verdict for gradient in model.backprop().gradients.values() for step in gradient.steps}
+    backward, system = model._backward, model._system
+    setting = Setting(backward.variables, system, backward.names)
+    for name in backward.on_paths_from(v.name for v in system.parameters):
+        for user in system.consumers.get(name, ()):
+            local = backward.local(user.name, name)
+            found |= {verdict_of(step, setting, local.indices) for step in local.steps}
+    return found

@@ -82,6 +82,17 @@ class _Comparison:
                 break
         return compared
 
+    def is_new_fault(self, part: Expr) -> bool:
+        """The left side's own quotient or root, at another entry of the same arrays, is nothing new."""
+
+        def operand(e: Expr) -> frozenset[str]:
+            return e.args[e.op == "div"].names if e.op in ("div", "pow", "call") else frozenset()
+
+        is_old = bool(part.free) and any(
+            operand(part) <= operand(e) for e in walk(self.left) if e.op == part.op
+        )
+        return not is_old and part in walk(self.right)
+
     def at_entry(self, evaluator: Evaluator, point: Point, at: At) -> Counterexample | bool:
         try:
             left = evaluator.real(evaluator.value(self.left, at))
@@ -91,7 +102,7 @@ class _Comparison:
             right = evaluator.real(evaluator.value(self.right, at))
         except UndefinedError as error:
             # A derivative's formula may be 0/0 where the derivative exists. Other steps may lose no point.
-            if self.depth or error.part not in walk(self.right):
+            if self.depth or not self.is_new_fault(error.part):
                 return False
             right = evaluator.mp.nan
         if point.has_zeros and self.depth and (evaluator.kinks or not _is_smooth(evaluator)):
