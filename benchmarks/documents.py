@@ -11,9 +11,10 @@ from timing import duration, once, process, report
 from chainrule.lessons.gallery import gallery_files
 
 # Each move is timed through to the new layout.
-SLIDE = """() => {
+SLIDE = """async () => {
   const slider = document.querySelector('input[type=range]'), times = [];
   for (let k = 0; k < 41; k++) {
+    await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
     const start = performance.now();
     slider.value = 0.37 * k - Math.floor(0.37 * k);
     slider.dispatchEvent(new Event('input'));

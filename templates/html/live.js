@@ -86,7 +86,7 @@ function goLive(root, scene, setup, compute) {
     path: pathOf(row.dataset.path),
     inputs: [...row.querySelectorAll("input")],
   }));
-  let values = start;
+  let values = start, resting;
   const read = () => readersAt(setup, compute, values, rateField?.valueAsNumber || 0);
 
   function showInputs(typedIn) {
@@ -99,13 +99,19 @@ function goLive(root, scene, setup, compute) {
       const found = readers[number.stage](number.path);
       const text = typeof found === "string" ? found : rounded(found, number.digits);
       if (text === number.text) continue;
-      number.text = text;
+      // Changing digits in place is far cheaper than building elements, and will do if the sign stays.
+      const sign = /^(-?)[\d.]+$/.exec(text)?.[1];
       if (number.form === "text") number.element.textContent = text.replaceAll("-", "−");
+      else if (sign !== undefined && sign === number.sign) number.element.querySelector("mn").firstChild.data = text.slice(sign.length);
       else number.element.innerHTML = numberMarkup(text, number.form);
+      Object.assign(number, { text, sign });
     }
     status.textContent = readers.isDefined ? "" : "The model has no value here.";
   }
   function moveTo(point, typedIn) {
+    root.classList.add("moving");
+    clearTimeout(resting);
+    resting = setTimeout(() => root.classList.remove("moving"), 500);
     values = point;
     showInputs(typedIn);
     showNumbers();

@@ -32,8 +32,9 @@ _OTHER_FILES = {
     "mlp": {"LaTeX": "mlp.tex"},
 }
 _NUMBER = re.compile(r"(\d+\.\d+|\d+)")
-# What depends on the machine: drawings, rounding error, and what there was time to prove.
+# What depends on the machine: drawings, rounding error, when a search stops, and what is proved in time.
 _UNSTEADY = [
+    (r'(?<=by L-BFGS, in )\d+|id="iteration-by-iteration".*?</section>', ""),
     (r'<svg role="img".*?</svg>|(?<=base64,)[\w+/=]+|(?<="image/png": ")[^"]+', ""),
     (r'<path class="(?:edge|tip)".*?>|(?:viewBox|transform|style)="[^"]*"', ""),
     (r"\\scalebox.*?\\begin\{picture\}\S*|\\qbezier[-\d.,()]+|\\put[-\d.,()]+", ""),
