@@ -90,6 +90,8 @@ def test_past_the_limits(formula):
 
 def test_within_the_limits():
     assert cr.evaluate("+".join(["x"] * 100_000), {"x": 0.5}) == 50_000
+    assert cr.evaluate("1/(1+" * 200 + "x" + ")" * 200, {"x": 1}) == pytest.approx((5**0.5 - 1) / 2)
+    assert cr.evaluate("e^(-" * 200 + "x" + ")" * 200, {"x": 1}) == pytest.approx(0.5671432904097838)
     assert cr.evaluate("(1+" * 200 + "x" + ")" * 200, {"x": [1.0]}).tolist() == [201]
     assert cr.evaluate(r"\frac{1}{" * 200 + "x" + "}" * 200, {"x": 4}) == 4
 

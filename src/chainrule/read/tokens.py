@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.limits import MAX_CHARACTERS
+from chainrule.core.limits import MAX_CHARACTERS, MAX_NESTING
 from chainrule.core.names import canonical, parse_name
 from chainrule.read.latex_tokens import LatexTokens
 from chainrule.read.text_tokens import text_tokens
@@ -14,6 +14,7 @@ from chainrule.read.vocabulary import Token, Vocabulary
 _LEFT_WORD = re.compile(
     r"(?:[\s$&]|\\[\[(]|\\begin\{[\w*]+\})*+([A-Za-z]{2,})[^=+\-/\\^ ]{0,40}(?:\([^=]{0,80}\))?[\s&]*:?="
 )
+_BRACKET = re.compile(r"([(\[{])|[)\]}]")
 _EVENT = frozenset(("name", "num", "|", ",", "=", "¬", "∩", "∪", "'", "<", ">", ";"))
 
 
@@ -28,6 +29,8 @@ def tokenize(source: Source, vocabulary: Vocabulary, latex: bool | None = None) 
         raise ChainruleError(
             f"A statement may have at most {MAX_CHARACTERS:,} characters.", "Write repeated terms as a sum."
         )
+    if len(text) > MAX_NESTING:
+        _refuse_deep_brackets(source)
     if is_latex(text) if latex is None else latex:
         if left := _LEFT_WORD.match(text):
             vocabulary.words.add(canonical(left[1]))
@@ -45,6 +48,19 @@ def tokenize(source: Source, vocabulary: Vocabulary, latex: bool | None = None) 
     if "∫" in text or "\\int" in text:
         tokens = _with_differentials(tokens, source)
     return tokens
+
+
+def _refuse_deep_brackets(source: Source) -> None:
+    depth = 0
+    for bracket in _BRACKET.finditer(source.text):
+        depth += 1 if bracket.lastindex else -1
+        if depth > MAX_NESTING:
+            raise too_deep(source, *bracket.span())
+
+
+def too_deep(source: Source, start: int, end: int) -> ChainruleError:
+    cause = f"The formula is nested more than {MAX_NESTING} deep."
+    return source.error(start, end, cause, "Name its inner parts in a model.")
 
 
 def closing(tokens: list[Token], opening: int, step: int = 1) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from chainrule.core.errors import ChainruleError, Source
 from chainrule.core.expr import Expr
 from chainrule.core.limits import MAX_NESTING
+from chainrule.read.tokens import too_deep
 from chainrule.read.vocabulary import Token, Vocabulary
 
 _COMPARISON = ("A comparison stands only inside where.", "Write where(x > 0, 1, 0), or give one formula.")
@@ -95,13 +96,7 @@ class Cursor:
             raise self.unexpected()
 
     def descend(self) -> None:
+        """Brackets were counted already. This bounds what nests without them, such as 2^2^2..."""
         self.depth += 1
-        if self.depth > 2 * MAX_NESTING:
-            raise self.too_deep()
-
-    def too_deep(self) -> ChainruleError:
-        return self.error(
-            self.at - 1,
-            f"The formula is nested more than {MAX_NESTING} deep.",
-            "Name its inner parts in a model.",
-        )
+        if self.depth > 5 * MAX_NESTING:
+            raise too_deep(self.source, *self.tokens[self.at - 1][2:])
