@@ -44,6 +44,7 @@ def assert_slope(result, text, places):
         ("sqrt(7 - 3*x^2)", "trigonometric substitution", ("-1", "1")),
         ("sqrt(x^2 - 5)/x^2", "trigonometric substitution", ("-3", "3")),
         ("1/(3 + sqrt(x - 2))", "rationalising substitution", ("3", "9")),
+        ("sin(x)^2*cos(x)/sqrt(1 - sin(x))", "substitution", ("0", "3")),
         ("1/(exp(x) - 3)", "substitution", ("0", "2")),
         ("x*Abs(x - 2)", "cases", ("1", "3")),
         ("x^2*exp(-x^2/3)", "integration by parts", ("-1", "2")),

@@ -125,6 +125,13 @@ def test_integrals_inside_a_formula():
         value(r"\int_0^\infty e^{-a x} dx", a=-4)
 
 
+def test_an_integrals_conditions_survive_arrays_and_derivatives():
+    slope = cr.diff(r"\int_1^x \frac{1}{t} dt", "x")
+    assert slope.at(x=[2, 4]) == pytest.approx([0.5, 0.25])
+    with pytest.raises(cr.ChainruleError):
+        slope.at(x=[2, -4])
+
+
 def test_the_normal_density():
     normal = density("exp(-(x - mu)^2/(2sigma^2))/(sigma sqrt(2pi))", "x")
     assert [each.text for each in (normal.normalisation, normal.mean, normal.variance)] == [

@@ -16,7 +16,7 @@ from chainrule.core.errors import ChainruleError, Source, listed
 from chainrule.core.expr import ZERO, Expr, as_number, compare, names_in_order, node, replace_all, sym, walk
 from chainrule.core.system import NO_SOURCE
 from chainrule.functions import function_of
-from chainrule.integration.rules import LnAbs
+from chainrule.integration.rules import CIRCULAR, LnAbs
 from chainrule.integration.trees import TreeReader
 from chainrule.integration.values import SPECIAL, Point, Values, all_hold
 from chainrule.printing.text import brief
@@ -95,7 +95,8 @@ class Problem:
     @cached_property
     def f(self) -> Any:
         found = self.sympy(self.integrand)
-        found = found.xreplace({power: _by_half_angle(power) for power in found.atoms(sp.Pow)})
+        if len(found.atoms(*CIRCULAR)) == 1:  # with more, a substitution serves better
+            found = found.xreplace({power: _by_half_angle(power) for power in found.atoms(sp.Pow)})
         return found.xreplace(
             {part: LnAbs(part.args[0].args[0]) for part in found.atoms(sp.log) if part.args[0].func is sp.Abs}
         )

@@ -9,7 +9,19 @@ from fractions import Fraction
 from typing import Any
 
 from chainrule.core.errors import ChainruleError, Source, listed
-from chainrule.core.expr import INF, ZERO, Expr, has, neg, node, num, ratio, walk, where
+from chainrule.core.expr import (
+    INF,
+    ONE,
+    ZERO,
+    Expr,
+    has,
+    neg,
+    node,
+    num,
+    ratio,
+    walk,
+    where,
+)
 from chainrule.core.limits import MAX_DIGITS, roomy
 from chainrule.core.names import canonical
 from chainrule.core.system import NO_SOURCE
@@ -138,4 +150,7 @@ def without_integrals(
         )
     if not found.is_closed and found.estimate:
         return as_tree(found.estimate[0])
-    return where(all_of(found.assumptions), found.result, ZERO / ZERO) if found.assumptions else found.result
+    if not found.assumptions:
+        return found.result
+    # As a divisor, the conditions leave every derivative undefined where they fail, too.
+    return found.result / where(all_of(found.assumptions), ONE, ZERO)
