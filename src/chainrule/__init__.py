@@ -9,31 +9,45 @@ from chainrule.core.errors import ChainruleError
 
 if TYPE_CHECKING:
     from chainrule.api.checking import check
-    from chainrule.api.integrals import integrate
+    from chainrule.api.integrals import density, integrate
     from chainrule.api.model import Model
     from chainrule.api.queries import diff, evaluate
     from chainrule.api.results import Derivation
     from chainrule.api.training import Run
+    from chainrule.lessons import Lesson
 
 __version__ = "0.1.0"
-__all__ = ["ChainruleError", "Derivation", "Model", "Run", "check", "diff", "evaluate", "integrate"]
+__all__ = [
+    "ChainruleError",
+    "Derivation",
+    "Lesson",
+    "Model",
+    "Run",
+    "check",
+    "density",
+    "diff",
+    "evaluate",
+    "integrate",
+]
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "Model": "model",
-    "diff": "queries",
-    "evaluate": "queries",
-    "Derivation": "results",
-    "Run": "training",
-    "integrate": "integrals",
-    "check": "checking",
+    "Model": "api.model",
+    "diff": "api.queries",
+    "evaluate": "api.queries",
+    "Derivation": "api.results",
+    "Run": "api.training",
+    "density": "api.integrals",
+    "integrate": "api.integrals",
+    "check": "api.checking",
+    "Lesson": "lessons",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'chainrule' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"chainrule.api.{_HOMES[name]}"), name)
+    value = globals()[name] = getattr(import_module(f"chainrule.{_HOMES[name]}"), name)
     return value
 
 

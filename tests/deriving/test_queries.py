@@ -26,6 +26,7 @@ from chainrule.printing.text import to_text
         ("ln|x|", "x", "1/x"),
         ("(x - mean)^2", "x", "2*(x - mean)"),
         (r"\Delta w = \eta w^2", "w", "2*eta*w"),
+        ("1/(1+e^-(a+b*x))", "b", "x*sigmoid(a + b*x)*(1 - sigmoid(a + b*x))"),
         ("0.01w^2", "w", "0.02*w"),
         ("x^2 y^3", "xy", "6*x*y^2"),
         ("f(x^2)", "x", "2*x*f'(x^2)"),

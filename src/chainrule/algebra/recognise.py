@@ -113,7 +113,9 @@ def _take_tanh(term: Term, a: Expr, b: Expr) -> Expr | None:
 def _paired(term: Term) -> Term:
     """σ(u)·σ(-u) as σ(u)·(1 - σ(u))."""
     sigmoids = [base for base, _ in term.factors if is_call(base, "sigmoid")]
-    for kept, other in permutations(sorted(sigmoids, key=lambda s: s.args[0].op == "neg"), 2):
+    for kept, other in permutations(
+        sorted(sigmoids, key=lambda s: sum(part.op == "neg" for part in summands(s.args[0]))), 2
+    ):
         power = term.power_of(other)
         if power and term.power_of(kept) and same(kept.args[0], neg(other.args[0])):
             term.times(other, -power).times(1 - kept, power)

@@ -32,11 +32,5 @@ def lines_of(text: str, file: str = "") -> Iterator[Line]:
             "Check it in parts, and name the pieces of a long formula.",
         )
     lines = [_DECORATION.sub(lambda match: " " * len(match[0]), line) for line in typed]
-    done = 0
-    # A bracket that never closes swallows the rest of the text, so reading starts again after it.
-    while done < len(lines):
-        start = done
-        for line in statements("\n".join(lines[start:]), file, start + 1) if lines[start].strip() else ():
-            done = line.source.line + line.source.text.count("\n")
-            yield line._replace(latex=True) if "&=" in line.source.text else line
-        done = max(done, start + 1)
+    for line in statements("\n".join(lines), file):
+        yield line._replace(latex=True) if "&=" in line.source.text else line

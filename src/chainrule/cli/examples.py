@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, Namespace
 
-from chainrule.examples import bundled, example_names
+from chainrule.examples import FOLDER, bundled, example_names
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,10 +16,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    lessons = {path.stem: path for path in sorted(FOLDER.glob("*.md"))}
     if options.name:
-        print(bundled(options.name).read_text(encoding="utf-8"), end="")
+        print((lessons.get(options.name) or bundled(options.name)).read_text(encoding="utf-8"), end="")
         return
-    names = example_names()
-    for name in names:
-        title = re.search(r"^title (.*)", bundled(name).read_text(encoding="utf-8"), re.M)
-        print(f"{name:{max(map(len, names))}}  {title[1] if title else ''}")
+    for heading, paths in (("Models", [*map(bundled, example_names())]), ("Lessons", [*lessons.values()])):
+        print(heading)
+        for path in paths:
+            title = re.match(r"(?:title|#) (.*)", path.read_text(encoding="utf-8"))
+            print(f"  {path.stem:24}{title[1] if title else ''}")

@@ -9,6 +9,7 @@ from chainrule.cli.options import note
 from chainrule.cli.terminal import number_text, table_text, text_of
 from chainrule.core.errors import listed
 from chainrule.core.expr import has
+from chainrule.core.names import canonical
 from chainrule.document.numbers import substituted
 from chainrule.document.subject import Subject, given_values, table_of
 from chainrule.printing.text import to_text
@@ -21,7 +22,8 @@ def as_read(subject: Subject) -> str:
 
 
 def note_unused(subject: Subject, values: Mapping[str, Any]) -> None:
-    if unused := subject.query.ignored(values):
+    written = {canonical(name) for name in subject.asked.names}
+    if unused := [name for name in subject.query.ignored(values) if name not in written]:
         note(
             f"{listed(unused)} {'does' if len(unused) == 1 else 'do'} not occur in the formula, and "
             "so changes nothing."

@@ -10,7 +10,7 @@ from chainrule.algebra.deltas import solve_deltas
 from chainrule.algebra.lift import lift
 from chainrule.core.expr import Expr, diff, has, sym, walk
 from chainrule.core.expr import replace as swap
-from chainrule.core.indices import fresh, renumber
+from chainrule.core.indices import fresh, renumber, unshadowed
 from chainrule.core.limits import roomy
 from chainrule.core.steps import Step
 from chainrule.core.system import Equation, Variable
@@ -125,13 +125,16 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
 
     body = solve(question)
 
+    def within(line: Expr, inner: Expr, stage: Expr) -> Expr:
+        return unshadowed(swap(line, {inner: stage}))
+
     def write() -> list[Step]:
         line, steps = question, []
         for inner, result in results.items():
             for step in steps_of(Trail(inner), finish, result):
                 steps.append(
                     replace(
-                        step, before=swap(line, {inner: step.before}), after=swap(line, {inner: step.after})
+                        step, before=within(line, inner, step.before), after=within(line, inner, step.after)
                     )
                 )
             line = swap(line, {inner: result})

@@ -107,7 +107,9 @@ def formula_subject(
     if has(formula.equation.body, "integral"):
         from chainrule.integration import without_integrals
 
-        worked = without_integrals(formula.equation.body)
+        worked = without_integrals(
+            formula.equation.body, None if wrt != [] else values, source=formula.equation.source
+        )
         formula = replace(formula, equation=replace(formula.equation, body=worked, written=formula.written))
     variables = dict(formula.variables)
     by = [_variable(name, formula, variables) for name in (_evident(formula) if wrt is None else wrt)]

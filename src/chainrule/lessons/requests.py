@@ -10,7 +10,7 @@ from typing import Any
 
 from chainrule.core.errors import ChainruleError, Place, Source, listed, nearest
 from chainrule.document.numbers import check_digits
-from chainrule.lessons.values import read_values
+from chainrule.read.assignments import read_values
 from chainrule.read.declarations import read_value
 
 _OPTION = re.compile(r"(?:^|\s)(?:--|[–—])([a-z]{2,})(?:=|\s|$)")

@@ -27,7 +27,7 @@ from chainrule.document.blocks import (
 from chainrule.document.integrals.area import area_plot
 from chainrule.document.integrals.subject import DensitySubject, IntegralSubject
 from chainrule.document.integrals.wording import Wording, line_pieces
-from chainrule.document.numbers import check_digits, number
+from chainrule.document.numbers import answer, check_digits, number
 from chainrule.document.working import math, tally
 from chainrule.integration import Problem
 from chainrule.printing.breaking import Piece, pieces
@@ -121,10 +121,10 @@ def _values(subject: IntegralSubject, values: Values, digits: int) -> list[Block
     value, without = subject.at(values), "" if problem.bounds else ", without the constant,"
     if not np.ndim(value):
         point = [Math(f"{math(sym(name), style).latex} = {number(v, 15).latex}") for name, v in given.items()]
-        return [Paragraph(say(f"At {{}} its value{without} is {{}}.", series(point), number(value, digits)))]
+        return [Paragraph(say(f"At {{}} its value{without} is {{}}.", series(point), answer(value, digits)))]
     columns = [np.ravel(column) for column in np.broadcast_arrays(*given.values(), value)]
     rows = [
-        [[number(cell, digits)] for cell in cells]
+        [*[[number(cell, digits)] for cell in cells[:-1]], [answer(cells[-1], digits)]]
         for cells in zip(*[c[:_MOST_TABLE_ROWS] for c in columns], strict=True)
     ]
     headers: list[Any] = [*[[math(sym(name), style)] for name in given], ["value"]]
