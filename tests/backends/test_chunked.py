@@ -107,7 +107,7 @@ def test_memory_goes_by_the_chunk():
     assert peak < 4 * values["X"].nbytes / 30
 
 
-def test_on_a_cluster_of_two_processes():
+def test_on_a_cluster_of_two_processes(monkeypatch):
     distributed = pytest.importorskip("distributed")
     pytest.importorskip("numba")
     model, values = cr.Model.load("logistic"), large_data(6, 5000)
@@ -122,3 +122,7 @@ def test_on_a_cluster_of_two_processes():
     ):
         for backend in ("numpy", "numba"):
             assert_close(model.compile(backend)(**values), model.compile()(**in_memory))
+        monkeypatch.setattr("chainrule.training.streaming.FEW_ENTRIES", 0)
+        start = model.with_values({"w": values["w"]})
+        runs = [start.train({"X": data["X"], "y": data["y"]}, epochs=2) for data in (values, in_memory)]
+    np.testing.assert_allclose(runs[0].params["w"], runs[1].params["w"], rtol=1e-12)

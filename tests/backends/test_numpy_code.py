@@ -131,3 +131,14 @@ def test_a_long_model_of_scalars_takes_its_arguments_as_lists(module_of):
         assert (grads["w249"].tolist(), grads["keys"].tolist()) == ([0, 2024], [4, 1012])
     with pytest.raises(ValueError, match="unknown names: .'y'"):
         alone(x=1, y=2)
+
+
+def test_a_product_that_two_gradients_can_share_is_shared():
+    model = cr.Model.parse("param X[n,d], g[d], c[d], W[d,f]\nF = tanh((g*X + c) @ W)\nloss L = sum(F^3)")
+    assert passes(model).count("W.T") == 1 and "X.T" not in passes(model)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_huge_gradient_is_no_fault():
+    _, grads = cr.Model.parse("input x[n]\nparam w[n]\nloss L = w @ x").compile()(x=[1e300, 1], w=[0, 1])
+    assert grads["w"].tolist() == [1e300, 1]

@@ -117,7 +117,9 @@ def test_the_choice_goes_by_the_size_of_the_job(monkeypatch):
 
 
 @pytest.fixture
-def da():
+def da(monkeypatch):
+    pytest.importorskip("dask")
+    monkeypatch.setattr("chainrule.training.streaming.FEW_ENTRIES", 0)
     with pytest.importorskip("dask").config.set(scheduler="synchronous"):
         yield pytest.importorskip("dask.array")
 
@@ -134,13 +136,19 @@ def test_dask_arrays_train_as_arrays_in_memory_do(da, name, options):
     if expected._record.predictor.roles:
         assert isinstance(run.predict(), da.Array)
         np.testing.assert_allclose(run.predict(), expected.predict())
+        np.testing.assert_allclose(run.predict(data), expected.predict())
 
 
-def test_dask_arrays_with_held_out_rows_and_a_document(da):
+def test_dask_arrays_with_held_out_rows(da):
     data = {"x": da.from_array(X[:, 0], 9), "y": Y}
     run, expected = (train("scalars", rows, holdout=0.3) for rows in (data, None))
     assert run.holdout == pytest.approx(expected.holdout)
-    assert "held-out" in run.explain().html
+
+
+def test_a_document_draws_a_sample_of_dask_arrays():
+    x = pytest.importorskip("dask.array").linspace(-1, 1, 600_000, chunks=200_000)
+    run = train("scalars", {"x": x, "y": (x > 0.2) * 1.0}, epochs=2)
+    assert run._record.job.data.is_chunked and "sample" in run.explain().html
 
 
 def test_a_shuffled_epoch_over_dask_arrays_sees_each_row_once(da):

@@ -9,7 +9,7 @@ from chainrule.algebra.normal import same
 from chainrule.algebra.terms import Term, term_of, terms_of
 from chainrule.codegen.arrays import ATOM, ArrayPrinter, Axes, Code, axis_text, tuple_text
 from chainrule.codegen.products import operands_of
-from chainrule.codegen.sharing import Assignment, Scatter
+from chainrule.codegen.sharing import Assignment, Scatter, is_mask
 from chainrule.core.expr import ONE, ZERO, Expr, as_number, mul, num
 from chainrule.core.indices import Shape, is_sum, shape_of, size_of
 
@@ -50,10 +50,6 @@ def _axes_of(windows: list[Sliding]) -> Axes:
     return (*[w.position for w in windows], *[w.offset for w in windows if w.offset])
 
 
-def _is_mask(e: Expr) -> bool:
-    return e.op == "where" and e.args[1:] == (ONE, ZERO)
-
-
 class IdiomPrinter(ArrayPrinter):
     has_windows = True
 
@@ -84,11 +80,11 @@ class IdiomPrinter(ArrayPrinter):
 
     def _mul(self, e: Expr, axes: Axes) -> Code:
         """An array times a condition needs no array of ones and zeros."""
-        arrays = [factor for factor in e.args if factor.names and not _is_mask(factor)]
-        if not arrays or not any(map(_is_mask, e.args)):
+        arrays = [factor for factor in e.args if factor.names and not is_mask(factor)]
+        if not arrays or not any(map(is_mask, e.args)):
             return super()._mul(e, axes)
-        masks = [factor.args[0] for factor in e.args if _is_mask(factor)]
-        return super()._mul(mul(*[factor for factor in e.args if not _is_mask(factor)], *masks), axes)
+        masks = [factor.args[0] for factor in e.args if is_mask(factor)]
+        return super()._mul(mul(*[factor for factor in e.args if not is_mask(factor)], *masks), axes)
 
     def _pow(self, e: Expr, axes: Axes) -> Code:
         if e.args[0].op == "sym" and as_number(e.args[1]) == 3:  # pow is slow on negative numbers

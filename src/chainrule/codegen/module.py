@@ -168,7 +168,7 @@ class NumpyModule:
 
     def freeing(self, steps: Sequence[tuple[list[str], set[str]]], kept: Collection[str]) -> list[str]:
         """The lines of each step, and a `del` of the names that it is the last to use."""
-        later, parts = {*kept, *[variable.name for variable in self.program.arguments]}, []
+        later, parts = set(kept), []
         for lines, names in reversed(steps):
             done = sorted(map(self.name, names - later))
             parts.append([*lines, f"    del {', '.join(done)}"] if done else lines)
@@ -279,7 +279,8 @@ class NumpyModule:
             span = f"{to_text(bound.lowest)} to {to_text(bound.highest)}"
             fault = f"a subscript of {bound.what} runs from {span}, "
             fault += f"outside its axis of size {to_text(bound.size)}"
-            lines.append(self.helper("require", f"0 <= {lowest} and {highest} < {count}", repr(fault)))
+            above = "" if bound.lowest.op == "num" else f"0 <= {lowest} and "
+            lines.append(self.helper("require", f"{above}{highest} < {count}", repr(fault)))
         return lines
 
     def section(self, heading: str, assignments: Iterable[Assignment]) -> list[str]:

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from chainrule.algebra.normal import opened, tidy
+from collections.abc import Iterable
+from itertools import permutations
+
+from chainrule.algebra.fingerprint import labelled
+from chainrule.algebra.normal import nested, opened, tidy
 from chainrule.algebra.terms import Factor, Term, term_of, terms_of
-from chainrule.core.expr import ONE, Expr, add, mul, rewrite
+from chainrule.core.expr import ONE, Expr, add, mul, rewrite, walk
 from chainrule.core.indices import fresh, is_sum, size_of, substitute, total
+
+_MOST_REORDERED = 3
 
 
 def operands_of(term: Term) -> list[Expr]:
@@ -15,6 +21,25 @@ def operands_of(term: Term) -> list[Expr]:
         home = next((group for group in groups if factor[0].free <= group[0][0].free), None)
         home.append(factor) if home else groups.append([factor])
     return [Term(1, group, term.decimal).built() for group in groups]
+
+
+def single_sums(formulas: Iterable[Expr]) -> set[int]:
+    """A mark for each sum over one index, whatever its free indices are called."""
+    sums = [part for part in walk(*formulas) if is_sum(part) and len(part.args) == 2]
+    flat = [total(term_of(part.args[0]).built(), part.args[1:]) for part in sums]
+    return {labelled(part, dict.fromkeys(part.free, "free")) for part in flat}
+
+
+def planned(e: Expr, computed: set[int]) -> Expr:
+    """Sums over many indices, nested. Of orders that cost the same, one that reuses a product is best."""
+
+    def rule(part: Expr) -> Expr:
+        if not is_sum(part) or not 2 < len(part.args) <= _MOST_REORDERED + 1:
+            return part
+        plans = [nested(total(part.args[0], order)) for order in permutations(part.args[1:])]
+        return max(plans, key=lambda plan: len(single_sums([plan]) & computed))
+
+    return grouped(regrouped(nested(rewrite(e, rule))))
 
 
 def regrouped(e: Expr) -> Expr:
@@ -70,7 +95,7 @@ def grouped(e: Expr) -> Expr:
             return part
         term = term_of(part.args[0])
         operands = operands_of(term)
-        if len(operands) < 2 or len(operands) == len(term.factors):
+        if len(operands) == len(term.factors):
             return part
         scale = term.with_factors(()).built()
         return total(mul(*operands) if scale is ONE else mul(scale, *operands), part.args[1:])

@@ -13,7 +13,7 @@ from chainrule.algebra.point import value_at
 from chainrule.algebra.recognise import spelled_out
 from chainrule.algebra.terms import terms_of
 from chainrule.codegen.gates import guarded
-from chainrule.codegen.products import grouped, regrouped
+from chainrule.codegen.products import planned, single_sums
 from chainrule.codegen.sharing import Assignment, Scatter, is_plain_product, share
 from chainrule.codegen.stable import Stabiliser
 from chainrule.core.errors import ChainruleError, Source
@@ -101,7 +101,9 @@ def build_program(
     is_scalar = not any(shapes.values())  # a sum over no array is rare enough to go unplanned
     equations = equations if is_scalar else _layer_by_layer(equations, {eq.name for eq in forward})
     primitives = _Primitives()
-    assignments = [_assignment(primitives.of(equation), is_scalar) for equation in equations]
+    primitive = [primitives.of(equation) for equation in equations]
+    products = set() if is_scalar else single_sums(equation.body for equation in primitive)
+    assignments = [_assignment(equation, is_scalar, products) for equation in primitive]
     assignments = share(assignments, set(shapes))
     shapes |= {a.name: tuple(map(size_of, a.indices)) for a in assignments if a.name not in shapes}
     names = {equation.name for equation in forward}
@@ -126,14 +128,15 @@ def build_program(
 
 
 def _layer_by_layer(equations: Sequence[Equation], forward: set[str]) -> list[Equation]:
-    """Each final gradient straight after the last one that it needs, so that memory can be let go early."""
+    """Each final gradient straight after the last one that it needs, the smallest first, so that memory can
+    be let go early."""
     used = {name for equation in equations for name in equation.body.names}
     places: dict[str, float] = {}
     turn = sum(equation.name in forward for equation in equations) - 1
     for place, equation in enumerate(equations):
         is_final = equation.name not in used and equation.name not in forward
         latest = max([turn, *[places.get(name, turn) for name in equation.body.names]])
-        places[equation.name] = latest + 0.5 if is_final else place
+        places[equation.name] = latest + 1 - 1 / (2 + len(equation.indices)) if is_final else place
     return sorted(equations, key=lambda equation: places[equation.name])
 
 
@@ -241,7 +244,7 @@ class _Primitives:
         return num(exact(value)) if abs(value := value_at(e, {}, self.source)) != float("inf") else e
 
 
-def _assignment(equation: Equation, is_scalar: bool) -> Assignment:
+def _assignment(equation: Equation, is_scalar: bool, products: set[int]) -> Assignment:
     body, scatters = equation.body, []
     if not is_scalar and equation.indices and has(body, "delta"):
         found = [(piece, _as_scatter(piece, equation.indices)) for piece in pieces(body)]
@@ -250,7 +253,7 @@ def _assignment(equation: Equation, is_scalar: bool) -> Assignment:
     return Assignment(
         equation.name,
         equation.indices,
-        body if is_scalar else grouped(regrouped(nested(body))),
+        body if is_scalar else planned(body, products),
         tuple(scatters),
         equation.caption,
     )

@@ -9,6 +9,8 @@ def real(name: Any, value: Any) -> Any:
     """A number or an array, in float64."""
     if type(value) is float:
         return np.float64(value)
+    if type(value) is np.ndarray and value.ndim and value.dtype == np.float64:
+        return value
     try:
         array = np.asarray(value)
     except ValueError:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from chainrule.algebra.fingerprint import labelled
 from chainrule.algebra.terms import term_of
 from chainrule.codegen.products import operands_of
-from chainrule.core.expr import Expr, sym, walk
+from chainrule.core.expr import ONE, ZERO, Expr, sym, walk
 from chainrule.core.indices import fresh, shape_of
 
 _MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING = 40, 24, 9
+_STEMS = {"softmax": "probs", "log_softmax": "log_probs", "inv": "inverse"}
 
 
 class Scatter(NamedTuple):
@@ -53,6 +54,10 @@ def is_plain_product(e: Expr) -> bool:
     return True
 
 
+def is_mask(e: Expr) -> bool:
+    return e.op == "where" and e.args[1:] == (ONE, ZERO)
+
+
 def share(assignments: Sequence[Assignment], taken: set[str]) -> list[Assignment]:
     return _Sharing(assignments, taken).result
 
@@ -76,9 +81,7 @@ class _Sharing:
         self.keys: dict[Expr, tuple[object, tuple[Expr, ...]]] = {}
         self.named: dict[object, tuple[str, tuple[int, ...]]] = {}
         self.done: dict[Expr, tuple[Expr, int]] = {}
-        self.names = (
-            name for number in count(1) if (name := f"t{number}") not in taken and f"t_{number}" not in taken
-        )
+        self.taken, self.numbers = taken, dict[str, Iterator[int]]()
         self.result: list[Assignment] = []
         for assignment in assignments:
             for e in (assignment.body, *[scatter.value for scatter in assignment.scatters]):
@@ -144,7 +147,11 @@ class _Sharing:
         return e.op not in ("mul", "div") or len(operands_of(term_of(e))) == 1
 
     def temporary(self, body: Expr, axes: tuple[Expr, ...]) -> str:
-        name = next(self.names)
+        stem = _STEMS.get(body.data, "t") if body.op == "entry" else "mask" if is_mask(body) else "t"
+        for number in self.numbers.setdefault(stem, count(1)):
+            name = stem if number == 1 and stem != "t" else f"{stem}{number}"
+            if name not in self.taken and f"{stem}_{number}" not in self.taken:
+                break
         self.result.append(Assignment(name, axes, body))
         return name
 

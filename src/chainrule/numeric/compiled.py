@@ -201,7 +201,17 @@ def is_chunked(value: Any) -> bool:
 
 
 def is_sound(value: Any, results: Mapping[str, Any]) -> bool:
-    return is_finite(value) and not any(map(_has_nan, results.values()))
+    return is_finite(value) and not any(map(math.isnan, map(magnitude_of, results.values())))
+
+
+def magnitude_of(value: Any) -> Any:
+    """A number that is NaN just if an entry is, and finite only if all are. BLAS finds it soonest."""
+    if not value.shape:
+        return value
+    import numpy as np
+
+    entries = value.ravel("K")
+    return np.vdot(entries, entries)
 
 
 def is_finite(value: Any) -> bool:
@@ -210,10 +220,6 @@ def is_finite(value: Any) -> bool:
     import numpy as np
 
     return bool(np.isfinite(value).all())
-
-
-def _has_nan(value: Any) -> bool:
-    return math.isnan(value.max(initial=0) if value.shape else value)
 
 
 def with_values(system: System, values: Mapping[str, Any]) -> System:

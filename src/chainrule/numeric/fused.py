@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from threading import Lock
@@ -12,7 +13,7 @@ import numpy as np
 from chainrule.codegen import runtime
 from chainrule.codegen.batching import over_points
 from chainrule.codegen.loops.driver import FusedModule
-from chainrule.numeric.compiled import Compiled, is_finite, is_sound
+from chainrule.numeric.compiled import Compiled, is_sound, magnitude_of
 from chainrule.numeric.values import refusal_of
 
 # LLVM's time grows faster than a function's length. A longer model of scalars runs as NumPy code.
@@ -35,7 +36,11 @@ class Fused(Compiled):
             value, results, suspects = self._at_points(values) if is_scalar else self.function(**values)
         except ValueError as error:
             raise refusal_of(error) from None
-        return value, results, all(map(is_finite, suspects)) or is_sound(value, results)
+        return (
+            value,
+            results,
+            all(map(math.isfinite, map(magnitude_of, suspects))) or is_sound(value, results),
+        )
 
     @cached_property
     def _is_too_long(self) -> bool:

@@ -25,12 +25,13 @@ Maker = Callable[[Job], Loop]
 _MOST_ROWS_IN_PYTHON = 16
 _LIKELY_ITERATIONS = 100  # of L-BFGS
 _MOST_COMPILED = 3000  # operations
-_MOST_IN_ONE_LOOP = 2_000_000  # operations in an update; beyond that, BLAS and threads win
+_MOST_IN_ONE_LOOP = 8_000_000  # operations in an update; beyond that, BLAS and threads win
 _WEIGHT_OF_A_CALL = 8  # exp and its like, in operations
 # In seconds.
-_PYTHON_OPERATION, _NUMPY_CALL, _NUMPY_ENTRY, _FUSED_ENTRY = 3e-8, 6e-7, 5e-10, 1e-10
-_MACHINE_START, _MACHINE_COMPILING = 0.04, 4e-4
-_FUSED_START, _FUSED_COMPILING, _FUSED_UPDATE = 0.8, 4e-3, 1e-4
+_PYTHON_OPERATION, _NUMPY_CALL, _NUMPY_ENTRY, _FUSED_ENTRY = 3e-8, 5e-7, 2.5e-10, 6e-11
+_BLAS_ENTRY = 1e-11
+_MACHINE_START, _MACHINE_COMPILING = 0.04, 6e-4
+_FUSED_START, _FUSED_COMPILING, _FUSED_UPDATE = 0.5, 4e-3, 8e-5
 
 
 def choose_loop(job: Job) -> Loop:
@@ -71,12 +72,12 @@ def loop_maker(job: Job) -> Maker:
         each = _FUSED_ENTRY * (count.entries + count.products)
     else:
         maker, start = fused_loop, _FUSED_START + _FUSED_COMPILING * count.operations
-        each = _FUSED_UPDATE + _FUSED_ENTRY * count.entries
+        each = _FUSED_UPDATE + _FUSED_ENTRY * count.entries + _BLAS_ENTRY * count.products
     if in_python:
         plain_each = _PYTHON_OPERATION * count.entries
     else:
         calls = count.operations * (job.batch if job.data.by_row and not job.program.is_scalar else 1)
-        plain_each = _NUMPY_CALL * calls + _NUMPY_ENTRY * count.entries
+        plain_each = _NUMPY_CALL * calls + _NUMPY_ENTRY * count.entries + _BLAS_ENTRY * count.products
     return maker if backend == "numba" or start + updates * each < updates * plain_each else plain
 
 

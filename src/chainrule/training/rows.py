@@ -67,7 +67,7 @@ def evaluate_rows(
     predictor = Predictor(system, sizes, data, roles)
     if saved:
         predictor.levels = list(map(float, saved.levels))
-    classes = predictor.classes(data, params) if predictor.classifies else None
+    classes = predictor.classes(data, params) if not data.is_chunked and predictor.classifies else None
     has_truth = classes is not None and roles is not None and roles.target in data.arrays
     return Evaluated(
         data,

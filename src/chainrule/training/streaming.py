@@ -14,6 +14,8 @@ from chainrule.numeric.chunked import with_known_chunks
 from chainrule.numeric.compiled import is_chunked
 from chainrule.training.cells import bad_cell
 
+FEW_ENTRIES = 1_000_000
+
 
 def checked_column(held: Any, header: str) -> Any:
     """A Dask array, or a Dask frame's column, in float64. A cell that is not finite is refused when read."""
@@ -37,10 +39,10 @@ def _checked(block: Any, header: str, block_info: Any = None) -> Any:
 
 
 def aligned(arrays: Mapping[str, Any]) -> dict[str, Any]:
-    """All as Dask arrays, cut between the same rows and nowhere else. One chunk is simply read."""
+    """All as Dask arrays, cut between the same rows and nowhere else. One chunk, or little data, is read."""
     largest = max(filter(is_chunked, arrays.values()), key=lambda array: array.size)
     counts = tuple(filter(None, largest.chunks[0]))
-    if len(counts) < 2:
+    if len(counts) < 2 or sum(array.size for array in arrays.values()) <= FEW_ENTRIES:
         return in_memory(arrays)
     cuts = {name: (counts, *array.shape[1:]) for name, array in arrays.items()}
     return {
