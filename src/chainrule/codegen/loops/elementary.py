@@ -175,7 +175,7 @@ def _wave(x: Value, quarters: int, name: str) -> Value:
 
 def mod(a: Value, b: Value) -> Value:
     rest = a.by_lane("fmod", b)
-    return (((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))).choose(rest + b, rest)
+    return (((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))).choose(rest + b, rest).intrinsic("copysign", b)
 
 
 def _from_c(name: str) -> Callable[..., Value]:
