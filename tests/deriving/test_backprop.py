@@ -323,3 +323,61 @@ def test_against_pytorch():
     value, grads = model.compile()(**values)
     for ours, theirs in ((value, result.detach()), (grads["X"], x.grad), (grads["W"], w.grad)):
         np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-12)
+
+
+MATRIX, TAIL = [[1, 2], [3, 5]], np.exp(1) / (1 + np.exp(1))
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "name", "expected"),
+    [
+        (
+            "param X[n,d], g[d]; output Y = g*X/sqrt(mean(X^2, d))",
+            {"X": [[0, 1]], "g": [1, 1], "dY": [[1, 0]]},
+            "X",
+            [[2**0.5, 0]],
+        ),
+        (
+            "param S[n,n], t; M[i,j] = where(j <= i, S[i,j], -inf); P = softmax(M/t); loss L = sum(P^2)",
+            {"S": MATRIX, "t": 2},
+            "t",
+            -TAIL * (1 - TAIL) * (2 * TAIL - 1),
+        ),
+        (
+            "input y; param m, s; p = normal_pdf(y, m, s); loss L = -log(p)",
+            {"y": 80, "m": 0, "s": 2},
+            "m",
+            -20,
+        ),
+        (
+            "input y; param z; p = sigmoid(z); loss L = where(y == 1, -log(p), -log(1 - p))",
+            {"y": 0, "z": 1000},
+            "z",
+            1,
+        ),
+        ("input y; param z; p = sigmoid(z); loss L = -log(p^y*(1 - p)^(1 - y))", {"y": 0, "z": 1000}, "z", 1),
+        (
+            "param a, b[n]; loss L = -log(exp(a)/(exp(a) + sum(exp(b))))",
+            {"a": -900, "b": [900, 0]},
+            "b",
+            [1, 0],
+        ),
+        (
+            "param S[n,n]; loss L = -sum(log(exp(S[i,i])/sum(where(j != i, exp(S[i,j]), 0), j)), i)",
+            {"S": [[3000, 1000], [-1000, 5]]},
+            "S",
+            [[-1, 1], [1, -1]],
+        ),
+        ("param w[d]; r = norm(w); loss L = r^2 + r", {"w": [0, 0]}, "w", [0, 0]),
+        (
+            r"input t[n] in K; param Z[n,K]; loss L = \sum_{i=1}^n \sum_{k=1}^K \delta_{k,t_i} Z_{ik}",
+            {"t": [0, 1], "Z": MATRIX},
+            "Z",
+            np.eye(2),
+        ),
+    ],
+)
+def test_gradients_at_zeros_masks_and_extremes(text, values, name, expected):
+    value, grads = cr.Model.parse(text.replace("; ", "\n")).compile()(**values)
+    assert np.isfinite(value).all()
+    np.testing.assert_allclose(grads[name], expected, rtol=1e-12, atol=1e-15)

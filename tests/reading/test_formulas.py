@@ -104,6 +104,10 @@ LATEX = {
     r"2 \times 10^{-3} \cdot x \div y": 0.002 * x / y,
     r"\binom{5}{2}": 10,
     r"xsin(x) + {ab}": x * sin(x) + a * b,
+    r"f(x) = x^2 \qquad (3)": x**2,
+    r"{\displaystyle f(x)={\frac {a}{1+x}}}": a / (1 + x),
+    r"D_{KL}(P \| Q) = x \log x": x * log(x),
+    r"\left\{\begin{array}{ll} x & x > 1 \\ 2 & \text{otherwise}\end{array}\right.": 2,
     r"\sin\pi x": sin(pi * x),
 }
 
@@ -161,6 +165,10 @@ V, W = [1.0, 2.0, 4.0], [0.5, -1.0, 2.0]
         (r"x_1 + x_2 + \dots + x_n", 7),
         (r"x_1^2 + \cdots + x_n^2", 21),
         ("w1*x1 + w2*x2 + ... + w_n*x_n", 6.5),
+        (r"\sum_{i=1}^n x_i + \sum_{j=0}^m w_j", 8.5),
+        (r"\sum_{j=0}^n w_j + \sum_{j=1}^n w_j^2", 6.5),
+        (r"\sum_{i=1}^n (x_i - x_{i-1})", 3),
+        (r"\mathbf{w} \cdot \mathbf{x}", 6.5),
         (r"\max_i x_i", 4),
         (r"\log\sum_{j=1}^K e^{x_j}", log(e + e**2 + e**4)),
         (r"\mathbf{w}^\top \mathbf{x} + \lVert x \rVert_2^2 + \|w\|_1", 6.5 + 21 + 3.5),
@@ -189,3 +197,8 @@ def test_an_update_with_an_unspecified_gradient():
         )
         == 0.6
     )
+
+
+def test_a_subscript_belongs_to_its_own_letter():
+    assert cr.evaluate("w₁x₁ + w₁x", {"w1": 2, "x1": 3, "x": 5}) == 16
+    assert cr.evaluate(r"1 - \beta^t_1", {"beta1": 0.5, "t": 2}) == 0.75

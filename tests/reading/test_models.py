@@ -150,3 +150,11 @@ def test_sympy_keeps_the_callers_symbols_and_conventions():
     assert cr.evaluate(sp.Heaviside(x - 1) + sp.gamma(x + 3), {x: 1}) == 6.5
     with pytest.raises(cr.ChainruleError, match="besselj"):
         cr.diff(sp.besselj(0, x), x)
+
+
+def test_sympy_entries_count_from_zero():
+    (i, n), a = sp.symbols("i n", integer=True), sp.IndexedBase("a")
+    assert cr.evaluate(sp.Sum(sp.MatrixSymbol("A", 2, 2)[i, i], (i, 1, 1)), {"A": [[1, 2], [3, 5]]}) == 5
+    assert cr.evaluate(sp.Sum((a[i] - a[i - 1]) ** 2, (i, 1, n - 1)), {a: [1, 2, 4]}) == 5
+    v, matrix = sp.MatrixSymbol("v", n, 1), sp.MatrixSymbol("B", n, n)
+    assert cr.diff(v.T * matrix * v, v).text == "(B + B.T) @ v"

@@ -56,6 +56,9 @@ REFUSED = [
     ("x.5", ".5", "point"),
     ("e^{x}^{2}", "e^{x}^", "second exponent"),
     ("clip(x, 0, 1)", "clip", "min(max("),
+    ("w_1x + b", "w_1x", "w_1*x"),
+    ("x^2    (3)", "(3)", "equation's number"),
+    ("h_x(t)", "h_x(t)", "not defined"),
     ("", None, "empty"),
 ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from chainrule.core.expr import Expr
+from chainrule.core.expr import Expr, rewrite, sym
 from chainrule.core.indices import number_of, size_of
 from chainrule.functions import function_of
 
@@ -20,6 +20,12 @@ def fingerprint(e: Expr) -> int:
 def labelled(e: Expr, labels: Mapping[Expr, object], depth: int = 0) -> int:
     """The fingerprint with some free indices known by labels, not by their numbers."""
     return fingerprint(e) if e.free.isdisjoint(labels) else _combine(e, labels, depth)
+
+
+def outline(e: Expr) -> int:
+    """The fingerprint of a formula at whichever entry."""
+    bare = rewrite(e, lambda part: sym(part.data) if part.op == "sym" else part)
+    return labelled(bare, dict.fromkeys(bare.free, "any"))
 
 
 def _combine(e: Expr, labels: Mapping[Expr, object], depth: int) -> int:

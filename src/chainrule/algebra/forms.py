@@ -134,6 +134,10 @@ def arrange(e: Expr, keep_order: bool = False) -> Expr:
     def rule(part: Expr) -> Expr:
         if part.op == "div" and len(summands(part.args[0])) == 2:
             part = positive_first(part.args[0]) / part.args[1]
+        if is_sum(part) and part.args[0].op == "neg":
+            return neg(total(part.args[0].args[0], part.args[1:]))
+        if part.op in ("neg", "mul", "div") and any(arg.op == "neg" for arg in part.args):
+            part = term_of(part).built()
         if part.op in ("neg", "mul", "div"):
             return _signed(part, keep_order)
         return positive_first(part) if part.op == "add" and not keep_order and len(part.args) < 9 else part

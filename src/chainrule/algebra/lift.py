@@ -8,9 +8,9 @@ from itertools import permutations
 from chainrule.algebra.forms import arrange, expand
 from chainrule.algebra.normal import nested, same, tidy
 from chainrule.algebra.shapes import placements
-from chainrule.algebra.terms import Factor, Term, magnitude, term_of
-from chainrule.core.expr import ONE, TWO, ZERO, Expr, has, mul, neg, node, rewrite, walk
-from chainrule.core.indices import element, is_sum, shape_of, size_of, substitute, total
+from chainrule.algebra.terms import Factor, Term, magnitude, summands, term_of
+from chainrule.core.expr import ONE, TWO, ZERO, Expr, add, has, mul, neg, node, rewrite, walk
+from chainrule.core.indices import element, fresh, is_sum, shape_of, size_of, substitute, total
 
 Axes = tuple[Expr, ...]
 
@@ -25,6 +25,11 @@ def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
         return e
     if unit := next((axis for axis in axes if size_of(axis) is ONE), None):
         e = arrange(tidy(rewrite(e, lambda part: _along(part, unit))))
+    elif any(part.op == "idx" and size_of(part) is ONE for part in walk(e)):
+        (shared,) = fresh([ONE], e, *axes)
+        e = tidy(
+            add(*[total(rewrite(term, lambda part: _along(part, shared)), [shared]) for term in summands(e)])
+        )
     direct = _attempt(e, tuple(axes))
     if direct is not None and not _padding(direct):
         return direct
@@ -184,7 +189,7 @@ class _Lifter:
         ]
         if e.op == "pow" and len(base := _within(e.args[0], axes)) == 2 and same(*shape_of(base)):
             return node("pow", "⊙", tuple(parts))
-        return e.with_args(parts)
+        return (e.data == "sqrt" and _as_norm(parts[0])) or e.with_args(parts)
 
     def product(self, e: Expr, axes: Axes) -> Expr:
         term = term_of(e)

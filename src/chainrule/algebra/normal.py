@@ -73,6 +73,8 @@ def _tidy(e: Expr) -> Expr:
         difference = as_number(tidy(sides[0] - sides[1]))
         if difference is not None:
             return ZERO if difference else ONE
+        if all(side.op == "add" and side.args[-1] is ONE for side in args):  # both count from 1
+            return e.with_args([tidy(side - 1) for side in args])
     return e.with_args(args)
 
 

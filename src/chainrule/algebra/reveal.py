@@ -36,7 +36,7 @@ class Revealer:
         if e.op == "sym":
             return self.parts.get(e.data)
         if e.op == "call":
-            return 1 if function_of(e.data).name in ("exp", "sigmoid", "tanh") else None
+            return 1 if function_of(e.data).name in ("exp", "sigmoid", "tanh", "normal_pdf") else None
         if is_sum(e) or (e.op == "pow" and as_number(e.args[1]) is not None):
             return self._count(e.args[0])
         if e.op not in ("add", "mul", "div", "neg"):

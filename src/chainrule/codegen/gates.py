@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from chainrule.algebra.normal import is_call
 from chainrule.algebra.terms import Term, summands, term_of
-from chainrule.core.expr import ZERO, Expr, Rational, as_number, compare, has, rewriter, where
+from chainrule.core.expr import INF, TWO, ZERO, Expr, Rational, as_number, call, compare, has, rewriter, where
 from chainrule.core.indices import is_sum
 from chainrule.core.system import Equation
 from chainrule.functions import function_of
@@ -21,6 +21,9 @@ _SWITCHES = frozenset(("step", "sign"))
 
 def guarded(forward: Sequence[Equation], backward: Sequence[Equation]) -> list[Equation]:
     """The backward equations, with each product of a gate and something that may be undefined guarded."""
+    if any(has(equation.body, "bind") for equation in forward):
+        edges = _Edges(forward)
+        backward = [equation.with_body(edges.finite(equation.body)) for equation in backward]
     if not any(has(equation.body, "where", *_SWITCHES) for equation in backward):
         return list(backward)
     gates = _Gates()
@@ -28,6 +31,49 @@ def guarded(forward: Sequence[Equation], backward: Sequence[Equation]) -> list[E
         if gates.may_fail(equation.body):
             gates.failing.add(equation.name)
     return [gates.guard(equation) for equation in backward]
+
+
+class _Edges:
+    """Factors that are infinite just where their gradient's other factor is 0: masked scores, and 1/norm."""
+
+    def __init__(self, forward: Sequence[Equation]) -> None:
+        self.masked: set[str] = set()
+        self.norms = {
+            eq.name for eq in forward if is_call(eq.body, "sqrt") and _is_sum_of_squares(eq.body.args[0])
+        }
+        for equation in forward:
+            if self.is_masked(equation.body):
+                self.masked.add(equation.name)
+
+    def is_masked(self, e: Expr) -> bool:
+        passes_on = e.op in ("add", "neg", "mul", "div", "where")
+        return (
+            e is INF
+            or (e.op == "sym" and e.data in self.masked)
+            or (passes_on and any(map(self.is_masked, e.args)))
+        )
+
+    def finite(self, e: Expr) -> Expr:
+        """Only factors of the gradient itself: inside a function, as in exp(M/t), infinity is meant."""
+        if e.op in ("add", "neg") or is_sum(e):
+            return e.with_args([self.finite(arg) for arg in e.args])
+        if e.op not in ("mul", "div"):
+            return self.finite_factor(e, 1) if e.op == "sym" else e
+        term = term_of(e)
+        factors = [(self.finite_factor(base, power), power) for base, power in term.factors]
+        return e if factors == term.factors else term.with_factors(factors).built()
+
+    def finite_factor(self, base: Expr, power: Rational) -> Expr:
+        is_norm = (power, base.op) == (-1, "sym") and base.data in self.norms
+        if is_norm or (2 * power == -1 and _is_sum_of_squares(base)):
+            return where(compare("==", base, ZERO), INF, base)  # the convention at 0, as for abs
+        if power == 1 and base.op == "sym" and base.data in self.masked:
+            return where(compare("==", call("abs", base), INF), ZERO, base)
+        return self.finite(base) if power == 1 and base.op != "sym" else base
+
+
+def _is_sum_of_squares(e: Expr) -> bool:
+    return is_sum(e) and e.args[0].op == "pow" and e.args[0].args[1] is TWO
 
 
 class _Gates:
@@ -86,6 +132,11 @@ class _Gates:
             ]
             if risks:
                 rest = term.with_factors(f for f in term.factors if f not in risks and f[0] is not gate)
+                if gate.op == "where" and power == 1 and ZERO in gate.args[1:]:
+                    branches = [
+                        Term(1, risks, term.decimal).times(branch).built() for branch in gate.args[1:]
+                    ]
+                    return rest.times(gate.with_args([gate.args[0], *branches])).built()
                 inside = Term(1, [(gate, power), *risks], term.decimal).built()
                 return rest.times(where(compare("==", gate, ZERO), ZERO, inside)).built()
         return e

@@ -10,7 +10,9 @@ from chainrule.algebra.recognise import exponent_of, recognise
 from chainrule.algebra.reveal import Revealer
 from chainrule.algebra.terms import Term, summands, term_of, terms_of
 from chainrule.core.expr import (
+    INF,
     ONE,
+    PI,
     TWO,
     ZERO,
     Expr,
@@ -23,6 +25,7 @@ from chainrule.core.expr import (
     node,
     num,
     ratio,
+    rewrite,
     walk,
     where,
 )
@@ -51,6 +54,7 @@ class Stabiliser:
         """Outermost first, so that a logarithm sees its whole argument as it was written."""
         if e.op == "sym" or (not has(e, "call") and not self.revealer.hides_exponential(e)):
             return e
+        e = _with_masks_inside(e)
         result = self.done.get(e)
         if result is None:
             better, why = self.rewritten(e)
@@ -136,6 +140,12 @@ class Stabiliser:
         self.final.update(walk(result))
         return e if result is start else result
 
+    def logarithm_of_power(self, e: Expr) -> Expr | None:
+        """For p^y, where p is a sigmoid or its complement, and so positive."""
+        base = self.difference(e.args[0]) if e.args[0].op == "add" and len(e.args[0].args) == 2 else e.args[0]
+        found = _logarithm_of(self.seen(base))
+        return found and mul(e.args[1], found)
+
     def logarithm(self, argument: Expr) -> Expr | None:
         inside = self.difference(argument) if argument.op == "add" and len(argument.args) == 2 else argument
         if inside.size > 2000 and inside.op == "add" and len(inside.args) > 2:
@@ -147,7 +157,7 @@ class Stabiliser:
             return share
         logarithms, rest = [], term.with_factors(())
         for base, power in term.factors:
-            found = _logarithm_of(base)
+            found = self.logarithm_of_power(base) if base.op == "pow" else _logarithm_of(base)
             if found is None:
                 rest.times(base, power)
             else:
@@ -159,6 +169,23 @@ class Stabiliser:
         if argument.op == "add" and len(argument.args) == 2 and ONE in argument.args and argument.names:
             return call("log1p", argument.args[argument.args[0] is ONE])
         return None
+
+
+def _with_masks_inside(e: Expr) -> Expr:
+    """A sum of where(c, e^u, 0) as a sum of e^where(c, u, -inf), which the rules for exponentials know."""
+
+    def rule(part: Expr) -> Expr:
+        masked = part.args[0] if is_sum(part) else part
+        if (
+            masked is part
+            or masked.op != "where"
+            or masked.args[2] is not ZERO
+            or not is_call(masked.args[1], "exp")
+        ):
+            return part
+        return total(call("exp", where(masked.args[0], masked.args[1].args[0], neg(INF))), part.args[1:])
+
+    return rewrite(e, rule) if has(e, "where") and has(e, "bind") else e
 
 
 def _leaves(e: Expr) -> list[Expr]:
@@ -192,6 +219,8 @@ def _exponents(e: Expr) -> list[Expr] | None:
     found = []
     for term in terms_of(e) if e.op == "add" else ():
         u = exponent_of(term)
+        if u is None and [power for _, power in term.factors] == [1] and is_sum(term.factors[0][0]):
+            u = _logarithm_of(term.factors[0][0])
         if u is None or term.coefficient <= 0:
             return None
         found.append(u if term.coefficient == 1 else add(u, call("ln", ratio(term.coefficient))))
@@ -201,6 +230,10 @@ def _exponents(e: Expr) -> list[Expr] | None:
 def _logarithm_of(base: Expr) -> Expr | None:
     if base.op == "call":
         name, u = function_of(base.data).name, base.args[0]
+        if name == "normal_pdf":
+            _, mean, spread = function_of(name).filled(base.args)
+            distance = tidy(add(u, neg(mean)) / spread)
+            return add(neg(distance**2 / 2), neg(call("ln", tidy(spread * call("sqrt", 2 * PI)))))
         if name in ("cosh", "sech"):
             size = call("abs", u)
             small = call("log1p", 2 * call("sinh", u / 2) ** 2)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from chainrule.core.errors import Source
 from chainrule.core.expr import Expr, node, rewrite, sym, walk
-from chainrule.core.indices import Shape, shape_of, substitute
+from chainrule.core.indices import Shape, shape_of, substitute, total
 
 NO_SOURCE = Source("")
 
@@ -23,6 +23,7 @@ class Variable:
     meaning: str = ""
     onehot: bool = False
     classes: Expr | None = None  # for integers from 0 to classes - 1
+    from_zero: bool = False  # as the entries of a SymPy array are, whatever a sum starts at
     spelling: str = ""  # as first typed, where that was LaTeX
     source: Source = NO_SOURCE
 
@@ -54,6 +55,10 @@ class Equation:
 
     def at(self, subscripts: Sequence[Expr]) -> Expr:
         return substitute(self.body, dict(zip(self.indices, subscripts, strict=True)))
+
+    def as_scalar(self) -> Equation:
+        """A 1×1 matrix, such as xᵀx of a column, as its one entry."""
+        return replace(self, indices=(), body=total(self.body, self.indices))
 
     def with_body(self, body: Expr) -> Equation:
         if body is self.body:

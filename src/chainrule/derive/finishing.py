@@ -6,6 +6,7 @@ from chainrule.algebra.deltas import contract
 from chainrule.algebra.forms import arrange, cost, denominators, expand, factor, positive_first
 from chainrule.algebra.merging import merge_sums
 from chainrule.algebra.normal import is_call, tidy
+from chainrule.algebra.powers import merge_powers
 from chainrule.algebra.rational import cancelled
 from chainrule.algebra.recognise import has_exponential, recognise, spelled_out
 from chainrule.algebra.terms import Term, sum_of, summands, term_of, terms_of
@@ -136,8 +137,17 @@ def _is_complement(e: Expr) -> bool:
 def polish(trail: Trail) -> None:
     if not 1 < trail.line.size < LARGE:
         return
+    if has(trail.line, "bind") and has_exponential(trail.line):
+        # Each exponential must stand over its own sum before it can be called a softmax.
+        apart = expand(trail.line, has_exponential)
+        if not has_exponential(recognise(apart)):
+            trail.go("multiply out", apart)
     if name_functions(trail):
         trail.amend(tidy(trail.line))
+    if has(trail.line, "div") and has(trail.line, "pow"):
+        merged = merge_powers(expand(trail.line))
+        if merged is not expand(trail.line) and cost(merged) < cost(trail.line):
+            trail.go("multiply out", merged)
     if has(trail.line, "sign"):
         trail.go("simplify", tidy(rewrite(trail.line, _without_sign_over_size)))
     if not _keep_complements(trail):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from itertools import product
 
+from chainrule.algebra.fingerprint import outline
 from chainrule.algebra.forms import cost, denominators
 from chainrule.algebra.normal import is_call, opened, same, tidy
 from chainrule.algebra.recognise import recognise, subscripts_in
@@ -137,7 +138,10 @@ def _burden(e: Expr) -> tuple[int, int]:
 
 def _divides_by_no_more(after: Expr, before: Expr, rule: Equation) -> bool:
     """A fold may not add a denominator: H/Z is 0/0 where the formula was fine."""
-    allowed = {base.names for base in denominators(before)}
-    is_root = len(term_of(rule.body).factors) == 1 and term_of(rule.body).factors[0][1] > 0
-    allowed |= {frozenset([rule.name])} if is_root and allowed else set()
-    return all(base.names in allowed for base in denominators(after))
+    allowed = set(map(outline, denominators(before)))
+    factors = term_of(rule.body).factors
+    is_root = len(factors) == 1 and outline(factors[0][0]) in allowed
+    return all(
+        outline(base) in allowed or (is_root and base.op == "sym" and base.data == rule.name)
+        for base in denominators(after)
+    )

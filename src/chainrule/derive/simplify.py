@@ -7,10 +7,11 @@ from functools import cached_property
 
 from chainrule.algebra.deltas import contract
 from chainrule.algebra.forms import cost, denominators, expand, factor
+from chainrule.algebra.merging import merge_sums
 from chainrule.algebra.normal import is_call, same, tidy
 from chainrule.algebra.rational import cancelled
 from chainrule.algebra.reveal import Revealer
-from chainrule.algebra.terms import terms_of
+from chainrule.algebra.terms import term_of, terms_of
 from chainrule.core.expr import Expr, has, mul, neg, replace, rewrite, walk
 from chainrule.core.steps import Move
 from chainrule.core.system import Equation, System, Variable, unfold
@@ -45,7 +46,7 @@ class Simplifier:
     def simplify(self, trail: Trail, statistics: Collection[str]) -> None:
         """`statistics` are the gradients of quantities that only describe this one."""
         is_tensor = not self.system.is_scalar
-        if not is_tensor and self.plain.issuperset(self.upstream(trail.line)):
+        if not (is_tensor or has(trail.line, "div")) and self.plain.issuperset(self.upstream(trail.line)):
             return
         if is_tensor:
             self.refine(trail)
@@ -121,7 +122,7 @@ class Simplifier:
             self.refine(trail)
             return
         opened = expand(trail.line, lambda bracket: bool(denominators(bracket) or self.upstream(bracket)))
-        trail.go("multiply out", opened)
+        trail.go("multiply out", tidy(rewrite(opened, _into_branches)))
         self.refine(trail)
         if cost(trail.line) <= _MOST_COST:
             # Facts about sums show only once every bracket is open.
@@ -141,7 +142,11 @@ class Simplifier:
         return self.pole_names[gradient, depth]
 
     def may_cancel(self, gradient: str, line: Expr) -> bool:
-        poles = self.poles(gradient)
+        body, poles = self.known[gradient].body, self.poles(gradient)
+        if body.size < 9 and any(
+            base.op == "sym" and term_of(body).power_of(base) > 0 for base in denominators(line)
+        ):
+            return True
         if not poles or not poles.isdisjoint(line.names):
             return bool(poles)
         sources = self.revealer.sources
@@ -224,6 +229,16 @@ class Simplifier:
                 return
 
 
+def _into_branches(e: Expr) -> Expr:
+    """Factors into the branches of a `where`, if a branch has a division for them to cancel."""
+    term = term_of(e) if e.op in ("mul", "div") else None
+    for base, power in term.factors if term else ():
+        if term and base.op == "where" and power == 1 and any(map(denominators, base.args[1:])):
+            rest = term.times(base, -1).built()
+            return base.with_args([base.args[0], *[tidy(mul(branch, rest)) for branch in base.args[1:]]])
+    return e
+
+
 def _through_odds(e: Expr, p: Expr, z: Expr) -> Expr:
     def rule(part: Expr) -> Expr:
         if is_call(part, "exp") and same(part.args[0], z):
@@ -238,7 +253,7 @@ def _divisions(e: Expr) -> set[tuple[str, frozenset[str]]]:
 
 
 def _length(e: Expr) -> int:
-    return min(cost(e), cost(factor(e)))
+    return min(cost(e), cost(factor(merge_sums(e))))
 
 
 def statistics_of(name: str, system: System) -> set[str]:

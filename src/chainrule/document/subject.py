@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import Expr, diff, has, sym
+from chainrule.core.expr import Expr, diff, has, sym, walk
 from chainrule.core.indices import Shape, shape_of
 from chainrule.core.limits import MAX_ORDER, roomy
 from chainrule.core.names import canonical, parse_name
@@ -24,6 +24,9 @@ from chainrule.verify import Setting, verdict_of
 if TYPE_CHECKING:
     from chainrule.derive.backprop import Backward
     from chainrule.numeric.query import Query
+
+
+_DECLARE = 'Declare its vectors and matrices: --given "X[n,d], w[d]", or given= in Python.'
 
 
 @dataclass(eq=False)
@@ -92,6 +95,12 @@ class Subject:
             own = {canonical(name) for name in self.working.body.names}
             if values.keys() <= arguments and not (own and own <= values.keys()):
                 return self.through_model(values)
+        if (
+            self.formula
+            and self.formula.lacks_shapes
+            and any(hasattr(v, "shape") for v in given_values(self, values).values())
+        ):
+            raise ChainruleError("The formula was read with scalars, but is given arrays.", _DECLARE)
         return self.query.at(values)
 
 
@@ -126,6 +135,7 @@ def formula_subject(
         if absent
         else []
     )
+    notes += [f"Every name is read as a scalar. {_DECLARE}"] if formula.lacks_shapes else []
     return Subject(
         working, Setting(variables), style, asked, [variable.name for variable in by], formula, notes=notes
     )
@@ -169,6 +179,13 @@ def _variable(name: str, formula: Formula, variables: dict[str, Variable]) -> Va
             raise ChainruleError(
                 f"{spelling} is the formula's own name.", "Differentiate by a name on its right side."
             )
+        for part in walk(formula.written):
+            if part.op == "fn" and parse_name(part.data[0]).sub == canonical(spelling):
+                raise ChainruleError(
+                    f"{part.data[0]} depends on {spelling}, but is not defined.",
+                    f"Write it out, or make {spelling} an argument: f({spelling}, x).",
+                    formula.equation.source.place_of(part),
+                )
         entries = [other for other in variables if parse_name(other)._replace(sub="", sup="") == parts]
         if entries:
             raise ChainruleError(

@@ -43,7 +43,9 @@ def refusal_of(error: Exception) -> ChainruleError:
     """A fault that generated code found in its arguments."""
     text = str(error)
     return ChainruleError(
-        f"{text[0].upper()}{text[1:]}." if text.startswith(("the ", "a ", "arrays ")) else text + ".",
+        f"{text[0].upper()}{text[1:]}."
+        if text.startswith(("the ", "a subscript", "arrays "))
+        else text + ".",
         "Check the values given.",
     )
 

@@ -9,7 +9,6 @@ from typing import Any
 from chainrule.algebra.lower import Lowering, Scope
 from chainrule.core.errors import ChainruleError, listed, nearest
 from chainrule.core.expr import ONE, Expr, diff, names_in_order, node, replace, rewrite, sym, walk
-from chainrule.core.indices import total
 from chainrule.core.limits import MAX_EQUATIONS
 from chainrule.core.system import Data, Definition, Equation, System, Variable, sizes_in
 from chainrule.printing.text import shape_text
@@ -140,7 +139,7 @@ def _equation(
             right = _with_shapes(right, specs, draft, variables, sizes)
         equation = Lowering(scope, statement.source, name, statement.latex).equation_for(name, specs, right)
         if name == (draft.output or next(reversed(draft.statements))) and set(equation.shape) == {ONE}:
-            equation.body, equation.indices = total(equation.body, equation.indices), ()
+            equation = equation.as_scalar()
     equation.caption = statement.caption
     if not variables.keys() >= equation.body.names:
         _declare_free_names(equation, draft, variables, sizes)
@@ -163,12 +162,19 @@ def _with_shapes(
 ) -> Expr:
     if draft.closed:
         # In the sum of x_i from 1 to n, an n that nobody declared is the length of x.
+        indices = {spec.args[0] for spec in ranges_in(right)}
         for spec in ranges_in(right):
             end = spec.args[-1]
             uses = [
                 p for p in walk(right) if p.op == "sym" and spec.args[0] in p.args and p.data in variables
             ]
-            if end.op == "sym" and end.data not in sizes and end.data not in variables and uses:
+            if (
+                end.op == "sym"
+                and end not in indices
+                and end.data not in sizes
+                and end.data not in variables
+                and uses
+            ):
                 shape, place = variables[uses[0].data].shape, uses[0].args.index(spec.args[0])
                 right = replace(right, {end: shape[place]}) if place < len(shape) else right
         return right

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any
 
 from chainrule.algebra.lower import Lowering, Scope, origin_of
 from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr, names_in_order, num, sym, walk
+from chainrule.core.expr import ONE, Expr, as_number, has, names_in_order, num, sym, walk
 from chainrule.core.indices import Shape
 from chainrule.core.limits import roomy
 from chainrule.core.names import canonical
@@ -21,6 +22,8 @@ from chainrule.read.statements import Statement, read_statement
 from chainrule.read.subscripts import index_names, resolve_subscripts
 from chainrule.read.tokens import tokenize
 from chainrule.read.vocabulary import Vocabulary
+
+_BOLD = re.compile(r"\\(?:mathbf|boldsymbol|bm|vec)(?![a-z])")
 
 
 @dataclass(eq=False)
@@ -55,6 +58,14 @@ class Formula:
         return any(
             part.op in ("over", "pick") or (part.op == "sym" and part.args) for part in walk(self.written)
         )
+
+    @property
+    def lacks_shapes(self) -> bool:
+        """Whether it is written about vectors, by norms or bold letters, but was read in scalars."""
+        is_about_vectors = _BOLD.search(self.statement.source.text) or has(
+            self.written, "tensor", "transpose"
+        )
+        return bool(is_about_vectors) and not self.arrays
 
     @property
     def counts_from_one(self) -> bool:
@@ -107,7 +118,7 @@ def read_formula(
 def _from_text(text: str, vocabulary: Vocabulary, array_values: set[str]) -> Statement:
     try:
         statement = read_statement(Source(text), vocabulary)
-        if not (statement.has_tensors and array_values - vocabulary.shaped):
+        if not ((statement.has_tensors or _BOLD.search(text)) and array_values - vocabulary.shaped):
             return statement
     except ChainruleError:
         if not array_values - vocabulary.shaped:
@@ -123,9 +134,16 @@ def _refuse_possible_matrix_products(
     """With no shapes declared, `W x` of a matrix and a vector could broadcast or multiply."""
     if all(len(shape) < 2 for shape in shapes.values()):
         return
+    for part in walk(statement.right):
+        name = part.args[0].data if part.op == "pow" and part.args[0].op == "sym" else ""
+        if name[:1].isupper() and len(shapes.get(canonical(name), ())) == 2 and as_number(part.args[1]) == -1:
+            remedy = f"Write inv({name}) or 1/{name}."
+            raise ChainruleError(
+                "This may be an inverse or the entries' reciprocals.", remedy, statement.source.place_of(part)
+            )
     for left, right in pairwise(tokenize(statement.source, vocabulary)):
         a, b = (shapes.get(canonical(t[1]), ()) if t[0] == "name" else () for t in (left, right))
-        if len(a) + len(b) > 2 and a and b and a != b and a[-1] == b[0] > 1:
+        if len(a) + len(b) > 2 and a and b and (a != b or left[1].isupper()) and a[-1] == b[0] > 1:
             raise statement.source.error(
                 left[2],
                 right[3],
@@ -176,7 +194,8 @@ def _lowered(
         statement, free := free_indices(right, dict.fromkeys([*arrays, *sizes, *scalars]))
     )
     lowering = Lowering(Scope(arrays, sizes), statement.source, latex=statement.latex)
-    return lowering.equation_for(name, specs or free, right)
+    equation = lowering.equation_for(name, specs or free, right)
+    return equation.as_scalar() if set(equation.shape) == {ONE} and not (specs or free) else equation
 
 
 def _lone_vector(e: Expr, valued: Mapping[str, object], size: Expr) -> dict[str, Shape]:

@@ -13,6 +13,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from chainrule.algebra.lower.origins import FROM_ZERO
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import (
     INF,
@@ -90,7 +91,7 @@ class SympyReader:
         if shape is not None:
             self.has_tensors = True
             self.vocabulary.shaped.add(canonical(name))
-            self.arrays.setdefault(name, Variable(name, shape=self.shape(shape)))
+            self.arrays.setdefault(name, Variable(name, shape=self.shape(shape), from_zero=True))
         return name
 
     def shape(self, sizes: Any) -> Shape:
@@ -129,7 +130,7 @@ class SympyReader:
         return sym(self.read(thing.base).data, *self.each(thing.indices))
 
     def _matrixelement(self, thing: Any) -> Expr:
-        return node("pick", None, self.each(thing.args))
+        return node("pick", FROM_ZERO, self.each(thing.args))
 
     def place(self, e: Expr) -> tuple[bool, list[int]]:
         ranks = sorted(self.rank.get(canonical(name), len(self.rank)) for name in e.names)

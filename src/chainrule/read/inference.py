@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from chainrule.algebra.lower import origin_of
+from chainrule.algebra.lower.origins import origin_of, origins_of, uses_in
 from chainrule.algebra.normal import tidy
 from chainrule.core.expr import Expr, as_number, node, replace, rewrite, sym, walk
 from chainrule.core.indices import Shape
@@ -57,33 +57,26 @@ def infer_shapes(
     e: Expr, left: Sequence[Expr], known: Mapping[str, Shape], spare: Iterator[Expr]
 ) -> dict[str, Shape]:
     """The shape of each subscripted name that is not known. An axis is as long as its last subscript."""
-    origin = origin_of(e)
-    lasts = {
-        spec.args[0]: as_size(spec.args[2] - origin if spec.data == "bounds" else spec.args[1] - 1)
-        for spec in ranges_in(e, *left)
+    origins, habit = origins_of(e, left), origin_of(e)
+    uses = [use for use in uses_in(e, left) if use.axis[0].op == "sym"]
+    axes = {(sym(name), place): size for name, shape in known.items() for place, size in enumerate(shape)}
+    for axis, subscript, ranges in uses:
+        if ranges and subscript.names == {idx.data for idx in ranges} and axis[0].data not in known:
+            lasts = {
+                idx: as_size(r.args[2] if r.data == "bounds" else r.args[1] - 1) for idx, r in ranges.items()
+            }
+            size = tidy(replace(subscript, lasts) + 1 - origins.get(axis, habit))
+            if (as_number(tidy(size - axes.setdefault(axis, size))) or 0) > 0:
+                axes[axis] = size
+    # An index with no range of its own makes the axes that it subscripts equally long.
+    plain = [(use.axis, use.subscript) for use in uses if not use.ranges and use.subscript.op == "sym"]
+    while waiting := [use.axis for use in uses if use.axis not in axes]:
+        lengths = {idx: axes[axis] for axis, idx in plain if axis in axes and not idx.args}
+        linked = {axis: lengths[idx] for axis, idx in plain if axis not in axes and idx in lengths}
+        axes |= linked or {waiting[0]: next(spare)}
+    ranks = {part.data: len(part.args) for part in walk(e) if part.op == "sym" and part.args}
+    return {
+        name: tuple(axes[sym(name), place] for place in range(rank))
+        for name, rank in ranks.items()
+        if name not in known
     }
-    entries = [part for part in walk(e) if part.op == "sym" and part.args]
-    axes = {(name, place): size for name, shape in known.items() for place, size in enumerate(shape)}
-    waiting = [
-        ((part.data, place), subscript) for part in entries for place, subscript in enumerate(part.args)
-    ]
-    while waiting:
-        before = len(waiting)
-        for axis, subscript in list(waiting):
-            if subscript.op == "sym" and subscript not in lasts and axis in axes:
-                lasts[subscript] = tidy(axes[axis] - 1)
-            elif subscript.names and all(sym(name) in lasts for name in subscript.names):
-                size = tidy(replace(subscript, lasts) + 1)
-                if axis[0] not in known and (as_number(tidy(size - axes.setdefault(axis, size))) or 0) > 0:
-                    axes[axis] = size
-            else:
-                continue
-            waiting.remove((axis, subscript))
-        if len(waiting) == before:
-            axis, subscript = min(waiting, key=lambda use: (use[1].op != "sym", use[0] in axes))
-            if axis not in axes:
-                axes[axis] = next(spare)
-            if subscript.op != "sym":
-                waiting.remove((axis, subscript))
-    ranks = {part.data: len(part.args) for part in entries if part.data not in known}
-    return {name: tuple(axes[name, place] for place in range(rank)) for name, rank in ranks.items()}

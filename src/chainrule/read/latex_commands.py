@@ -14,6 +14,9 @@ SILENT = re.compile(
     r"|\\(?:left|right)\.|\\(?:q?quad|displaystyle|textstyle|scriptstyle|nonumber|notag|limits|nolimits"
     r"|[bB]igg?m?|middle|enspace|thinspace|boxed|mathop|allowbreak)(?![a-zA-Z]))*+"
 )
+EQUATION_NUMBER = re.compile(
+    r"[\s.,]*+(?:(?:\\q?quad|\\hfill|\\eqno)\s*+)++(?:\\text\{)?\(\d[\d.]*[a-z]?\)\}?(?:[\s$]|\\\]|\\end\{[\w*]+\})*+\Z"
+)
 OPENERS = frozenset(("left", "bigl", "Bigl", "biggl", "Biggl"))
 CLOSERS = frozenset(("right", "bigr", "Bigr", "biggr", "Biggr"))
 SIGNS = {

@@ -40,7 +40,7 @@ class LatexTokens:
             at = self.skips.get(at, at)
             at = commands.SILENT.match(text, at).end()  # type: ignore[union-attr]
             match = _PIECE.match(text, at)
-            if match is None:
+            if match is None or (self.tokens and commands.EQUATION_NUMBER.match(text, self.tokens[-1][3])):
                 return self.tokens
             count, which, piece = len(self.tokens), match.lastindex, match[match.lastindex or 0]
             if which == 1 and (piece in commands.OPENERS or piece in commands.CLOSERS):
@@ -121,7 +121,14 @@ class LatexTokens:
             return self.add("name", "inf" if word == "infty" else "P", start, end)
         if spelling_of(word):
             return self.add("name", word, start, end)
-        if word in ("begin", "end") and self.group(end)[0] in ("cases", "dcases"):
+        if word == "begin" and self.tokens and self.tokens[-1][1] == "\\{" and self.group(end)[0] == "array":
+            self.in_cases += 1
+            return self.add("cases", word, self.tokens.pop()[2], self.group(self.group(end)[1])[1])
+        if word in ("begin", "end") and self.group(end)[0] in (
+            "cases",
+            "dcases",
+            *["array"] * (word == "end"),
+        ):
             self.in_cases += 1 if word == "begin" else -1
             return self.add("cases" if word == "begin" else "end cases", word, start, self.group(end)[1])
         known = ["\\" + name for name in (*commands.SIGNS, *GREEK, *CATALOGUE, *commands.ACCENTS)]
@@ -213,7 +220,12 @@ class LatexTokens:
         after_mark = (
             bool(self.tokens) and self.tokens[-1][0] in ("^", "_") and self.text[end : end + 1] != "_"
         )
-        if scripts and not after_mark and not (self.tokens and self.tokens[-1][0] == "_"):
+        if (
+            scripts
+            and end not in self.skips
+            and not after_mark
+            and not (self.tokens and self.tokens[-1][0] == "_")
+        ):
             name, end = self.with_scripts(name, end)
         spelling, typed = name.spelled(), self.text[start:end]
         if typed.replace("_", "").isalnum() and canonical(typed) == spelling:
@@ -260,7 +272,7 @@ class LatexTokens:
             return name
         after = self.group(exponent)[1]
         mark = _MARK.match(self.text, after)
-        if mark and mark[1] == "_" and not self.text[exponent:after].strip().isalpha():
+        if mark and mark[1] == "_" and name != Name("e"):
             name, self.skips[after] = self.subscripted(name, mark.end())
         return name
 

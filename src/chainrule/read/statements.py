@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from chainrule.core.errors import Source
 from chainrule.core.expr import Expr, node, sym
@@ -13,6 +15,7 @@ from chainrule.read.parser import Parser
 from chainrule.read.tokens import closing, is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
 
+_NUMBERED_THEN_LETTER = re.compile(r"([A-Za-z]_?\d+)([A-Za-z](?:_?\d+)?)")
 _CONSTANT_WORDS = frozenset(("pi", "inf", "infinity", "oo", "axis", "dim"))
 
 
@@ -49,7 +52,10 @@ def left_side(tokens: list[Token], source: Source, vocabulary: Vocabulary, latex
     if tokens[0][0] == "name" and len(tokens) == 2:
         return sym(vocabulary.spelling(tokens[0][1]))
     if tokens[0][0] == "name" and tokens[1][0] in "([" and closing(tokens, 1) == len(tokens) - 2:
-        parser.tokens = [(",", *token[1:]) if token[0] == "|" else token for token in tokens]
+        parser.tokens = [(",", *token[1:]) if token[0] in ("|", "‖") else token for token in tokens]
+        parser.tokens = [
+            t for t, after in pairwise([*parser.tokens, tokens[-1]]) if not t[0] == after[0] == ","
+        ]
         parser.at = 1
         parser.vocabulary = vocabulary = _with_arguments(vocabulary, tokens[2:])
         args = parser.bracketed_arguments()
@@ -118,6 +124,8 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
     for _, word, start, end in {token[1]: token for token in reversed(suspects)}.values():
         name = parse_name(word)
         pieces = _pieces(word, letters - {canonical(word)})
+        if pieces is None and (halves := _NUMBERED_THEN_LETTER.fullmatch(word)):
+            pieces = list(halves.groups())
         if pieces is None and len(name.stem) <= 3 and not name.is_letter and wrt & set(word):
             pieces = [*name.stem[:-1], word[len(name.stem) - 1 :]]
         is_unknown_call = source.text.startswith("(", end) and not (pieces and spelling_of(pieces[-1]))
@@ -135,6 +143,8 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
 
 @lru_cache(maxsize=4096)
 def _could_be_glued(word: str) -> bool:
+    if _NUMBERED_THEN_LETTER.fullmatch(word):
+        return True
     if len(word) > 24 or not word.isalnum() or word in _CONSTANT_WORDS or spelling_of(word):
         return False
     name = parse_name(word)

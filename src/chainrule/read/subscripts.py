@@ -80,7 +80,7 @@ class _Subscripts:
             return self.without_dots(e)
         if e.op == "over":
             return self.reduction(e)
-        if e.op == "pick" and e.args[0].op == "sym" and not e.args[0].args:
+        if e.op == "pick" and not e.data and e.args[0].op == "sym" and not e.args[0].args:
             return sym(e.args[0].data, *e.args[1:])
         return e
 

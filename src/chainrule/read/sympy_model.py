@@ -46,7 +46,11 @@ def read_equations(
     """The system, its vocabulary, and the caller's symbols by name. Values are floats or nested lists."""
     vocabulary, draft, equations = Vocabulary(), Draft(title=str(title)), list(equations)
     declared = read_declarations(Source(given), 0, "input", vocabulary) if given else []
-    params, inputs, values = [name_of(p) for p in params], [name_of(i) for i in inputs], values or {}
+    params, inputs, values = (
+        [*map(name_of, _several(params))],
+        [*map(name_of, _several(inputs))],
+        values or {},
+    )
     vocabulary.declare([*params, *inputs, *map(name_of, values), *(variable.name for variable in declared)])
     reader = SympyReader(vocabulary, [*params, *inputs])
 
@@ -80,7 +84,7 @@ def read_equations(
     for key, value in values.items():
         variable = argument(key)
         variable.value, variable.shape = value, variable.shape or literal_shape(value)
-    for key in onehot:
+    for key in _several(onehot):
         argument(key).onehot = True
     for key, count in (classes or {}).items():
         argument(key).classes = as_size(
@@ -104,6 +108,10 @@ def read_equations(
         draft.data = read_data(Source(data), 0, vocabulary, None) if "=" in str(data) else Data(str(data))
     _infer_shapes(draft, set(arrays))
     return assemble(draft), vocabulary, reader.symbols
+
+
+def _several(names: Any) -> Iterable[Any]:
+    return [names] if isinstance(names, (str, sp.Basic)) and not isinstance(names, sp.Tuple) else names
 
 
 def _train_line(options: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from chainrule.core.expr import Rational
 from chainrule.core.limits import MAX_DIGITS
 from chainrule.read.vocabulary import Token, Vocabulary
 
-_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿⁱˣ"
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ"
 _LOWERED = "₀-₋ₐ-ₜᵢ-ᵪⱼ"
 LETTER = rf"[^\W\d_{_RAISED}{_LOWERED}ᵀ¼-¾⅐-↋①-⓿❶-➓]"
 MARKS = rf"[\u0300-\u036f{_LOWERED}]"
@@ -24,6 +24,7 @@ _PLAIN = r"[-+/^(),]|\*(?!\*)|[A-Za-z](?=[-+*/) ,]|\^[^{]|$)"
 _TOKEN = re.compile(rf"([\s\u200b-\u200d\u2060\u2061\ufeff]*+)(?:({_PLAIN})|({_NAME})|({NUMBER})|({SIGN}))")
 _PLAIN_SIGNS = {sign: sign for sign in "-+/^(),*"}
 _LOG_WITH_BASE = re.compile(r"log(?:_\{?[0-9]+\}?|[₀-₉]+)")
+_AFTER_SUBSCRIPT = re.compile(rf"[{_LOWERED}](?={LETTER})")
 _GREEK_RUN = re.compile(rf"[α-ωΑ-Ωϵϕϑµ](?:{MARKS}|[0-9]|_\w+)*|[^α-ωΑ-Ωϵϕϑµ_]+(?:_.*)?")
 
 SIGNS = {
@@ -110,6 +111,11 @@ def _unusual_name(name: str, start: int, vocabulary: Vocabulary) -> list[Token]:
         return [("name", "e", start, start + 1), *_shifted(name[1:], start + 1, vocabulary)]
     if "{" in name or "⁽" in name:
         return [("name", _script_spelling(name), start, end)]
+    if (cut := _AFTER_SUBSCRIPT.search(name)) and not vocabulary.knows(name):  # w₁x₁
+        return [
+            *_shifted(name[: cut.end()], start, vocabulary),
+            *_shifted(name[cut.end() :], start + cut.end(), vocabulary),
+        ]
     pieces = list(_GREEK_RUN.finditer(name))
     if vocabulary.knows(name) or sum(len(piece[0]) for piece in pieces) != len(name):
         return [("name", name, start, end)]

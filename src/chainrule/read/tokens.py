@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from chainrule.core.errors import ChainruleError, Source
 from chainrule.core.limits import MAX_CHARACTERS, MAX_NESTING
@@ -15,6 +16,7 @@ _LEFT_WORD = re.compile(
     r"(?:[\s$&]|\\[\[(]|\\begin\{[\w*]+\})*+([A-Za-z]{2,})[^=+\-/\\^ ]{0,40}(?:\([^=]{0,80}\))?[\s&]*:?="
 )
 _BRACKET = re.compile(r"([(\[{])|[)\]}]")
+_NUMBER_IN_THE_MARGIN = re.compile(r"(?<![-+*/=^\s])\s{3,}+(\(\d[\d.]*\))\s*\Z")
 _EVENT = frozenset(("name", "num", "|", ",", "=", "¬", "∩", "∪", "'", "<", ">", ";"))
 
 
@@ -37,8 +39,20 @@ def tokenize(source: Source, vocabulary: Vocabulary, latex: bool | None = None) 
         tokens = LatexTokens(source, vocabulary).read()
     else:
         tokens = text_tokens(source, vocabulary)
+    if len(tokens) > 2 and tokens[0][0] == "{" and closing([*tokens, tokens[-1]], 0) == len(tokens) - 1:
+        tokens = (
+            tokens[1:-1] if all(token[0] != "over" for token in tokens) else tokens
+        )  # {\displaystyle ...}
     while tokens and tokens[-1][0] in (".", ",", ";", "\\\\"):
         tokens.pop()
+    if (
+        len(tokens) > 3
+        and tokens[-3][0] == "("
+        and (label := _NUMBER_IN_THE_MARGIN.search(text, tokens[-4][3]))
+    ):
+        raise source.error(
+            *label.span(1), "This may be a factor or an equation's number.", "Remove it, or put * before it."
+        )
     end = tokens[-1][3] if tokens else 0
     tokens.append(("end", "", end, end + 1))
     if "(" in text and ("P" in text or ("p" in text and ("|" in text or "mid" in text))):
@@ -175,8 +189,10 @@ def _with_differentials(tokens: list[Token], source: Source) -> list[Token]:
     return result
 
 
-def name_of(spelling: object) -> str:
+def name_of(spelling: Any) -> str:
     """The text spelling of a name that is given on its own, in any notation or as a SymPy symbol."""
+    if getattr(spelling, "is_Indexed", False) and all(idx.is_symbol for idx in spelling.indices):
+        spelling = spelling.base
     text = (
         spelling if isinstance(spelling, str) else getattr(spelling, "name", None) or str(spelling)
     ).strip()

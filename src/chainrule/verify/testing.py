@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from chainrule.algebra.fingerprint import outline
 from chainrule.algebra.normal import nested
 from chainrule.algebra.point import to_float
 from chainrule.algebra.precise import At, Evaluator, UndefinedError
+from chainrule.algebra.terms import term_of
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import Expr, has, walk
 from chainrule.core.indices import in_order
@@ -85,12 +87,11 @@ class _Comparison:
     def is_new_fault(self, part: Expr) -> bool:
         """The left side's own quotient or root, at another entry of the same arrays, is nothing new."""
 
-        def operand(e: Expr) -> frozenset[str]:
-            return e.args[e.op == "div"].names if e.op in ("div", "pow", "call") else frozenset()
+        def operands(e: Expr) -> set[int]:
+            return {outline(base) for base, _ in term_of(e.args[e.op == "div"]).factors} if e.args else set()
 
-        is_old = bool(part.free) and any(
-            operand(part) <= operand(e) for e in walk(self.left) if e.op == part.op
-        )
+        alike = [operands(e) for e in walk(self.left) if e.op == part.op]
+        is_old = bool(part.free) and operands(part) <= set().union(*alike)
         return not is_old and part in walk(self.right)
 
     def at_entry(self, evaluator: Evaluator, point: Point, at: At) -> Counterexample | bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from chainrule.algebra.lower.origins import FROM_ZERO, Axis, axis_of, origin_of, origins_of
 from chainrule.algebra.lower.tensors import REDUCTIONS, TensorCall, reduced
 from chainrule.algebra.lower.values import Arrays, Scope, Value
 from chainrule.algebra.normal import same, tidy
@@ -16,12 +17,6 @@ from chainrule.core.system import NO_SOURCE, Equation
 from chainrule.printing.text import brief, shape_text, to_text
 
 
-def origin_of(written: Expr) -> int:
-    """Subscripts count from 1 in a formula whose sums have bounds, none of them starting at 0."""
-    firsts = [part.args[1] for part in walk(written) if part.op == "range" and part.data == "bounds"]
-    return int(bool(firsts) and ZERO not in firsts)
-
-
 class Lowering(Arrays):
     def __init__(
         self, scope: Scope, source: Source = NO_SOURCE, equation: str = "", latex: bool = False
@@ -31,11 +26,13 @@ class Lowering(Arrays):
         self.local: dict[str, Value] = {}  # indices, and the parameters of a user's function
         self.calling: list[str] = []
         self.calls: dict[object, Value] = {}
-        self.origin = 0  # what subscripts count from
+        self.origin = 0  # what indices count from
+        self.origins: dict[Axis, int] = {}
+        self.bounded: set[str] = set()  # the indices in scope that have bounds
 
     def equation_for(self, name: str, subscripts: Sequence[Expr], written: Expr) -> Equation:
         """`name[subscripts] = written`, where a subscript is an index's name or a range."""
-        self.origin = origin_of(written)
+        self.origin, self.origins = origin_of(written), origins_of(written, subscripts)
         with self.indices(subscripts, written) as indices:
             value = self.value(written)
         if indices and value.axes:
@@ -56,7 +53,19 @@ class Lowering(Arrays):
         return value
 
     def _entrywise(self, e: Expr) -> Value:
-        return self.combined(e, [self.value(arg) for arg in e.args])
+        values = [self.value(arg) for arg in e.args]
+        return self.combined(e, self.with_labels_aligned(values) if e.op == "cmp" else values)
+
+    def with_labels_aligned(self, values: list[Value]) -> list[Value]:
+        """Labels count from 0. Compared with an index that counts from 1, the first class is 1 too."""
+        counts_from_one = any(
+            v.written.data in self.local and v.body.op == "add" and v.body.free for v in values
+        )
+        labels = [self.scope.variables.get(v.body.data) if v.body.op == "sym" else None for v in values]
+        return [
+            value._replace(body=value.body + 1) if counts_from_one and label and label.classes else value
+            for value, label in zip(values, labels, strict=True)
+        ]
 
     def combined(self, e: Expr, values: Sequence[Value]) -> Value:
         axes, bodies = self.broadcast(values, e)
@@ -98,16 +107,26 @@ class Lowering(Arrays):
                 f"{value.described()}, but has {len(subscripts)} subscript(s) here.",
                 "Declare its shape, or multiply with * if a product is meant.",
             )
-        lowered = [self.subscript(part, size, e) for part, size in zip(subscripts, value.shape, strict=False)]
+        lowered = [
+            self.subscript(e, place, part, value.shape[place]) for place, part in enumerate(subscripts)
+        ]
         # A vector of labels picks a row for each label, as in NumPy.
         if any(part.axes for part in lowered[1:]):
             raise self.error(e, "only the first subscript may be a whole array.", "Write P[i,t[i]].")
         rest = self.new_axes(value.shape[len(subscripts) :])
         return Value(lowered[0].axes + rest, value.at([*(part.body for part in lowered), *rest]), e)
 
-    def subscript(self, written: Expr, size: Expr, whole: Expr) -> Value:
-        value = self.value(written)
-        body = tidy(value.body - self.origin if self.origin and value.body.op != "sym" else value.body)
+    def origin_for(self, entry: Expr, place: int, subscript: Expr) -> int:
+        array = self.scope.variables.get(entry.data)
+        if (array and array.from_zero) or entry.data == FROM_ZERO:
+            return 0 if not subscript.names or subscript.names & self.bounded else self.origin
+        if subscript.names and subscript.names.isdisjoint(self.bounded):
+            return self.origin
+        return self.origins.get(axis_of(entry, place), self.origin)
+
+    def subscript(self, whole: Expr, place: int, written: Expr, size: Expr) -> Value:
+        value, origin = self.value(written), self.origin_for(whole, place, written)
+        body = tidy(value.body - origin if origin and value.body.op != "sym" else value.body)
         for part in walk(body):
             label = self.scope.variables.get(part.data) if part.op == "sym" else None
             if part.op == "sym" and (label is None or label.classes is None):
@@ -125,20 +144,24 @@ class Lowering(Arrays):
                 )
             whole_number = part.op != "num" or part.data.denominator == 1
             if part.op not in ("idx", "sym", "size", "num", "add", "mul", "neg") or not whole_number:
-                raise self.error(whole, "a subscript must be a whole number, such as i, 2*i + k or t[i].")
+                raise self.error(
+                    whole,
+                    "a subscript must be a sum of whole multiples, such as 2*i + k, or a label, such as t[i].",
+                    "For groups, give the array an axis for them. For any other pattern, pass it as labels.",
+                )
         fixed, most = as_number(body), as_number(size)
         if fixed is not None and (fixed < 0 or (most is not None and fixed >= most)):
             raise self.error(
                 whole,
                 f"the subscript {brief(written)} is outside an axis of size {to_text(size)}.",
-                f"Subscripts start at {self.origin} here, and never wrap around.",
+                f"Subscripts start at {origin} here, and never wrap around.",
             )
         return value._replace(body=body)
 
     @contextmanager
     def indices(self, specs: Sequence[Expr], body: Expr) -> Iterator[list[Expr]]:
         """Bring indices into scope. A spec is a name, `name:size`, or a name with two bounds."""
-        outer, made = dict(self.local), list[Expr]()
+        outer, bounded, made = dict(self.local), self.bounded, list[Expr]()
         for spec in specs:
             named = spec.args[0] if spec.op == "range" else spec
             if named.op != "sym" or named.args or self.local.get(named.data) is not outer.get(named.data):
@@ -149,9 +172,10 @@ class Lowering(Arrays):
             first, size = self.extent(spec, named, body)
             (idx,) = self.new_axes([size])
             self.local[named.data] = Value((), idx if first is ZERO else idx + first, named)
+            self.bounded = self.bounded - {named.data} | ({named.data} if spec.data == "bounds" else set())
             made.append(idx)
         yield made
-        self.local = outer
+        self.local, self.bounded = outer, bounded
 
     def check_not_a_size(self, named: Expr, body: Expr) -> None:
         def used_as_number(e: Expr) -> bool:
@@ -174,7 +198,7 @@ class Lowering(Arrays):
                 raise self.error(
                     spec,
                     f"the range of {named.data} must be made of sizes and whole numbers, and not be empty.",
-                    "Declare a size with: size h = 16",
+                    "For a bound that is another index, sum over all and mask: where(j <= i, ..., 0).",
                 )
             return first, size
         sizes = self.axes_subscripted(named, body) or self.sizes_of_partners(named, body)
@@ -263,7 +287,9 @@ class Lowering(Arrays):
         if e.data == "logsumexp" and len(values) > 1 and not values[0].axes:
             spelled = call("ln", node("add", None, tuple(call("exp", arg) for arg in e.args)))
             return self.value(spelled)._replace(written=e)
-        return TensorCall(self, e, values).result()
+        return TensorCall(
+            self, e, self.with_labels_aligned(values) if e.data == "kronecker" else values
+        ).result()
 
     def _transpose(self, e: Expr) -> Value:
         return self.transpose(self.value(e.args[0]), e)
@@ -355,13 +381,13 @@ class Lowering(Arrays):
         values = [self.value(arg) for arg in e.args]
         key = (e.data, *[value[:2] for value in values])
         if key not in self.calls:
-            outer = self.local, self.source, self.origin
-            self.origin = origin_of(function.body)
+            outer = self.local, self.source, self.origin, self.origins
+            self.origin, self.origins = origin_of(function.body), origins_of(function.body)
             self.local, self.source = dict(zip(function.parameters, values, strict=True)), function.source
             self.calling.append(e.data)
             self.calls[key] = self.value(function.body)
             self.calling.pop()
-            self.local, self.source, self.origin = outer
+            self.local, self.source, self.origin, self.origins = outer
         return self.calls[key]._replace(written=e.with_args([value.written for value in values]))
 
     def _diff(self, e: Expr) -> Value:

@@ -112,7 +112,11 @@ class Arrays:
     def matmul(self, left: Value, right: Value, part: Expr) -> Value:
         both = f"{left.described()} and {right.described()}"
         if not (left.axes and right.axes):
-            raise self.error(part, f"@ needs vectors or matrices, but {both}.", "Use * with a scalar.")
+            raise self.error(
+                part,
+                f"@ needs vectors or matrices, but {both}.",
+                "Use * with a scalar, or declare shapes: param W[m,n], x[n].",
+            )
         if left.rank == right.rank == 1 and right.row and not left.row:
             one, other = brief(left.written), brief(right.written).removesuffix(".T")
             raise self.error(
