@@ -51,7 +51,7 @@ def _axes_of(windows: list[Sliding]) -> Axes:
 
 
 class IdiomPrinter(ArrayPrinter):
-    has_windows = True
+    has_windows = has_convolve = True
 
     def reduction(self, e: Expr) -> tuple[str, Expr] | None:
         """The name and the node of a reduction that is one call: no product, and a mean if it is one."""
@@ -130,7 +130,7 @@ class IdiomPrinter(ArrayPrinter):
         axes, term = _axes_of(windows), term_of(scatter.value)
         operands = operands_of(term)
         is_convolution = len(axes) == len(operands) == 2 and windows[0].step == term.coefficient == 1
-        if is_convolution and all(len(operand.free) == 1 for operand in operands):
+        if self.has_convolve and is_convolution and all(len(operand.free) == 1 for operand in operands):
             code = self.numpy("convolve", *[self.emit(operand, axes).text for operand in operands])
         else:
             values = self.whole(scatter.value, axes).text

@@ -45,7 +45,7 @@ def _is_number(e: Expr) -> bool:
 
 
 class TorchPrinter(IdiomPrinter):
-    has_windows = False
+    has_convolve = False
 
     @property
     def real(self) -> str:

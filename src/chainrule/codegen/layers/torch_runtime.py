@@ -86,6 +86,25 @@ def inv(matrix: Any, name: Any) -> Any:
     return result
 
 
+def windows(array: Any, widths: Any, axes: Any, steps: Any = ()) -> Any:
+    """A view of each window along these axes. The axes of a window come last."""
+    for axis, width, step in zip(axes, widths, steps or [1] * len(axes), strict=True):
+        array = array.unfold(axis, width, step)
+    return array
+
+
+def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
+    """The reverse of `windows`: each window is added back where it came from."""
+    for axis, step in reversed(list(zip(axes, steps or [1] * len(axes), strict=True))):
+        *shape, width = values.shape
+        shape[axis] = step * (shape[axis] - 1) + width
+        result = values.new_zeros(shape)
+        for offset in range(width):
+            result.unfold(axis, width, step)[..., offset] += values[..., offset]
+        values = result
+    return values
+
+
 def clipped(shape: Any, subscripts: Any, device: Any) -> Any:
     """The subscripts held inside an array, and where they already were."""
     wanted = torch.broadcast_tensors(*[torch.as_tensor(s, device=device) for s in subscripts])
