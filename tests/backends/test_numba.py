@@ -103,14 +103,16 @@ def test_threads_and_every_remainder_of_a_vector(classifier, rows, monkeypatch):
     model, function = classifier
     values = random_values(model, {"n": rows, "d": 41 - rows // 2, "K": rows % 19 + 1})
     assert_close(function(**values), model.compile()(**values))
-    monkeypatch.setattr(threads, "WORK_FOR_A_THREAD", 1)
+    monkeypatch.setattr(threads, "WORK_FOR_A_THREAD", 0.01)
+    monkeypatch.setattr(threads, "_WORK_TO_MERGE", 0)
     monkeypatch.setattr(threads, "THREADS", 3)
     assert_close(function(**values), model.compile()(**values))
 
 
 def test_calls_from_threads_keep_their_own_results(classifier, monkeypatch):
     model, function = classifier
-    monkeypatch.setattr(threads, "WORK_FOR_A_THREAD", 1)
+    monkeypatch.setattr(threads, "WORK_FOR_A_THREAD", 0.01)
+    monkeypatch.setattr(threads, "_WORK_TO_MERGE", 0)
     cases = [random_values(model, {"n": 500, "d": 9, "K": 4}, seed) for seed in range(24)]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda values: function(**values), cases))

@@ -15,7 +15,7 @@ from chainrule.codegen.module import NumpyModule, load, size_names
 from chainrule.codegen.program import Program
 from chainrule.codegen.sharing import Assignment, Scatter
 from chainrule.core.expr import ONE, ZERO, Expr, add, mul, num, sym, walk
-from chainrule.core.indices import fresh, shape_of, size_of
+from chainrule.core.indices import fresh, is_sum, shape_of, size_of
 from chainrule.core.limits import roomy
 
 
@@ -49,6 +49,8 @@ class FusedModule(NumpyModule):
         self.nest = fused(statements, _likely_length)
         self.storage = Storage(self.nest, {*self.wanted, *self.probes.values()})
         self.sizes = size_names(program)
+        # BLAS's threads spin between products, so ours gain only on a much longer loop.
+        self.crowding = 30 if any(s.mode == "library" and is_sum(s.body) for s in statements) else 1
         self.kernels: dict[str, Kernel] = {}
 
     @roomy
@@ -98,7 +100,7 @@ class FusedModule(NumpyModule):
         )
         scratch = add(ONE, *[window_size(array, storage, self.shapes) for array in windows])
         counts = [printer.integer(e, ()).text for e in (size_of(nest.index), scratch)]
-        work = printer.emit(tidy(add(*map(_work, statements))), ()).text
+        work = printer.emit(tidy(add(*map(_work, statements)) / self.crowding), ()).text
         call = f"{kernel}({', '.join([*counts, work, *map(name, sizes), *arguments])})"
         return ["    " + line for line in (*before, call, *after)], set(kinds)
 

@@ -13,6 +13,7 @@ from numba.core import config
 
 THREADS: int = vars(config)["NUMBA_NUM_THREADS"]  # by default, the cores that this process may use
 WORK_FOR_A_THREAD = 3_000_000  # less is done before a thread has woken
+_WORK_TO_MERGE = 100  # an entry of a thread's own copy of a total
 _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
 
@@ -28,8 +29,11 @@ class Kernel:
     def __init__(self, compiled: Callable[..., None], dtype: str, shared: Mapping[int, str]) -> None:
         self.compiled, self.dtype, self.shared = compiled, np.dtype(dtype), shared
 
+    def merged(self, arguments: tuple[Any, ...]) -> int:
+        return sum(arguments[place].size for place in self.shared)
+
     def __call__(self, count: int, scratch: int, work: float, *arguments: Any) -> None:
-        if work < 2 * WORK_FOR_A_THREAD:
+        if work < 2 * WORK_FOR_A_THREAD or work < _WORK_TO_MERGE * self.merged(arguments):
             self.compiled(0, count, np.empty(scratch, self.dtype), *arguments)
             return
         parts = min(THREADS, count, int(work // WORK_FOR_A_THREAD))
