@@ -94,6 +94,7 @@ _LAYERS = [
     "[i,j] = sum(where(k <= i, {a}[k,j]*{b}[i,j], 0), k)", "[i,j] = {a}[i,t[i]]*v[j] + S[t[i],j]",
     "[i,j] = sum({a}[i,k]*S[k,k]*S[j,k], k)", "[i:n,j] = where(i >= 1, {a}[i-1,j], 0) + {b}[i,j]",
     "{a}*det(S)/(1 + norm({b}))", "1/(1 + exp(-{a}))",
+    "v*{a}/sqrt(mean({a}^2, d) + 0.1)", "{a}*sigmoid({b})*v", "{a}*exp(-{b}^2)/(1 + {a}^2)",
 ]  # fmt: skip
 _LOSSES = [
     "sum({a}^2)",

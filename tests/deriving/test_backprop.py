@@ -307,6 +307,16 @@ def test_random_models_agree_with_finite_differences(text):
         assert_matches_finite_differences(model, random_values(model, sizes))
 
 
+@seeded(60)
+@given(tensor_models().filter(lambda text: not any(kink in text for kink in ("max", "relu", "det"))))
+def test_zeros_bring_no_nan(text):
+    model = cr.Model.parse(text)
+    values = random_values(model, {"n": 3, "d": 4, "m": 2})
+    for name in "AXvw":
+        values[name].flat[::3] = 0
+    assert_matches_finite_differences(model, values)
+
+
 @seeded(10)
 @given(tensor_models())
 def test_every_step_of_random_models_is_verified(text):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -218,7 +219,8 @@ class Query:
             and body.size < _MOST_TO_WATCH
             and (flags := cancellations(body)) is not ZERO
         ):
-            self._repair(result, np.isinf(self._run(flags, given)) & ~suspect, given, body)
+            with suppress(ChainruleError):  # these entries have values already, if rough ones
+                self._repair(result, np.isinf(self._run(flags, given)) & ~suspect, given, body)
         return result
 
     def _repair(self, result: Any, suspect: Any, given: Mapping[str, Any], e: Expr) -> None:

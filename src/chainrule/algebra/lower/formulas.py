@@ -146,7 +146,7 @@ class Lowering(Arrays):
             if part.op not in ("idx", "sym", "size", "num", "add", "mul", "neg") or not whole_number:
                 raise self.error(
                     whole,
-                    "a subscript must be a sum of whole multiples, such as 2*i + k, or a label, such as t[i].",
+                    "a subscript must be a sum of whole multiples, as 2*i + k is, or a label: t[i].",
                     "For groups, give the array an axis for them. For any other pattern, pass it as labels.",
                 )
         fixed, most = as_number(body), as_number(size)
