@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from chainrule.core.expr import ONE, Expr, as_number, has, node, num
+from chainrule.core.expr import ONE, Expr, as_number, node, num
 from chainrule.core.indices import Shape, size_of
 from chainrule.core.limits import roomy
-from chainrule.core.names import canonical, is_probability, parse_name
 from chainrule.functions import function_of
 from chainrule.printing.layout import (
     AND,
@@ -30,6 +29,7 @@ from chainrule.printing.layout import (
     ungrouped,
 )
 from chainrule.printing.numbers import exact_digits
+from chainrule.printing.spacing import between
 from chainrule.printing.symbols import digits_latex, is_long, is_marked, name_latex
 from chainrule.printing.text import as_derivative
 
@@ -158,41 +158,9 @@ class Latex:
             closed = (self.precedence(factor) < POWER and not inline) or (
                 is_open_ended(factor) and not is_last
             )
-            sign = self.between(e, found[-1], factor, closed) if found else ""
+            sign = between(self, e, found[-1], factor, closed) if found else ""
             found.append((sign, factor, closed))
         return found
-
-    def between(self, e: Expr, previous: tuple[str, Expr, bool], right: Expr, closed: bool) -> str:
-        if e.data == "⊙":
-            return r"\odot "
-        if e.data == "·":
-            return r"\cdot "
-        left, first = previous[1], right
-        while not closed and first.op in ("pow", "matmul", "transpose", "mul", "pick"):
-            closed = first.op != "matmul" and first.op != "mul" and self.precedence(first.args[0]) < ATOM
-            first = first.args[0]
-            closed |= first.op == "sym" and bool(parse_name(first.data).sup)
-        if e.op == "matmul":
-            return r"\, " if closed or _is_word(left) or _is_word(first) else ""
-        if not e.names and has(e, "literal") and (left.op != "literal" or ungrouped(first).op != "add"):
-            return r"\cdot "
-        if closed or first.op == "group" or (first.op == "sym" and first.args and parse_name(first.data).sub):
-            looks_like_call = left.op in ("sym", "size", "idx") and not previous[2]
-            plain_sum = ungrouped(first).op == "add" and not _names_a_function(left)
-            return r"\cdot " if looks_like_call and not (plain_sum and first.data != "[") else ""
-        if first.op in ("num", "literal") or (first.op == "call" and first.data == "factorial"):
-            return r"\cdot "
-        if first.op in ("div", "diff") or self.is_gradient(first):
-            return (
-                r"\cdot "
-                if left.op in ("num", "literal", "div", "diff") or self.is_gradient(left)
-                else r"\, "
-            )
-        if (_is_word(left) or _is_word(first)) and left.op != "num":
-            return r"\cdot "
-        if left.op == "div" and left.names:
-            return r"\cdot "
-        return r"\, " if left.op in ("call", "fn", "apply", "diff") or self.is_gradient(left) else ""
 
     def _mul(self, e: Expr) -> str:
         return " ".join(
@@ -413,21 +381,6 @@ def _operator(name: str) -> str:
 def _is_signed(e: Expr) -> bool:
     """Whether a term is a live number that carries its own sign."""
     return e.op == "literal" and " term\ue001" in e.data
-
-
-def _is_word(e: Expr) -> bool:
-    while e.op in ("pow", "transpose"):
-        e = e.args[0]
-    return e.op in ("sym", "size") and is_long(e.data)
-
-
-def _names_a_function(e: Expr) -> bool:
-    if e.op not in ("sym", "size"):
-        return False
-    stem = parse_name(e.data).stem
-    return (
-        stem in ("f", "g", "h") or canonical(e.data) == "sigma" or is_long(e.data) or is_probability(e.data)
-    )
 
 
 def _less_one(size: Expr) -> Expr:
