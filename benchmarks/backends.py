@@ -87,7 +87,8 @@ def network():
         """input X[n,d], t[n] in K
         param W1[d,h], b1[h], W2[h,K], b2[K]
         H = relu(X @ W1 + b1)
-        P = softmax(H @ W2 + b2)
+        Z = H @ W2 + b2
+        P = softmax(Z)
         loss L = -mean(log(P[i,t[i]]), i)""",
         {
             "W1": normal(784, 128, scale=0.03),

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from oracles import random_values
+from oracles import assert_matches_finite_differences, random_values
 
 import chainrule as cr
 from chainrule.cli.main import main
@@ -142,3 +142,12 @@ def test_a_product_that_two_gradients_can_share_is_shared():
 def test_a_huge_gradient_is_no_fault():
     _, grads = cr.Model.parse("input x[n]\nparam w[n]\nloss L = w @ x").compile()(x=[1e300, 1], w=[0, 1])
     assert grads["w"].tolist() == [1e300, 1]
+
+
+def test_unnamed_scores_are_computed_once_and_large_scatters_add_up():
+    model = cr.Model.parse(
+        "input t[n] in K\nparam E[K,d], W[d,K]\nH[i,j] = E[t[i],j]\nP = softmax(H @ W)\n"
+        "loss L = -mean(log(P[i,t[i]]), i)"
+    )
+    assert passes(model).count("H @ W") == 1
+    assert_matches_finite_differences(model, random_values(model, {"n": 60, "d": 20, "K": 3}))

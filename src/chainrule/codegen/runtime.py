@@ -172,7 +172,13 @@ def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
 def add_at(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
     """`start`, with each value added at its subscripts."""
     result = np.full(shape, start, np.float64)
-    np.add.at(result, subscripts, values)
+    if np.size(values) < 1000 or not subscripts:
+        np.add.at(result, subscripts, values)
+        return result
+    # np.add.at is quick only on one axis, so the entries are numbered in a row.
+    rest = np.arange(np.prod(shape[len(subscripts) :], dtype=int)).reshape(shape[len(subscripts) :])
+    entries = np.add.outer(np.ravel_multi_index(subscripts, shape[: len(subscripts)]) * rest.size, rest)
+    np.add.at(result.reshape(-1), np.ravel(entries), np.broadcast_to(values, np.shape(entries)).ravel())
     return result
 
 

@@ -103,7 +103,7 @@ class _Sharing:
         if e.args and e.op != "sym" and not is_plain_product(e):
             key = self.key(_plain_entry(e) if e.op == "entry" and len(e.args) > 1 else e)[0]
             self.uses[key] += 1
-            if self.uses[key] == 1:
+            if self.uses[key] == 1 or e.data == "array":  # an array's node is never named, but its body is
                 for arg in e.args:
                     self.count(arg)
 

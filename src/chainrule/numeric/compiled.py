@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -48,6 +48,18 @@ def forward_program(system: System, names: Iterable[str] = ()) -> Program:
     )
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block that it has seen freed.
+
+    Without such a block, each call hands its arrays back to the system and faults them in again.
+    This one is never touched, so it costs nothing.
+    """
+    import numpy as np
+
+    np.empty(31 * 2**20, np.uint8)
+
+
 class Compiled:
     """`value, results = f(**values)`. Values default to the model's, and may be spelled in any way."""
 
@@ -61,6 +73,7 @@ class Compiled:
     ) -> None:
         self.program, self.system, self.backward, self.dtype = program, system, backward, dtype
         self.function = function or self.loaded()
+        _keep_freed_memory()
         self.keys = frozenset([*(variable.key for variable in program.arguments), *open_sizes(program)])
         self.required = self.keys - {v.key for v in program.arguments if v.value is not None}
 

@@ -19,10 +19,6 @@ from chainrule.numeric.values import refusal_of
 # LLVM's time grows faster than a function's length. A longer model of scalars runs as NumPy code.
 MOST_NODES, _MOST_ARGUMENTS = 3000, 200
 
-# glibc keeps freed memory up to twice the largest block that it has seen freed. Without such a block,
-# each call hands its arrays back to the system and faults them in again. This one is never touched.
-np.empty(31 * 2**20, np.uint8)
-
 
 class Fused(Compiled):
     def loaded(self) -> Callable[..., Any]:
