@@ -54,6 +54,7 @@ EXTREMES = {
     "-log(exp(x)/(exp(x) + exp(1) + exp(2)))": lambda x: mp.log(mp.exp(x) + mp.e + mp.exp(2)) - x,
     "x*tanh(log(1 + exp(x)))": lambda x: x * mp.tanh(softplus(x)),
     "0.5x(1 + erf(x/sqrt(2)))": lambda x: x * mp.ncdf(x),
+    "0.5x(1 + tanh(x/2))": lambda x: x * logistic(x),
     "elu(x)": lambda x: x if x > 0 else mp.exp(x) - 1,
     "where(x > 0, x, exp(x) - 1)": lambda x: x if x > 0 else mp.exp(x) - 1,
     "log(exp(x) + 1) - x": lambda x: softplus(-x),
@@ -192,6 +193,11 @@ def test_arrays_agree_with_single_points(e):
         assert np.ravel(derivative.at({"x": [x], "y": [y]}))[0] == pytest.approx(
             expected, rel=1e-8, abs=1e-11
         )
+
+
+def test_tanh_gelu_keeps_its_tail():
+    slope = cr.Model.parse("param x\noutput y = 0.5*x*(1 + tanh(x/2))").compile()(x=-40.0)[1]["x"]
+    assert slope == pytest.approx(-39 * np.exp(-40), rel=1e-12, abs=0)
 
 
 def test_a_value_such_as_pi_is_exact():

@@ -66,8 +66,8 @@ class Stabiliser:
         return result
 
     def rewritten(self, e: Expr) -> tuple[Expr, str]:
-        if e.op == "add" and len(e.args) == 2:
-            return self.difference(e), _NEAR_ONE
+        if e.op == "add":
+            return self.difference(e) if len(e.args) == 2 else self.pair_within(e), _NEAR_ONE
         if e.op in ("div", "mul"):
             return self.product(e), _OVERFLOW
         if e.op == "pow" and e.args[1].op == "neg":
@@ -99,6 +99,18 @@ class Stabiliser:
             better = _beside(written, seen, squared, other if sign > 0 else _negated(other))
             if better is not None:
                 return better if sign > 0 else _negated(better)
+        return e
+
+    def pair_within(self, e: Expr) -> Expr:
+        """The same for a 1 and its partner among more terms, as in the derivative of x·(1 + tanh u)."""
+        for one in (ONE, neg(ONE)) if len(e.args) < 9 else ():
+            for other in e.args if one in e.args else ():
+                pair = add(one, other)
+                if other is not one and (better := self.difference(pair)) is not pair:
+                    rest = list(e.args)
+                    rest[rest.index(other)] = better
+                    rest.remove(one)
+                    return add(*rest)
         return e
 
     def combined(self, e: Expr, other: Expr) -> Expr | None:
