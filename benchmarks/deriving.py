@@ -6,12 +6,20 @@ import re
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import casadi
+import jax
 import numpy as np
 import sympy as sp
 from sympy.parsing.latex import parse_latex
-from sympy.parsing.sympy_parser import convert_xor, implicit_multiplication, parse_expr, standard_transformations
+from sympy.parsing.sympy_parser import (
+    convert_xor,
+    implicit_multiplication,
+    parse_expr,
+    standard_transformations,
+)
 from timing import duration, once, process, race, report
 
 import chainrule as cr
@@ -47,7 +55,10 @@ def commands():
 
 def reading():
     rules = (*standard_transformations, implicit_multiplication, convert_xor)
-    peers = {"parse_expr": (TEXT, lambda f: parse_expr(f, transformations=rules)), "parse_latex": (LATEX, parse_latex)}
+    peers = {
+        "parse_expr": (TEXT, lambda f: parse_expr(f, transformations=rules)),
+        "parse_latex": (LATEX, parse_latex),
+    }
     for name, (formulas, peer) in peers.items():
         times = race({
             "ours": lambda formulas=formulas: [read_formula(formula) for formula in formulas],
@@ -57,7 +68,9 @@ def reading():
         report(f"Reading, against `{name}`", f"{ratio:.1f}× as fast", "10×", ratio >= 10)
     sums = [" + ".join(f"{k}*x{k % 977}" for k in range(count)) for count in (10_000, 100_000)]
     short, long = (min(once(lambda text=text: read_formula(text)) for _ in range(3)) for text in sums)
-    report("Reading 100,000 terms", f"{duration(long)}, {long / short:.1f}× 10,000", "linear", long / short < 15)
+    report(
+        "Reading 100,000 terms", f"{duration(long)}, {long / short:.1f}× 10,000", "linear", long / short < 15
+    )
 
 
 def chains():
@@ -65,27 +78,42 @@ def chains():
         lines = [f"h{k + 1} = h{k} + w*sin(h{k})" for k in range(count)]
         return "\n".join(["input h0 = 1", "param w = 0.001", *lines, f"loss L = h{count}"])
 
-    short, long = (once(lambda count=count: cr.Model.parse(chain(count)).compile()()) for count in (2_000, 20_000))
-    report("20,000 equations to a gradient", f"{duration(long)}, {long / short:.1f}× 2,000", "linear", long / short < 15)
+    short, long = (
+        once(lambda count=count: cr.Model.parse(chain(count)).compile()()) for count in (2_000, 20_000)
+    )
+    report(
+        "20,000 equations to a gradient",
+        f"{duration(long)}, {long / short:.1f}× 2,000",
+        "linear",
+        long / short < 15,
+    )
 
 
 def stacked(blocks):
     """The bundled GPT block, with its middle repeated under new names."""
     text = re.sub(r"#.*|\"[^\"\n]*\"", "", bundled("transformer").read_text(encoding="utf-8"))
     lines = [line for line in text.splitlines() if line.strip()]
-    first, last = (next(k for k, line in enumerate(lines) if line.startswith(start)) for start in ("X[", "Z ="))
+    first, last = (
+        next(k for k, line in enumerate(lines) if line.startswith(start)) for start in ("X[", "Z =")
+    )
     shapes = {v.name: v for v in cr.Model.parse(text)._system.parameters if v.name not in ("E", "Pos")}
     own = {*shapes, *(re.match(r"\w+", line)[0] for line in lines[first + 1 : last])}
     result = ["input t[n] in v, y[n] in v", "param E[v,d], Pos[n,d]", lines[first].replace("X[", "Y_0[", 1)]
     for block in range(1, blocks + 1):
         names = {name: f"{name}_{block}" for name in own} | {"X": f"Y_{block - 1}"}
         result.append("param " + ", ".join(names[name] + shape_text(v.shape) for name, v in shapes.items()))
-        result += [re.sub(r"\w+", lambda m, names=names: names.get(m[0], m[0]), line) for line in lines[first + 1 : last]]
+        result += [
+            re.sub(r"\w+", lambda m, names=names: names.get(m[0], m[0]), line)
+            for line in lines[first + 1 : last]
+        ]
     return "\n".join([*result, *[line.replace("Y @", f"Y_{blocks} @") for line in lines[last:]]])
 
 
 def transformers():
-    one, twelve = (min(once(lambda t=text: cr.Model.parse(t).compile()) for _ in range(3)) for text in map(stacked, (1, 12)))
+    one, twelve = (
+        min(once(lambda t=text: cr.Model.parse(t).compile()) for _ in range(3))
+        for text in map(stacked, (1, 12))
+    )
     report("The GPT block, derived and compiled", duration(one), "under 2 s", one < 2)
     report("Twelve stacked blocks", f"{twelve / one:.1f}× one", "at most 15×", twelve <= 15 * one)
     document = once(lambda: cr.Model.load("transformer").explain().html)
@@ -104,46 +132,52 @@ def network_text(inputs, units, x, weights):
     lines = ["input " + ", ".join(f"x{k} = {value}" for k, value in enumerate(x))]
     lines += [f"param w{k} = {value}" for k, value in enumerate(weights)]
     for unit in range(units):
-        lines.append(f"z{unit} = " + " + ".join([*(f"{next(names)}*x{k}" for k in range(inputs)), next(names)]))
+        lines.append(
+            f"z{unit} = " + " + ".join([*(f"{next(names)}*x{k}" for k in range(inputs)), next(names)])
+        )
         lines.append(f"h{unit} = tanh(z{unit})")
-    return "\n".join([*lines, "p = " + " + ".join(f"{next(names)}*h{k}" for k in range(units)), "loss L = (p - 1)^2"])
+    return "\n".join(
+        [*lines, "p = " + " + ".join(f"{next(names)}*h{k}" for k in range(units)), "loss L = (p - 1)^2"]
+    )
+
+
+def with_casadi(inputs, units, x, weights):
+    w, known = casadi.SX.sym("w", len(weights)), casadi.SX.sym("x", inputs)
+    loss = network(inputs, units, casadi.tanh, casadi.vertsplit(known), casadi.vertsplit(w))
+    return casadi.Function("f", [w, known], [casadi.gradient(loss, w), loss])(weights, x)[0].full().ravel()
+
+
+def with_jax(inputs, units, x, weights):
+    function = jax.jit(jax.value_and_grad(lambda w, x: network(inputs, units, jax.numpy.tanh, x, w)))
+    return jax.block_until_ready(function(weights, x))
+
+
+def with_sympy(inputs, units, x, weights):
+    w, known = sp.symbols(f"w:{len(weights)}"), sp.symbols(f"x:{inputs}")
+    loss = network(inputs, units, sp.tanh, known, w)
+    return sp.lambdify([w, known], [loss, *[loss.diff(name) for name in w]], cse=True)(weights, x)
+
+
+def with_chainrule(text):
+    return list(cr.Model.parse(text).compile()()[1].values())
 
 
 def first_gradients():
-    import casadi
-    import jax
-
     jax.config.update("jax_enable_x64", True)
     for inputs, units in ((18, 50), (48, 200)):
         count, random = units * (inputs + 2), np.random.default_rng(0)
-        x, weights = random.normal(size=inputs).round(4).tolist(), (random.normal(size=count) / 9).round(4).tolist()
-        problem = (inputs, units, x, weights)
-
-        def ours(text=network_text(*problem)):  # noqa: B008
-            return list(cr.Model.parse(text).compile()()[1].values())
-
-        def with_casadi(inputs=inputs, units=units, x=x, weights=weights):
-            w, known = casadi.SX.sym("w", len(weights)), casadi.SX.sym("x", inputs)
-            loss = network(inputs, units, casadi.tanh, casadi.vertsplit(known), casadi.vertsplit(w))
-            return casadi.Function("f", [w, known], [loss, casadi.gradient(loss, w)])(weights, x)[1].full().ravel()
-
-        def with_jax(inputs=inputs, units=units, x=x, weights=weights):
-            function = jax.jit(jax.value_and_grad(lambda w, x: network(inputs, units, jax.numpy.tanh, x, w)))
-            return jax.block_until_ready(function(weights, x))
-
-        def with_sympy(inputs=inputs, units=units, x=x, weights=weights):
-            w, known = sp.symbols(f"w:{len(weights)}"), sp.symbols(f"x:{inputs}")
-            loss = network(inputs, units, sp.tanh, known, w)
-            return sp.lambdify([w, known], [loss, *[loss.diff(name) for name in w]], cse=True)(weights, x)
-
-        np.testing.assert_allclose(ours(), with_casadi(), atol=1e-12)
+        x, weights = random.normal(size=inputs), random.normal(size=count) / 9
+        problem = (inputs, units, x.round(4).tolist(), weights.round(4).tolist())
+        ours, theirs = partial(with_chainrule, network_text(*problem)), partial(with_casadi, *problem)
+        np.testing.assert_allclose(ours(), theirs(), atol=1e-12)
         mine = statistics.median(once(ours) for _ in range(5))
         if count < 5000:
-            peer, name, target = min(once(with_jax), once(with_sympy)), "the better of `jax.jit` and `lambdify`", 10
+            peer = min(once(partial(rival, *problem)) for rival in (with_jax, with_sympy))
+            name, target = "the better of `jax.jit` and `lambdify`", 10
         else:
-            peer, name, target = statistics.median(once(with_casadi) for _ in range(5)), "CasADi", 1
-        measured = f"{duration(mine)}, {peer / mine:.2f}× as fast"
-        report(f"Text to first gradient, {count:,} scalar parameters, against {name}", measured, f"{target}×", peer / mine >= target)
+            peer, name, target = statistics.median(once(theirs) for _ in range(5)), "CasADi", 1
+        work = f"Text to first gradient, {count:,} scalar parameters, against {name}"
+        report(work, f"{duration(mine)}, {peer / mine:.2f}× as fast", f"{target}×", peer / mine >= target)
 
 
 if __name__ == "__main__":
