@@ -57,7 +57,38 @@ CASES = [
     ("neuron", ["dz = (yhat - y", "= 3", "db = ((dz", "db = dz"], "uwur"),
     ("mlp", ["L = 0.31", "∂Z/∂W2 = H"], "uu"),
     (None, ["dy/dx = 2x", "f'(x) = 0", "sin x ≈ x", "sqrt(-1) = 2", "9^9^9 = 3", "="], "uuuuuu"),
-    (None, [r"\int_{-1}^{1} x^{-2} dx = -2", "z = x^2", "dz = 2x", "y = y + 1"], "uruu"),
+    (None, [r"\int_{-1}^{1} x^{-2} dx = -2", "z = x^2", "dz = 2x", "y = y + 1"], "wruu"),
+    # A derivative by a name of the user's own
+    (None, ["y = (3x+1)^2", "u = 3x+1", "dy/du = 2u", "y = u^2", "dy/dx = dy/du * du/dx = 6u"], "rrrrr"),
+    (None, ["y = (3x+1)^2", "u = 3x+1", "dy/du = 0", "d^2y/du^2 = 2"], "rrwr"),
+    (None, ["y = (a*x+b)^2", "u = a*x+b", "dy/du = 2u", "v = a*b + x", "dy/dv = 0"], "rrrru"),
+    (None, ["u = x^2", "y = u*x", "∂y/∂u = x", "dy/du = 3x/2", "dy/du = 0"], "rrrrw"),
+    ("neuron", ["u = w1*x1", "dz/du = 1", "dL/du = yhat - y", "dL/du = 0"], "rrrw"),
+    # Corners far from 0, close to it, and close together
+    (None, ["d/dx relu(x-150) = 0", "d/dx min(x,200) = 1", "d/dx max(x,1000) = 0"], "www"),
+    (None, ["d/dx abs(x-1000) = -1", "d/dx abs(x/1000-5000) = -1/1000", "d/dx min(max(x,0),1e-7) = 0"], "www"),
+    (None, ["d/dx (relu(x-150) - relu(x-150.01)) = 0", "d/dx relu(1 - (x-1000)^2) = 0"], "ww"),
+    (None, ["d/dx abs(x-1000) = sign(x-1000)", "d/dx max(x,1000) = where(x > 1000, 1, 0)"], "rr"),
+    (None, ["ln(1 + e^x) = max(x,0) + ln(1 + e^(-|x|))", "d/dx sqrt(x^2+1) = x/sqrt(x^2+1)"], "rr"),
+    # Words before a claim
+    ("neuron", ["Therefore dz = yhat - y", "so dz = yhat - y", "Then, db = dz", "Hence db = -dz"], "rrrw"),
+    ("neuron", ["dz = yhat - y, so db = dz", "1. So we have db = dz", "Clearly dz = yhat - y"], "rru"),
+    # Improper integrals
+    (None, ["∫_0^inf e^(-a*x) dx = 1/a", "∫_0^inf x e^(-lambda*x) dx = 1/lambda^2"], "rr"),
+    (None, ["∫_0^inf e^(-a*x) dx = 2/a", "∫_0^inf sin(x)/x dx = pi/2", "∫_0^inf sin(x)/x dx = pi"], "wrw"),
+    # Updates
+    ("neuron", ["w2 := w2 + 0.1*dw2 = 0.2462", "w2 := w2 - 0.1*dw1 = 0.3269"], "ww"),
+    ("neuron", ["w2 := w2 - 0.1*dw2 = 0.3538", "w2 := w2 - 0.5*dz*x2", "w2 := w2 - eta*dw2"], "rrr"),
+    ("neuron", ["w2 := 0.3 - 0.1*(-0.5379) = 0.3538", "w2 := 0.3 + 0.1*(-0.5379)"], "rw"),
+    ("neuron", ["w2 := w2 - 0.1*(dw2 + 0.01*w2)"], "u"),
+    ("mlp", ["W2 := W2 - 0.1*dW2", "W2 := W2 + 0.1*dW2"], "rw"),
+    # Mistyped names
+    ("neuron", ["yhta = 0.9", "Dz = y - yhat", "dyhta = 1", "yht = 0.9"], "uuuu"),
+    ("neuron", ["err = yhat - y", "xhat = x1/2", "yhat2 = yhat^2", "w3 = 1", "Dz := 2"], "rrrrr"),
+    # Differentials
+    (None, ["u = x^2+1", "du = 2x dx", r"du = 2x\,dx", "du = x dx", "du/dx = 2x"], "rrrwr"),
+    (None, ["u = x^2+1", "dx = du/(2x)", "x dx = du/2", "du = 2xdx", "∫ 2x dx = ∫ 1 du"], "rrrrr"),
+    (None, ["u = x*y", "du = y dx + x dy", "du = y dx"], "rrw"),
 ]  # fmt: skip
 
 
@@ -67,6 +98,23 @@ def test_verdicts(model, lines, verdicts):
     assert "".join(LETTERS[line.verdict] for line in report.lines) == verdicts, str(report)
     assert report.first_wrong == (verdicts.index("w") + 1 if "w" in verdicts else None)
     assert all(line.message for line in report.lines if line.verdict != "right")
+
+
+@pytest.mark.parametrize(
+    ("model", "line", "words"),
+    [
+        (None, "∫_0^inf e^(-a*x) dx = 1/a", "a > 0"),
+        (None, "∫_{-1}^{1} 1/x^2 dx = -2", "x = 0"),
+        ("neuron", "yhta = 0.9", "Did you mean yhat?"),
+        ("neuron", "w2 := w2 + 0.1*dw2", "Right line: w2 := w2 - 0.1"),
+    ],
+)
+def test_the_message_names_the_cause(model, line, words):
+    assert words in cr.check(line, model).lines[0].message
+
+
+def test_a_missed_corner_is_not_blamed_on_its_constant():
+    assert "twice" not in cr.check("d/dx min(x,100) = 1").lines[0].message
 
 
 def test_rows_of_an_align_block_keep_their_line_numbers():

@@ -10,6 +10,7 @@ from chainrule.algebra.lower import Lowering, Scope, origin_of
 from chainrule.algebra.lower.values import Value
 from chainrule.algebra.shapes import length, placements, same_shape
 from chainrule.checking.reading import Side
+from chainrule.checking.substitution import shares_variables, through_variables
 from chainrule.checking.world import LOCAL, World
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import ONE, ZERO, Expr, as_number, compare, has, node, num, replace, walk, where
@@ -111,7 +112,16 @@ class ChainLowering(Lowering):
         value = super()._diff(e)
         (formula, x), world = value.body.args, self.world
         own = value.axes[: value.rank - len(x.free.intersection(value.axes))]
-        if formula.op == "sym" and formula.data != world.names.target:
+        if shares_variables(world, formula, x.data):
+            # A formula that names u may also be differentiated with its other names held fixed.
+            is_named = x.data in world.reach(world.resolve(formula))
+            self.choices += [e] * is_named
+            if not is_named or e in self.reading.local:
+                try:
+                    return value._replace(body=through_variables(world, formula, x))
+                except ChainruleError as error:
+                    raise self.error(e, f"{error.cause} {error.remedy}") from None
+        elif formula.op == "sym" and formula.data != world.names.target:
             equation = world.names.system.definitions.get(formula.data)
             if equation and x.data in equation.body.names and world.has_detour(formula.data, x.data):
                 self.choices.append(e)

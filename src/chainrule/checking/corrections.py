@@ -8,6 +8,7 @@ from chainrule.algebra.normal import tidy
 from chainrule.algebra.point import to_float
 from chainrule.checking.chains import Chain, Term
 from chainrule.checking.equality import Comparer
+from chainrule.checking.integrals import without_conditions
 from chainrule.checking.samples import NoValueError
 from chainrule.checking.world import LOCAL, World
 from chainrule.core.expr import Expr, add, diff, has, node, rewrite, sym, walk
@@ -64,7 +65,7 @@ def evaluated(comparer: Comparer, chain: Chain, place: int) -> Expr | None:
 
         question = comparer.world.resolve(chain.terms[0].body)
         is_indefinite = any(part.op == "integral" and len(part.args) == 2 for part in walk(question))
-        result = without_integrals(question)
+        result = without_conditions(without_integrals(question))
         return result + sym("C") if is_indefinite else result
     before = chain.terms[place - 1]
     if chain.indices or before.misfit or before.body.size > _SHORT or has(before.body, "diff", "integral"):

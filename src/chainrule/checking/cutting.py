@@ -12,6 +12,16 @@ from chainrule.read.lines import Line, statements
 MAX_LINES = 2_000
 MAX_LINE_LENGTH = 10_000
 _DISPLAY = re.compile(rf"\\(?:begin|end)\{{{WRAPPERS}\}}|\\\\\s*$|\$|\\[\[\]()]|&(?=\s*(?:=|\\approx))")
+_LINKING = (
+    r"(?i:therefore|so|then|hence|thus|now|and|also|next|finally|similarly|likewise|consequently|let|since"
+    r"|because|but|giving|i\.e\.|that is|it follows that|(?:which|this) gives|we (?:have|get|find|obtain))"
+    r"(?: that)?"
+)
+# Words that lead into a claim. One that an operator follows is a name.
+_LEAD = re.compile(
+    rf"(?:^|(?<=[,;]))[\s$&]*?(?P<words>(?:{_LINKING}[,:]?\s+|\\text\{{\s*{_LINKING}[,:]?\s*\}}\s*)+)"
+    r"(?=[^\s=≈:*/+^@-]|-\S)"
+)
 # What stands around a claim and says nothing: fences, LaTeX comments, numbering and arrows.
 _DECORATION = re.compile(
     r"^\s*(?:```.*|%.*|\d+[.)]\s+(?=[^\s=*/+-])|[*•]\s+|[⇒⟹∴]|=>|\\(?:implies|Rightarrow|therefore)\b)"
@@ -32,5 +42,6 @@ def lines_of(text: str, file: str = "") -> Iterator[Line]:
             "Check it in parts, and name the pieces of a long formula.",
         )
     lines = [_DECORATION.sub(lambda match: " " * len(match[0]), line) for line in typed]
+    lines = [_LEAD.sub(lambda m: m[0].replace(m["words"], " " * len(m["words"])), line) for line in lines]
     for line in statements("\n".join(lines), file):
         yield line._replace(latex=True) if "&=" in line.source.text else line

@@ -12,29 +12,21 @@ import numpy as np
 from chainrule.algebra.point import to_float
 from chainrule.algebra.precise import At, Number
 from chainrule.checking.chains import Term
+from chainrule.checking.corners import across, constants_in, has_branches, switches
 from chainrule.checking.findings import Counterexample
 from chainrule.checking.samples import NoValueError, Sample, drawn
 from chainrule.checking.world import World
-from chainrule.core.expr import ZERO, Expr, Rational, add, as_number, diff, has, mul, node, replace, sym, walk
+from chainrule.core.expr import ZERO, Expr, Rational, add, diff, has, mul, node, replace, sym, walk
 from chainrule.verify import Setting, compare_at_points
 
 # A corner hides a mistake at most points, and a scalar point costs little.
 _SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
 _SMOOTH_POINTS, _MOST_CHANGED = 4, 16
-_ANALYTIC = frozenset(
-    ("exp", "e^", "ln", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "erf")
-)
+_MOST_MOVED = 8
 
 
 def _number(value: Fraction) -> Expr:
     return node("num", value)
-
-
-def _has_branches(e: Expr) -> bool:
-    """Whether an identity with this part in it may hold on one stretch and fail on another."""
-    if e.op == "pow":
-        return (as_number(e.args[1]) or Fraction(1, 2)).denominator != 1
-    return e.op == "where" or (e.op == "call" and e.data not in _ANALYTIC)
 
 
 class Comparer:
@@ -43,6 +35,7 @@ class Comparer:
     def __init__(self, world: World, freed: frozenset[str] = frozenset()) -> None:
         self.world, self.freed = world, freed
         self.has_arrays = any(variable.shape for variable in world.names.variables.values())
+        self._across: dict[tuple[str, tuple[Expr, ...]], list[Sample]] = {}
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -63,14 +56,40 @@ class Comparer:
             enough = enough or self._points_needed(left, right)
             if agreed >= enough:
                 break
+        for sample in self._beyond_corners(left, right, has_points=agreed >= _ENOUGH):
+            found = sample.compare(left, right, indices)
+            if isinstance(found, Counterexample) and not sample.evaluator.kinks:
+                return found
+            agreed += found is True
         return agreed >= _ENOUGH
 
-    def _points_needed(self, left: Expr, right: Expr) -> int:
+    def _parts(self, left: Expr, right: Expr) -> list[Expr]:
         definitions = self.world.definitions
         bodies = [definitions[name].body for name in self.world.reach(left, right) if name in definitions]
-        parts = list(walk(left, right, *bodies))
+        return list(walk(left, right, *bodies))
+
+    def _points_needed(self, left: Expr, right: Expr) -> int:
+        parts = self._parts(left, right)
         is_costly = any(part.op == "integral" for part in parts)
-        return _SCALAR_POINTS if any(map(_has_branches, parts)) and not is_costly else _SMOOTH_POINTS
+        return _SCALAR_POINTS if any(map(has_branches, parts)) and not is_costly else _SMOOTH_POINTS
+
+    def _beyond_corners(self, left: Expr, right: Expr, has_points: bool = True) -> Iterator[Sample]:
+        """Points on each side of every corner, which random ones may all miss."""
+        world, parts = self.world, self._parts(left, right)
+        if any(part.op == "integral" for part in parts) or (has_points and not any(map(has_branches, parts))):
+            return
+        guards = tuple(dict.fromkeys(guard for guard in switches(parts) if guard.names))
+        constants = constants_in(self._parts(add(*guards), ZERO))
+        if self.has_arrays and all(0.5 <= constant <= 2 for constant in constants):
+            return  # the entries of random arrays fall on both sides of these
+        free = [n for n in world.reach(*guards) if n not in world.definitions or n in self.freed]
+        for name in free[:_MOST_MOVED]:
+            variable = world.names.variables.get(name)
+            if variable and (variable.classes or variable.onehot):
+                continue
+            if (name, guards) not in self._across:
+                self._across[name, guards] = across(self.samples[1], name, guards, constants)
+            yield from self._across[name, guards]
 
     def in_general(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
         """As `at_samples`, with the verifier's word on what passes them."""
@@ -173,7 +192,8 @@ class Comparer:
         numbers = [n for n in self.rounded(left, term) if term.side.half_unit(n) < abs(n.data) / 20]
         if not 0 < len(numbers) <= 4:
             return False
-        points = [(sample, at) for sample in self.samples[:12] for at in sample.entries(indices, 4)]
+        samples = [*self.samples[:12], *self._beyond_corners(left, right)]
+        points = [(sample, at) for sample in samples for at in sample.entries(indices, 4)]
         points = [
             (s, at) for s, at in points if s.value(left, at) is not None and s.value(right, at) is not None
         ]

@@ -18,6 +18,12 @@ def shown(value: Any, digits: int = 5) -> str:
     return f"{value + 0.0:.{digits}g}".replace("e+", "e")
 
 
+def _coordinate(value: Any) -> str:
+    """In full if it is short, since 150.005 and 150.01 may lie on two sides of a corner."""
+    is_short = not isinstance(value, list) and shown(value, 9) == shown(value, 14)
+    return shown(value, 9 if is_short else 5)
+
+
 @dataclass(frozen=True)
 class Counterexample:
     """A point where two sides differ. `expected` is the true value there, and `found` the user's."""
@@ -32,7 +38,9 @@ class Counterexample:
     def __str__(self) -> str:
         is_small = [] not in self.values.values() and str(self.values).count(",") < 2 * _MOST_VALUES_SHOWN
         numbers = [
-            f"{name} = {shown(v)}" for name, v in self.values.items() if is_small or not isinstance(v, list)
+            f"{name} = {_coordinate(v)}"
+            for name, v in self.values.items()
+            if is_small or not isinstance(v, list)
         ]
         sizes = [f"{name} = {size}" for name, size in self.sizes.items()]
         point = self.place or listed([*sizes, *numbers], _MOST_VALUES_SHOWN)

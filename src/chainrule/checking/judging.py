@@ -11,12 +11,15 @@ from chainrule.checking import corrections, diagnosis
 from chainrule.checking.chains import Chain, Term, lower, readings
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import VERDICTS, Counterexample, Finding
+from chainrule.checking.integrals import conditions, divergence
 from chainrule.checking.memory import Memory
 from chainrule.checking.reading import Side, unreadable
 from chainrule.checking.samples import NoValueError
 from chainrule.checking.world import CircularError, World
 from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import Expr, replace, sym, walk
+from chainrule.core.expr import INF, Expr, has, replace, sym, walk
+from chainrule.core.names import parse_name
+from chainrule.printing.text import brief
 from chainrule.read.vocabulary import Vocabulary
 
 _MOST_SLIPS_RECALLED = 8
@@ -86,6 +89,13 @@ class Judge:
         if found is True or (not term.misfit and self._is_rounded_early(place, earlier)):
             is_back = earlier is not None and earlier.verdict in ("wrong", "follows")
             return Finding("right", f"This is equal to {self.head.side.text} again." * is_back)
+        if found is False and (diverges := self._divergence(term)):
+            link = (before.side.text, term.side.text)
+            if earlier and self.agreement(self.comparer, before, term) is True:
+                lines = list(earlier.follows_from) or [earlier.line]
+                reason = f"This follows from {_lines(lines)}. {diverges}"
+                return Finding("follows", reason, link=link, follows_from=tuple(lines))
+            return Finding("wrong", f"{diverges} It has no finite value.", link=link)
         self._refuse_unjudgeable(term, found)
         example = found if isinstance(found, Counterexample) else None
         link = (before.side.text, term.side.text)
@@ -106,6 +116,21 @@ class Judge:
             reason += f" (For an update of {name}, write :=.)"
         return Finding("wrong", reason, link=link, counterexample=example)
 
+    def _divergence(self, term: Term) -> str:
+        """Why the line is wrong, if it gives a finite value to an integral that diverges."""
+        for integral, value in ((self.head, term), (term, self.head)):
+            if not value.misfit and not has(value.body, "integral") and INF not in walk(value.body):
+                return divergence(self.compared(integral))
+        return ""
+
+    def proviso(self) -> str:
+        """Where the line's integrals have a value, if at some of the points they have none."""
+        body = self.compared(self.head)
+        if not has(body, "integral") or not any(sample.trouble for sample in self.comparer.samples):
+            return ""
+        needed = listed(brief(condition) for condition in conditions(body))
+        return f"The integral is taken for {needed}, where it converges." if needed else ""
+
     def _refuse_unjudgeable(self, term: Term, found: Counterexample | bool) -> None:
         side, names = term.side, self.names
         if term.misfit:
@@ -116,6 +141,10 @@ class Judge:
             )
             if strangers and (self.antiderivative_in is None or strangers != ["C"]):
                 raise undefined(side, strangers[0], self.world)
+            # A word on the left alone is prose or a slip of the pen, and no variable.
+            for word in sorted(self.head.body.names - names.taken - term.body.names - {names.target}):
+                if not parse_name(word).is_letter:
+                    raise undefined(self.head.side, word, self.world)
         if found is False:
             trouble = next(
                 (s.trouble for s in (self.comparer.at_model, *self.comparer.samples) if s.trouble), ""

@@ -18,6 +18,18 @@ from chainrule.read.declarations import read_declarations
 from chainrule.read.vocabulary import Vocabulary
 
 
+def _is_slip(word: str, name: str) -> bool:
+    """Two letters swapped or, in a longer name, one lost, added or changed. xhat and yhat2 are new names."""
+    swaps = [name[:k] + name[k + 1] + name[k] + name[k + 2 :] for k in range(len(name) - 1)]
+    if len(name) > 2 and word in swaps:
+        return True
+    if len(name) < 4 or word[0] != name[0] or re.findall(r"\d+", word) != re.findall(r"\d+", name):
+        return False
+    shorter_word, shorter_name = ([s[:k] + s[k + 1 :] for k in range(len(s))] for s in (word, name))
+    is_changed = len(word) == len(name) and any(map(str.__eq__, shorter_word, shorter_name))
+    return is_changed or word in shorter_name or name in shorter_word
+
+
 class Names:
     def __init__(
         self, backward: Backward | None, vocabulary: Vocabulary | None = None, given: str = ""
@@ -98,6 +110,12 @@ class Names:
         name = self.quantity(match[match.lastindex or 0]) if match else None
         gradient = self.backward.names.get(name or "")
         return gradient if gradient in self.gradients else None
+
+    def near_miss(self, word: str) -> str | None:
+        """The model's name or gradient of which this new word is likely a mistyping."""
+        known = [name for name in (*self.system.variables, *self.gradients) if len(name) > 1]
+        twins = [name for name in known if name.lower() == word.lower()]
+        return next(iter(twins or [name for name in known if _is_slip(word.lower(), name.lower())]), None)
 
     def derivative_name(self, of: str, by: str, is_local: bool) -> str:
         """A name, which no user can type, for the derivative of one name by another."""

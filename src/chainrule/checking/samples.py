@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from itertools import pairwise, product
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 from chainrule.algebra.point import lookup_in, to_float
 from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError, context
 from chainrule.algebra.shapes import length
 from chainrule.checking.findings import Counterexample
+from chainrule.checking.integrals import solved
 from chainrule.checking.world import World
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import Expr, sym, walk
@@ -39,12 +40,22 @@ class _Integrating(Evaluator):
     has_integrals = False
 
     def _integral(self, e: Expr, at: At) -> Number:
+        if not e.args[2:]:
+            return super()._integral(e, at)
+        self.has_integrals = True
+        area = self._quadrature(e, at)
+        if area is not None:
+            return self.mp.mpf(area)
+        value = solved(e)
+        context(self.bits)
+        if isinstance(value, ChainruleError):
+            raise UndefinedError(e, value.cause[0].lower() + value.cause[1:].rstrip("."))
+        return self.value(value, at)
+
+    def _quadrature(self, e: Expr, at: At) -> float | None:
         from scipy.integrate import quad
 
         integrand, variable, *bounds = e.args
-        if not bounds:
-            return super()._integral(e, at)
-        self.has_integrals = True
         lower, upper = (to_float(self.value(bound, at)) for bound in bounds)
 
         def height(x: float) -> float:
@@ -66,10 +77,10 @@ class _Integrating(Evaluator):
             piece, _, _, *trouble = quad(
                 height, start, end, epsabs=1e-13, epsrel=1e-10, limit=200, full_output=1
             )
-            if trouble:
-                raise UndefinedError(e, "the integral does not converge, as far as can be told")
+            if trouble or not isfinite(piece):
+                return None
             area += piece
-        return self.mp.mpf(area if lower <= upper else -area)
+        return area if lower <= upper else -area
 
 
 class Sample:

@@ -17,13 +17,16 @@ from chainrule.checking.memory import Memory
 from chainrule.checking.names import Names
 from chainrule.checking.reading import Reader, Side, unreadable
 from chainrule.checking.samples import NoValueError
-from chainrule.checking.world import World
+from chainrule.checking.substitution import with_differentials
+from chainrule.checking.updates import intended
+from chainrule.checking.world import LOCAL, World
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import Expr, as_number, node, num, sym, walk
 from chainrule.core.limits import roomy
 from chainrule.core.names import parse_name
 from chainrule.core.system import Definition
 from chainrule.printing.numbers import exact
+from chainrule.printing.text import to_text
 from chainrule.read.lines import Line
 from chainrule.read.statements import Statement
 from chainrule.read.vocabulary import Token
@@ -86,6 +89,8 @@ class Checker:
             runs = [[], [("=", "=", runs[0][0][2], runs[0][0][2]), *runs[0]], *runs[1:]]
         self.is_open = len(runs) > (1 if runs[0] else 2) and len(runs[-1]) == 1
         runs = runs[: -1 if self.is_open else None]
+        if len(runs) > 1 and (found := self._in_differentials(runs, line, number)):
+            return found
         if runs[0]:
             self.chain, self.earlier, self.opening = [], None, None
             if len(runs) > 1 and (new := self.reader.new_name(runs[0], again=runs[1][0][0] == ":=")):
@@ -108,6 +113,20 @@ class Checker:
             return Finding("right", f"Gives {self.chain[0].text} a value.")
         return self._judged(sides, number, shows_head=bool(runs[0]))
 
+    def _in_differentials(self, runs: list[list[Token]], line: Line, number: int) -> Finding | None:
+        """The finding on a claim such as du = 2x dx, if this is one."""
+        if self.names.has_model or not (runs[0] or self.chain):
+            return None
+        runs, words = with_differentials(self.world, runs)
+        if not words:
+            return None
+        self._refresh()
+        if runs[0]:
+            self.chain, self.earlier, self.opening = [], None, None
+            self.chain, self.started = [self.reader.side(runs[0], line, words)], line
+        sides = [self.reader.side(tokens, line, words) for tokens in runs[1:]]
+        return self._judged(sides, number, shows_head=bool(runs[0]))
+
     def _without_arguments(self, tokens: list[Token]) -> list[Token]:
         """L(w, b) on the left is L."""
         kinds = [token[0] for token in tokens]
@@ -127,10 +146,25 @@ class Checker:
         return side.sign == ":=" or bool(head.written in terms and uses_gradient)
 
     def _update(self, sides: list[Side], number: int) -> Finding:
-        name, self.chain = self.chain[0], [sides[0]]
-        finding = self._judged(sides[1:] or [changed(sides[0], sign="=")], number, shows_head=True)
-        if finding.sides:
-            finding.sides = [("", name.written), (":=", finding.sides[0][1]), *finding.sides[1 : len(sides)]]
+        name, formula, step = self.chain[0], changed(sides[0], sign="="), None
+        if self.names.variables[name.written.data].role == "param":
+            step = intended(
+                self.comparer, lower(self.world, self.reader.vocabulary(), [name, formula], Reading())
+            )
+        if step is None:
+            self.chain = [sides[0]]
+            finding = self._judged(sides[1:] or [formula], number, shows_head=True)
+            shown = finding.sides[: len(sides)]
+        else:
+            text = to_text(step, self.names.taken)
+            self.chain = [Side(step, text, name.source)]
+            finding = self._judged([formula, *sides[1:]], number, shows_head=True)
+            shown = finding.sides[1:]
+            if finding.verdict != "right":
+                finding.reason = f"A step of gradient descent takes {name.text} to {text}. {finding.reason}"
+                finding.correction, finding.corrected = f"{name.text} := {text}", None
+        if shown:
+            finding.sides = [("", name.written), (":=", shown[0][1]), *shown[1:]]
         with suppress(NoValueError):
             self._remember_update(name.written.data, sides)
         finding.reason = finding.reason or f"An update of {name.text}. "
@@ -164,6 +198,10 @@ class Checker:
     ) -> Finding:
         names, source = self.names, line.source
         body = self.reader.side(runs[1], line, parameters or ())
+        is_plain = len(runs[0]) == 1 and body.sign != ":="
+        if is_plain and (meant := names.near_miss(name)):
+            remedy = f"Did you mean {meant}? To define a new name, write {name} := ..."
+            raise source.error(*runs[0][0][2:], f"{name} is not in the model.", remedy)
         self._refuse_lookalike(name, line, runs[0][0])
         if name in names.helpers or name in names.functions:
             self.memory.forget()
@@ -270,8 +308,11 @@ class Checker:
             # The verdict stands even if its explanation cannot be completed.
             with suppress(TimeoutError, ChainruleError):
                 within(SECONDS_TO_EXPLAIN, lambda: judge.explain(first + place, finding))
-        elif judge.chain.reading.local:
+        elif any(
+            part.data == LOCAL for term in judge.chain.terms for part in walk(term.body) if part.op == "diff"
+        ):
             finding.reason = "Right as a local derivative, with the other names in its equation held fixed."
+        finding.reason = f"{finding.reason} {judge.proviso()}".strip()
         for place, found in enumerate(findings, first):
             self.memory.record(self.world, judge.chain, place, number, found.verdict in ("wrong", "follows"))
         terms = judge.chain.terms[0 if shows_head else first :]

@@ -1,0 +1,90 @@
+"""Derivatives by a name of the user's own, and differentials such as du = 2x dx."""
+
+from __future__ import annotations
+
+import re
+
+from chainrule.algebra.normal import tidy
+from chainrule.checking.samples import drawn
+from chainrule.checking.world import World
+from chainrule.core.errors import ChainruleError, listed
+from chainrule.core.expr import ZERO, Expr, add, diff, mul, sym
+from chainrule.core.system import Equation, Variable
+from chainrule.read.vocabulary import Token
+
+_POINTS = 8
+
+
+def variables_of(world: World, name: str) -> list[str]:
+    """What a name is worked out from in the end. After `x = 2`, x counts if nothing else varies."""
+    reached = [other for other in world.reach(sym(name)) if other != name]
+    free = [other for other in reached if world.definition(other) is None]
+    return free or [other for other in reached if not world.definitions[other].body.names]
+
+
+def shares_variables(world: World, formula: Expr, by: str) -> bool:
+    """Whether the formula moves with `by` other than through that name, as (3x+1)^2 does with u = 3x+1."""
+    helpers = world.names.helpers
+    if by not in helpers and not (formula.op == "sym" and formula.data in helpers):
+        return False
+    rest = world.opened(world.resolve(formula), by).names - {by}
+    return not set(world.reach(*map(sym, rest))).isdisjoint(variables_of(world, by))
+
+
+def through_variables(world: World, formula: Expr, by: Expr) -> Expr:
+    """dy/du as (dy/dx)/(du/dx). Where u has several variables, each must give the same."""
+    variables = variables_of(world, by.data)
+    refusal = ChainruleError(
+        f"This derivative cannot be judged: it does not say how {listed(variables)} change with {by.data}.",
+        f"Define what is differentiated in terms of {by.data}.",
+    )
+    if by.args or formula.free or any(map(world.names.shape, variables)):
+        raise refusal
+    ratios = [diff(formula, sym(x)) / diff(by, sym(x)) for x in variables]
+    first, *others = map(world.resolve, ratios)
+    samples = list(drawn(world, _POINTS, frozenset(variables))) if others else []
+    for other in others:
+        found = [sample.compare(first, other, ()) for sample in samples]
+        if True not in found or not all(isinstance(one, bool) for one in found):
+            raise refusal
+    return ratios[0]
+
+
+def with_differentials(world: World, runs: list[list[Token]]) -> tuple[list[list[Token]], tuple[str, ...]]:
+    """If each side of a claim holds a differential: its tokens with du as one name, and those names.
+
+    The differential of a name of the user's is defined here, from those of its variables.
+    """
+    names = world.names
+    own = {name: variables_of(world, name) for name in names.helpers if names.vocabulary.knows(name)}
+    own = {n: used for n, used in own.items() if used and not any(map(names.shape, [n, *used]))}
+    meant = {f"d{name}": name for helper, used in own.items() for name in (helper, *used)}
+    meant = {word: name for word, name in meant.items() if not names.vocabulary.knows(word)}
+    joined = [_joined(run, meant) for run in runs]
+    for run in filter(None, joined):
+        kinds = {token[0] for token in run}
+        count = sum(token[0] == "name" and token[1] in meant for token in run)
+        is_derivative = count > 1 and kinds & {"/", "frac"}
+        if not count or is_derivative or kinds & {"∫", "∂"}:
+            return runs, ()
+    for word in {token[1] for run in joined for token in run if token[0] == "name"} & meant.keys():
+        if (name := meant[word]) in own:
+            slopes = {x: world.spelled(world.derivative(sym(name), sym(x))) for x in own[name]}
+            terms = [mul(tidy(slope), sym(f"d{x}")) for x, slope in slopes.items() if slope is not ZERO]
+            # It stays out of the vocabulary, so that du/dx is still read as a derivative.
+            names.helpers[word] = Equation(word, (), add(*terms))
+            names.variables[word] = Variable(word, "intermediate")
+    return joined, tuple(meant)
+
+
+def _joined(tokens: list[Token], differentials: dict[str, str]) -> list[Token]:
+    """LaTeX has dx as two letters, and text may have it glued to a factor, as in 2xdx."""
+    result: list[Token] = []
+    for kind, word, start, end in tokens:
+        if kind == "name" and result and result[-1][:2] == ("name", "d") and f"d{word}" in differentials:
+            word, start = f"d{word}", result.pop()[2]
+        elif kind == "name" and re.fullmatch(r"[a-z]d[a-z]", word) and word[1:] in differentials:
+            result.append((kind, word[0], start, start + 1))
+            word, start = word[1:], start + 1
+        result.append((kind, word, start, end))
+    return result
