@@ -66,7 +66,7 @@ CASES = [
     ("neuron", ["u = w1*x1", "dz/du = 1", "dL/du = yhat - y", "dL/du = 0"], "rrrw"),
     # Corners far from 0, close to it, and close together
     (None, ["d/dx relu(x-150) = 0", "d/dx min(x,200) = 1", "d/dx max(x,1000) = 0"], "www"),
-    (None, ["d/dx abs(x-1000) = -1", "d/dx abs(x/1000-5000) = -1/1000", "d/dx min(max(x,0),1e-7) = 0"], "www"),
+    (None, ["d/dx abs(x-1000) = -1", "d/dx abs(x/1000-5000) = -1/1000", "d/dx min(max(x,0),1e-7)=0"], "www"),
     (None, ["d/dx (relu(x-150) - relu(x-150.01)) = 0", "d/dx relu(1 - (x-1000)^2) = 0"], "ww"),
     (None, ["d/dx abs(x-1000) = sign(x-1000)", "d/dx max(x,1000) = where(x > 1000, 1, 0)"], "rr"),
     (None, ["ln(1 + e^x) = max(x,0) + ln(1 + e^(-|x|))", "d/dx sqrt(x^2+1) = x/sqrt(x^2+1)"], "rr"),
@@ -76,6 +76,7 @@ CASES = [
     # Improper integrals
     (None, ["∫_0^inf e^(-a*x) dx = 1/a", "∫_0^inf x e^(-lambda*x) dx = 1/lambda^2"], "rr"),
     (None, ["∫_0^inf e^(-a*x) dx = 2/a", "∫_0^inf sin(x)/x dx = pi/2", "∫_0^inf sin(x)/x dx = pi"], "wrw"),
+    (None, ["∫_{-inf}^inf e^(-a x^2) dx = sqrt(pi/a)", "∫_{0}^{inf} lambda e^{-lambda x} dx = 1"], "rr"),
     # Updates
     ("neuron", ["w2 := w2 + 0.1*dw2 = 0.2462", "w2 := w2 - 0.1*dw1 = 0.3269"], "ww"),
     ("neuron", ["w2 := w2 - 0.1*dw2 = 0.3538", "w2 := w2 - 0.5*dz*x2", "w2 := w2 - eta*dw2"], "rrr"),
@@ -114,7 +115,7 @@ def test_the_message_names_the_cause(model, line, words):
 
 
 def test_a_missed_corner_is_not_blamed_on_its_constant():
-    assert "twice" not in cr.check("d/dx min(x,100) = 1").lines[0].message
+    assert cr.check("d/dx min(x,100) = 1").lines[0].mistake is None
 
 
 def test_rows_of_an_align_block_keep_their_line_numbers():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
+from math import log
 
 from chainrule.algebra.point import to_float
 from chainrule.algebra.precise import Number
@@ -75,7 +76,8 @@ def across(base: Sample, name: str, guards: Sequence[Expr], constants: Sequence[
     # A guard that is 0 throughout marks no corner.
     live = [place for place in range(len(guards)) if any(pattern[place] for pattern in seen.values())]
     chosen: dict[Signs, list[float]] = {}
-    for x in sorted(seen, key=lambda x: (x not in grid, max(abs(x), 1 / abs(x)) if x else 1e300)):
+    # The plainest first. A constant itself may be a corner but for rounding.
+    for x in sorted(seen, key=lambda x: (abs(x) in constants, x not in grid, abs(log(abs(x) or 1e-300)))):
         if all(seen[x][place] != 0 for place in live):
             chosen.setdefault(seen[x], []).append(x)
     # At one point alone, such as the top of a bump, two formulas may agree by chance.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from chainrule.core.errors import ChainruleError
+from chainrule.core.names import GREEK
 from chainrule.read.latex_commands import WRAPPERS
 from chainrule.read.lines import Line, statements
 
@@ -34,6 +35,14 @@ def as_typed(line: Line) -> str:
     return " ".join(_DISPLAY.sub("", line.source.text).split())
 
 
+def _spells_out_symbols(text: str) -> bool:
+    """∫_{-inf}^inf and e^{-lambda x} have LaTeX's braces, but their words are not runs of letters."""
+    words = re.findall(r"[A-Za-z]{2,}", text)
+    return "\\" not in text and any(
+        word in ("inf", "pi") or len(word) > 2 and word in GREEK for word in words
+    )
+
+
 def lines_of(text: str, file: str = "") -> Iterator[Line]:
     typed = re.split(r"\r\n|[\n\r\u2028]", text.removeprefix("\ufeff"))
     if sum(bool(line.strip()) for line in typed) > MAX_LINES or max(map(len, typed)) > MAX_LINE_LENGTH:
@@ -44,4 +53,8 @@ def lines_of(text: str, file: str = "") -> Iterator[Line]:
     lines = [_DECORATION.sub(lambda match: " " * len(match[0]), line) for line in typed]
     lines = [_LEAD.sub(lambda m: m[0].replace(m["words"], " " * len(m["words"])), line) for line in lines]
     for line in statements("\n".join(lines), file):
-        yield line._replace(latex=True) if "&=" in line.source.text else line
+        if "&=" in line.source.text:
+            line = line._replace(latex=True)
+        elif _spells_out_symbols(line.source.text):
+            line = line._replace(latex=False)
+        yield line

@@ -92,9 +92,9 @@ class Judge:
         if found is False and (diverges := self._divergence(term)):
             link = (before.side.text, term.side.text)
             if earlier and self.agreement(self.comparer, before, term) is True:
-                lines = list(earlier.follows_from) or [earlier.line]
-                reason = f"This follows from {_lines(lines)}. {diverges}"
-                return Finding("follows", reason, link=link, follows_from=tuple(lines))
+                sources = earlier.follows_from or (earlier.line,)
+                reason = f"This follows from {_lines(sources)}. {diverges}"
+                return Finding("follows", reason, link=link, follows_from=sources)
             return Finding("wrong", f"{diverges} It has no finite value.", link=link)
         self._refuse_unjudgeable(term, found)
         example = found if isinstance(found, Counterexample) else None
@@ -110,7 +110,8 @@ class Judge:
         if self.antiderivative_in is not None and not term.misfit:
             reason = f"{link[0]} and {link[1]} have different derivatives by {self.antiderivative_in.data}."
         name = self.head.side.written.data if self.head.side.written.op in ("sym", "apply") else None
-        if name in self.names.helpers or name in self.names.functions.keys() - self.names.system.functions:
+        is_own = name in self.names.helpers and self.names.vocabulary.knows(name)  # a differential is not
+        if is_own or name in self.names.functions.keys() - self.names.system.functions:
             reason += f" (To define {name} anew, write :=.)"
         elif name in self.names.values and self.names.variables[name].role == "param":
             reason += f" (For an update of {name}, write :=.)"

@@ -24,6 +24,8 @@ _MOST_LEVELS, _LARGEST_FORM, _MOST_OF_A_KIND, _MOST_NAMES = 7, 400, 250, 40
 def variants(e: Expr, change: Callable[[Expr], Iterator[Made]]) -> Iterator[Made]:
     """The tree with one change at one place, for each change and place."""
     yield from change(e)
+    if e.op == "cmp" or (e.op == "call" and e.data in ("step", "sign")):
+        return  # almost any change in here gives one branch throughout, which explains nothing
     for place, arg in enumerate(e.args[:1] if e.op == "bind" else () if e.op == "sym" else e.args):
         for changed, mistake in variants(arg, change):
             yield e.with_args([*e.args[:place], changed, *e.args[place + 1 :]]), mistake

@@ -70,7 +70,7 @@ def with_differentials(world: World, runs: list[list[Token]]) -> tuple[list[list
     for word in {token[1] for run in joined for token in run if token[0] == "name"} & meant.keys():
         if (name := meant[word]) in own:
             slopes = {x: world.spelled(world.derivative(sym(name), sym(x))) for x in own[name]}
-            terms = [mul(tidy(slope), sym(f"d{x}")) for x, slope in slopes.items() if slope is not ZERO]
+            terms = [tidy(mul(slope, sym(f"d{x}"))) for x, slope in slopes.items() if slope is not ZERO]
             # It stays out of the vocabulary, so that du/dx is still read as a derivative.
             names.helpers[word] = Equation(word, (), add(*terms))
             names.variables[word] = Variable(word, "intermediate")

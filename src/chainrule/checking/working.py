@@ -250,7 +250,7 @@ class Checker:
             else:
                 cause, remedy = (
                     f"{name} does not say what is differentiated.",
-                    f"Write dL/d{rest}, or give a model.",
+                    f"Write d{rest}/dx or dL/d{rest}, put a differential on each side, or give a model.",
                 )
             raise line.source.error(token[2], token[3], cause, remedy)
 
