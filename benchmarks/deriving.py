@@ -1,13 +1,10 @@
 """Reading, deriving and compiling, against SymPy, JAX and CasADi: `python benchmarks/deriving.py`."""
 
-import compileall
 import itertools
 import re
 import statistics
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import casadi
 import jax
@@ -20,7 +17,7 @@ from sympy.parsing.sympy_parser import (
     parse_expr,
     standard_transformations,
 )
-from timing import duration, once, process, race, report
+from timing import duration, once, race, report
 
 import chainrule as cr
 from chainrule.examples import bundled
@@ -35,22 +32,6 @@ LATEX = [
     r"\frac{1}{1 + e^{-x}}", r"x^2 \sin(x) + \sqrt{x + 1}", r"-y \log(p) - (1 - y) \log(1 - p)",
     r"\frac{x^2 - 2x - 8}{x^2 - 9}", r"w_1 x_1 + w_2 x_2 + b",
 ]  # fmt: skip
-
-
-def commands():
-    compileall.compile_dir(Path(cr.__file__).parent, quiet=1)
-    chainrule = Path(sys.executable).with_name("chainrule")
-    script = "import sympy; x = sympy.Symbol('x'); print(sympy.diff(x**2*sympy.sin(x), x))"
-    with tempfile.TemporaryDirectory() as folder:
-        times = race({
-            "sympy": process(sys.executable, "-c", script),
-            "diff": process(chainrule, "diff", "x^2 sin x"),
-            "explain": process(chainrule, "explain", "neuron", "-o", Path(folder) / "neuron.html"),
-        })  # fmt: skip
-    for name, most in (("diff", 2), ("explain", 6)):
-        ratio = times[name] / times["sympy"]
-        measured = f"{duration(times[name])}, {ratio:.2f}× SymPy's one-liner"
-        report(f"`chainrule {name}` as a process", measured, f"at most {most}×", ratio <= most)
 
 
 def reading():
@@ -181,6 +162,6 @@ def first_gradients():
 
 
 if __name__ == "__main__":
-    for part in (commands, reading, chains, transformers, first_gradients):
+    for part in (reading, chains, transformers, first_gradients):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -108,6 +108,7 @@ LATEX = {
     r"{\displaystyle f(x)={\frac {a}{1+x}}}": a / (1 + x),
     r"D_{KL}(P \| Q) = x \log x": x * log(x),
     r"\left\{\begin{array}{ll} x & x > 1 \\ 2 & \text{otherwise}\end{array}\right.": 2,
+    "e^{pi x}": exp(pi * x),
     r"\sin\pi x": sin(pi * x),
 }
 

@@ -189,6 +189,8 @@ class LatexTokens:
     def is_word(self, run: str) -> bool:
         if self.vocabulary.knows(run) or spelling_of(run):
             return True
+        if run in ("pi", "inf"):
+            return not any(map(self.vocabulary.knows, run))
         return len(run) > 3 and parse_name(run).is_letter
 
     def split(self, run: str, is_call: bool) -> list[str]:

@@ -1,0 +1,42 @@
+"""Every command as a whole process, against a script that imports SymPy: `python benchmarks/commands.py`."""
+
+import compileall
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import duration, process, race, report
+
+import chainrule
+
+SCRIPT = "import sympy; x = sympy.Symbol('x'); print(sympy.diff(x**2*sympy.sin(x), x))"
+# Each command, and the most that it may take in units of the script.
+COMMANDS = [
+    (["diff", "x^2 sin x"], 2),
+    (["explain", "neuron", "-o", "FOLDER/neuron.html"], 6),
+    (["eval", "1/(1 + e^-x)", "--at", "x=2"], None),
+    (["integrate", "x e^x"], None),
+    (["grad", "neuron"], None),
+    (["grad", "transformer"], None),
+    (["code", "transformer"], None),
+    (["train", "xor"], None),
+    (["check", "d/dx x^2 = 2x"], None),
+]
+
+if __name__ == "__main__":
+    compileall.compile_dir(Path(chainrule.__file__).parent, quiet=1)
+    program = Path(sys.executable).with_name("chainrule")
+    with tempfile.TemporaryDirectory() as folder:
+        contenders = {
+            place: process(program, *[word.replace("FOLDER", folder) for word in words])
+            for place, (words, _) in enumerate(COMMANDS)
+        }
+        times = race({"script": process(sys.executable, "-c", SCRIPT), **contenders}, rounds=5)
+    for place, (words, most) in enumerate(COMMANDS):
+        ratio = times[place] / times["script"]
+        measured = f"{duration(times[place])}, {ratio:.2f}× the script"
+        work = f"`{words[0]} {words[1]}`"
+        if most:
+            report(work, measured, f"at most {most}×", ratio <= most)
+        else:
+            print(f"| {work} | {measured} | | |")
