@@ -46,6 +46,11 @@ def test_a_placeholder_takes_its_value(placeholder, value):
     assert float(shown) == pytest.approx(value, abs=1e-9)
 
 
+def test_a_placeholder_does_not_run_into_a_number():
+    assert r"2 \cdot {4}" in markdown("$2 {{ 1 + 3 }}$")
+    assert r"{4} \cdot {5}" in markdown("${{ 4 }} {{ 5 }}$")
+
+
 def test_a_placeholder_reads_arrays():
     text = "```chainrule\nmodel cake_matrix\n```\n{{ sum(a) }} {{ W[1,0] }} {{ dscore/dx }}"
     assert re.findall(r"\$`(.*?)`\$", markdown(text)) == [

@@ -84,6 +84,8 @@ def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
             shaped(v.name, values[canonical(v.name)], shape, sizes)
         except ValueError as error:
             raise ChainruleError(f"{path} does not fit the model: {error}.", remedy) from None
+    # Weights mean nothing with the features in another order.
+    model = with_columns(model, saved.columns) if saved.columns else model
     return _trained(model.with_values(values), saved)
 
 
@@ -189,7 +191,8 @@ class Run:
 
     @property
     def _saved(self) -> Saved:
-        return Saved(self.params, self.labels, self._record.predictor.levels)
+        data = self._model._system.data
+        return Saved(self.params, self.labels, self._record.predictor.levels, data.columns if data else {})
 
     def _about(self) -> dict[str, Any]:
         return {

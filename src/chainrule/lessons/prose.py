@@ -228,7 +228,11 @@ class Prose:
             before, after = source[: match.start()].rstrip(), source[match.end() :].lstrip()
             latex = self.value(match[1], lines_down + source.count("\n", 0, match.start()))
             is_factor = before.endswith(("-", "+", r"\cdot", r"\times")) or after.startswith("^")
-            return "{" + (_as_factor(latex) if is_factor else latex) + "}"
+            # Beside another number, the digits would run together.
+            follows_number = re.search(r"(?:\d|\s\}\})(?:\\[,;! ]|\s)*$", before)
+            precedes_number = re.match(r"(?:\\[,;! ]|\s)*\d", after)
+            value = _as_factor(latex) if is_factor or follows_number else latex
+            return r"\cdot " * bool(follows_number) + "{" + value + "}" + r" \cdot " * bool(precedes_number)
 
         latex, blanked = (
             PLACEHOLDER_IN_MATH.sub(filled, source),

@@ -20,7 +20,7 @@ from chainrule.numeric.values import sizes_from
 from chainrule.printing.text import shape_text
 from chainrule.training.cells import bad_cell, label_text, numbered
 from chainrule.training.sources import open_table
-from chainrule.training.tables import Arrays, Table
+from chainrule.training.tables import Arrays, Table, refuse_totals
 
 Labels = Mapping[str, Sequence[Any]]  # by input; for one of its several columns, by "X[2]"
 _ROWS_IN_CACHE = 4096
@@ -140,6 +140,8 @@ def _places(variable: Variable, headers: Sequence[str] | None, table: Table, is_
 def _bound(system: System, table: Table, places: Mapping[str, list[int]], known: Labels | None) -> Dataset:
     used = list(dict.fromkeys(place for found in places.values() for place in found))
     columns = dict(zip(used, table.columns(used), strict=True))
+    if type(table) is not Arrays:
+        refuse_totals(table, list(columns.values()))
     labels, arrays = dict(known or {}), {}
     for name, found in places.items():
         variable, parts = system.variables[name], []

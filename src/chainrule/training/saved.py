@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Saved(NamedTuple):
     params: Mapping[str, Any]
     labels: Labels
     levels: Sequence[float] = ()  # the two values of a target that had only two
+    columns: Mapping[str, Sequence[str]] = MappingProxyType({})  # as they were bound for training
     name: str = ""  # of the file
 
 
@@ -29,7 +31,8 @@ def write_params(path: str | Path, saved: Saved, about: Mapping[str, Any]) -> No
 
     params = ",\n    ".join(line(name, np.asarray(value).tolist()) for name, value in saved.params.items())
     fields = [line("format", FORMAT), line("version", VERSION), f'"params": {{\n    {params}\n  }}']
-    fields += [line("labels", saved.labels), line("levels", list(saved.levels)), line("about", about)]
+    fields += [line("labels", saved.labels), line("levels", list(saved.levels))]
+    fields += [line("columns", dict(saved.columns)), line("about", about)]
     write_files({Path(path): ("{\n  " + ",\n  ".join(fields) + "\n}\n").encode()})
 
 
@@ -54,12 +57,19 @@ def read_params(path: str | Path) -> Saved:
     levels = content.get("levels", [])
     if levels not in ([], [0, 1], [-1, 1]):
         raise ChainruleError(f'In {path}, "levels" is damaged.', remedy)
+    columns = content.get("columns", {})
+    if not isinstance(columns, dict) or not all(map(_is_headers, columns.values())):
+        raise ChainruleError(f'In {path}, "columns" is damaged.', remedy)
     arrays = {name: _array(name, value, path) for name, value in params.items()}
-    return Saved(arrays, labels, levels, str(path))
+    return Saved(arrays, labels, levels, columns, str(path))
 
 
 def _is_labels(labels: Any) -> bool:
     return isinstance(labels, list) and all(isinstance(label, (str, int, float)) for label in labels)
+
+
+def _is_headers(headers: Any) -> bool:
+    return isinstance(headers, list) and bool(headers) and all(isinstance(h, str) for h in headers)
 
 
 def _array(name: str, value: Any, path: str | Path) -> Any:

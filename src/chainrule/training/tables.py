@@ -25,7 +25,8 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average)\b\W*", re.
 @lru_cache(maxsize=10_000)
 def folded(header: str) -> str:
     """What headers share when they differ only in letter case, spaces or the spelling of a name."""
-    words = re.sub(r"[\s_\-\u200b\ufeff]+", "_", cells.text_of(header).casefold()).strip("_")
+    text = cells.text_of(header).casefold().removeprefix("# ")  # as numpy.savetxt writes the first
+    words = re.sub(r"[\s_\-\u200b\ufeff]+", "_", text).strip("_")
     return unicodedata.normalize("NFKC", canonical(words)).replace("_", "")
 
 
@@ -86,6 +87,20 @@ def refuse_summary(last_row: Sequence[Any], number: int, name: str, earlier: Ite
         raise ChainruleError(
             f'In {name}, row {number} is marked "{caption}", so it sums up the others.', "Delete that row."
         )
+
+
+def refuse_totals(table: Table, columns: Sequence[Any]) -> None:
+    """A last row that adds up every column in use, where that can hardly be chance."""
+    numbers = [column for column in columns if column.dtype.kind == "f" and column.ndim == 1]
+    if len(numbers) < 2 or len(numbers[0]) < 4 or max(abs(column[-1]) for column in numbers) <= 1:
+        return
+    if all(np.isclose(column[:-1].sum(), column[-1], rtol=1e-9, atol=0) for column in numbers):
+        count = len(numbers[0])
+        if count > 5 or any((column % 1).any() for column in numbers):
+            raise ChainruleError(
+                f"In {table.name}, row {table.row_number(count - 1)} is the sum of the rows above it.",
+                "If it is a row of totals, delete it. If it is data, move it up.",
+            )
 
 
 class Arrays(Table):
