@@ -188,7 +188,7 @@ def gradient_row(work, case, target):
         ours, theirs = peak_of_numpy(found["numpy"]), peak_of_torch(found["PyTorch eager"])
         measured = f"numpy {ours / 1024:.0f} KiB, PyTorch eager {theirs / 1024:.0f} KiB"
         # tracemalloc also counts Python's own objects, where PyTorch's profiler counts only the numbers.
-        report("Its peak memory", measured, "no more, within 1%", ours <= 1.01 * theirs)
+        report("Its peak memory", measured, "no more", ours <= theirs)
 
 
 def peak_of_numpy(work):
