@@ -20,6 +20,11 @@ def test_a_row_of_totals_with_no_caption_is_refused(tmp_path):
         slope(tmp_path, "x,y\n1.5,2\n2,4\n3,7\n\n6.5,13\n")
 
 
+def test_whole_totals_below_an_empty_row_are_refused(tmp_path):
+    with pytest.raises(cr.ChainruleError, match="row 6 is the sum"):
+        slope(tmp_path, "x,y\n1,2\n2,4\n3,7\n\n6,13\n")
+
+
 def test_a_few_whole_numbers_may_add_up_by_chance(tmp_path):
     assert slope(tmp_path, "x,y\n1,2\n2,4\n3,6\n6,12\n") == pytest.approx(2)
 

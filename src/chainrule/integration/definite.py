@@ -15,7 +15,7 @@ from chainrule.algebra.precise import context
 from chainrule.core.errors import ChainruleError
 from chainrule.core.expr import ZERO, Expr, as_number, num, walk
 from chainrule.integration.antiderivative import NO_STEPS, NO_STEPS_WORDS, Solution
-from chainrule.integration.interval import DivergentError, Interval, between, survey
+from chainrule.integration.interval import Interval, between, survey
 from chainrule.integration.lines import IntegralStep
 from chainrule.integration.problem import TIME_LIMIT, Problem
 from chainrule.integration.quadrature import FOR_A_RESULT, Estimate
@@ -149,9 +149,9 @@ def _as_number(interval: Interval) -> Solution:
         near = min(interval.places, key=lambda place: abs(_squeezed(place) - _squeezed(estimate.worst)))
         is_close = abs(_squeezed(near) - _squeezed(estimate.worst)) < 0.05
         place = float(near if is_close else estimate.worst)
-        raise DivergentError(
-            f"The integral does not settle near {problem.name} = {place:.6g}: "
-            "it diverges there, or varies too wildly to be computed.",
+        raise ChainruleError(
+            "The integral could not be computed, and may or may not converge: "
+            f"its estimate does not settle near {problem.name} = {place:.6g}.",
             "Choose bounds that stay clear of that place, or a shorter interval.",
             problem.source.place_of(),
         )

@@ -92,15 +92,19 @@ def refuse_summary(last_row: Sequence[Any], number: int, name: str, earlier: Ite
 def refuse_totals(table: Table, columns: Sequence[Any]) -> None:
     """A last row that adds up every column in use, where that can hardly be chance."""
     numbers = [column for column in columns if column.dtype.kind == "f" and column.ndim == 1]
-    if len(numbers) < 2 or len(numbers[0]) < 4 or max(abs(column[-1]) for column in numbers) <= 1:
+    count = len(numbers[0]) if numbers else 0
+    if count < 3 or not all(np.isclose(c[:-1].sum(), c[-1], rtol=1e-9, atol=0) for c in numbers):
         return
-    if all(np.isclose(column[:-1].sum(), column[-1], rtol=1e-9, atol=0) for column in numbers):
-        count = len(numbers[0])
-        if count > 5 or any((column % 1).any() for column in numbers):
-            raise ChainruleError(
-                f"In {table.name}, row {table.row_number(count - 1)} is the sum of the rows above it.",
-                "If it is a row of totals, delete it. If it is data, move it up.",
-            )
+    earlier_gap, last_gap = (
+        table.row_number(row + 1) - table.row_number(row) for row in (count - 3, count - 2)
+    )
+    is_set_off = last_gap > earlier_gap
+    is_wide = len(numbers) > 1 and count > 3 and max(abs(column[-1]) for column in numbers) > 1
+    if is_set_off or (is_wide and (count > 5 or any((column % 1).any() for column in numbers))):
+        raise ChainruleError(
+            f"In {table.name}, row {table.row_number(count - 1)} is the sum of the rows above it.",
+            "If it is a row of totals, delete it. If it is data, move it up.",
+        )
 
 
 class Arrays(Table):
