@@ -23,12 +23,7 @@ def configure(parser: ArgumentParser) -> None:
         help="numpy (the default), torch (an autograd.Function) or jax (a custom_vjp)",
     )
     parser.add_argument("--dtype", help="float64 (the default) or float32, for the numpy target")
-    parser.add_argument(
-        "--wrt",
-        action="append",
-        metavar="NAME",
-        help="a quantity to differentiate by (default: the parameters)",
-    )
+    shared.add_wrt(parser)
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="write the module here, not to standard output"
     )

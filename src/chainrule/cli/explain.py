@@ -28,12 +28,7 @@ def configure(parser: ArgumentParser) -> None:
         help="a .eq file, - for standard input, a lesson, or a bundled example",
     )
     parser.add_argument("--lr", type=float, help="the rate of the update (default: the model's train line)")
-    parser.add_argument(
-        "--wrt",
-        action="append",
-        metavar="NAME",
-        help="a quantity to differentiate by (default: the parameters)",
-    )
+    shared.add_wrt(parser)
     shared.add_values(parser)
     params.add_params(parser)
     parser.add_argument(

@@ -24,12 +24,7 @@ _MOST_WITH_STEPS = 40
 
 def configure(parser: ArgumentParser) -> None:
     shared.add_model(parser)
-    parser.add_argument(
-        "--wrt",
-        action="append",
-        metavar="NAME",
-        help="a quantity to differentiate by (default: the parameters)",
-    )
+    shared.add_wrt(parser)
     parser.add_argument(
         "--steps", action="store_true", help="print the working for a matrix model or a large one too"
     )

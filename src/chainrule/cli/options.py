@@ -21,6 +21,15 @@ def add_model(parser: ArgumentParser) -> None:
     )
 
 
+def add_wrt(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--wrt",
+        action="append",
+        metavar="NAME",
+        help="a quantity to differentiate by (default: the parameters)",
+    )
+
+
 def add_values(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--at",

@@ -145,8 +145,9 @@ def polish(trail: Trail) -> None:
     if name_functions(trail):
         trail.amend(tidy(trail.line))
     if has(trail.line, "div") and has(trail.line, "pow"):
-        merged = merge_powers(expand(trail.line))
-        if merged is not expand(trail.line) and cost(merged) < cost(trail.line):
+        expanded = expand(trail.line)
+        merged = merge_powers(expanded)
+        if merged is not expanded and cost(merged) < cost(trail.line):
             trail.go("multiply out", merged)
     if has(trail.line, "sign"):
         trail.go("simplify", tidy(rewrite(trail.line, _without_sign_over_size)))
