@@ -15,9 +15,9 @@ from sympy.core.cache import clear_cache
 from timing import duration, once, report
 
 import chainrule as cr
-from chainrule.algebra.deadline import within
-from chainrule.integration import TIME_LIMIT
-from chainrule.integration.manual import their_steps
+from chainrule.calculus import TIME_LIMIT
+from chainrule.calculus.manual import their_steps
+from chainrule.rewrite.deadline import within
 
 OWN = """
 3*x^5 - 4/x^3; 7^(2*x); cos(5*x - 1); x^2*sin(7*x); x^4*log(3*x); atan(4*x); x*acos(x); exp(-2*x)*cos(7*x)

@@ -3,8 +3,8 @@
 import numpy as np
 
 import chainrule as cr
+from chainrule.evaluation import Setting, verdict_of
 from chainrule.printing.text import to_text
-from chainrule.verify import Setting, verdict_of
 
 
 def random_values(model, sizes, seed=0):
@@ -12,7 +12,7 @@ def random_values(model, sizes, seed=0):
     for variable in [*model._system.arguments, *filter(None, [model._backward.upstream])]:
         shape = [int(cr.evaluate(to_text(size), sizes)) for size in variable.shape]
         if variable.classes:
-            values[variable.key] = random.integers(sizes[variable.classes.data], size=shape)
+            values[variable.key] = random.integers(sizes[variable.classes.name], size=shape)
         elif variable.onehot:
             values[variable.key] = np.eye(shape[-1])[random.integers(shape[-1], size=shape[:-1])]
         else:

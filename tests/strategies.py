@@ -6,8 +6,8 @@ from random import Random
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
-from chainrule.core.expr import PI, ZERO, add, call, compare, mul, neg, node, num, sym, where
-from chainrule.functions import CATALOGUE
+from chainrule.ir.expr import PI, ZERO, add, call, compare, mul, neg, num, sym, unspecified, where
+from chainrule.ir.functions import CATALOGUE
 
 NAMES = [
     "x",
@@ -72,7 +72,7 @@ def formulas(leaves, functions, wild, depth=3):
 
 
 _NUMBERS = [num(n) for n in (0, 1, 2, 3, 10, Fraction(1, 2), Fraction(1, 10**5), Fraction(25, 10**7), 10**20)]
-_UNSPECIFIED = [node("fn", ("g", (order,)), (sym("x"),)) for order in range(3)]
+_UNSPECIFIED = [unspecified("g", (order,), (sym("x"),)) for order in range(3)]
 _PLAIN = [*map(num, (1, 2, 3, Fraction(1, 2))), sym("x"), sym("x"), sym("x"), sym("y")]
 any_formulas = formulas(
     [*_NUMBERS, *map(sym, NAMES), *_UNSPECIFIED, PI], [*ONE_ARGUMENT, "e^", "e^", "log"], True

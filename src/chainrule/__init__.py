@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from chainrule.core.errors import ChainruleError
+from chainrule.ir.errors import ChainruleError
 
 if TYPE_CHECKING:
     from chainrule.api.checking import check

@@ -1,3 +1,3 @@
-from chainrule.cli.main import main
+from chainrule.cli.main import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -10,7 +10,7 @@ from oracles import assert_matches_finite_differences, random_values
 from strategies import seeded, tensor_models
 
 import chainrule as cr
-from chainrule.functions import CATALOGUE
+from chainrule.ir.functions import CATALOGUE
 
 SIZES = {"n": 19, "d": 5, "m": 12, "r": 3, "k": 4, "K": 3, "h": 9, "v": 7, "H": 2, "f": 6}
 MODELS = {

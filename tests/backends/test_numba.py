@@ -11,7 +11,7 @@ import chainrule as cr
 
 pytest.importorskip("numba")
 
-from chainrule.codegen.loops import threads  # noqa: E402
+from chainrule.backends.loops import threads  # noqa: E402
 
 EXACT = {
     "exp": mpmath.exp,

@@ -6,8 +6,8 @@ import pytest
 import sympy as sp
 
 import chainrule as cr
-from chainrule.algebra.to_sympy import to_sympy
 from chainrule.read.formula import read_formula
+from chainrule.rewrite.to_sympy import to_sympy
 
 X = sp.Symbol("x")
 OUTER = [sp.sin, sp.cos, sp.exp, sp.tanh, sp.atan, lambda u: sp.log(1 + u**2), lambda u: u**3,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import chainrule as cr
-from chainrule.functions import CATALOGUE
+from chainrule.ir.functions import CATALOGUE
 
 mp = mpmath.MPContext()
 mp.dps = 50

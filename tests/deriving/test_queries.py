@@ -7,8 +7,8 @@ from hypothesis import given
 from strategies import seeded, smooth_formulas, wild_formulas
 
 import chainrule as cr
-from chainrule.algebra.to_sympy import to_sympy
 from chainrule.printing.text import to_text
+from chainrule.rewrite.to_sympy import to_sympy
 
 
 @pytest.mark.parametrize(

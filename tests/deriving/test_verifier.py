@@ -6,13 +6,14 @@ import pytest
 from oracles import verdicts
 
 import chainrule as cr
-from chainrule.algebra import deltas, lift
-from chainrule.core.errors import RefutedStepError
-from chainrule.core.expr import ONE, call, mul
-from chainrule.derive import facts, rules
-from chainrule.functions import CATALOGUE, catalogue
+from chainrule.autodiff import facts, rules
+from chainrule.evaluation import Setting, judge
+from chainrule.ir import ops
+from chainrule.ir.errors import RefutedStepError
+from chainrule.ir.expr import ONE, call, mul
+from chainrule.ir.functions import CATALOGUE
 from chainrule.read.formula import read_formula
-from chainrule.verify import Setting, judge
+from chainrule.rewrite import deltas, lift
 
 
 def check(formula):
@@ -31,16 +32,16 @@ def check(formula):
     ],
 )
 def test_a_wrong_derivative_in_the_catalogue(monkeypatch, name, wrong):
-    monkeypatch.setitem(catalogue._BY_SPELLING, name, replace(CATALOGUE[name], partials=(wrong,)))
+    monkeypatch.setitem(functions._BY_SPELLING, name, replace(CATALOGUE[name], partials=(wrong,)))
     with pytest.raises(RefutedStepError):
         check(f"{name}(2x)")
 
 
 def test_a_wrong_product_rule_stops_the_document(monkeypatch, tmp_path):
     def product(e, x):
-        return rules.Rule("product rule", lambda d, u, v: mul(d(u), d(v)), e.args, "uv", mul)
+        return rules.DerivativeRule("product rule", lambda d, u, v: mul(d(u), d(v)), e.args, "uv", mul)
 
-    monkeypatch.setitem(rules._BY_OP, "mul", product)
+    monkeypatch.setitem(rules._BY_KIND, ops.MUL, product)
     with pytest.raises(RefutedStepError, match="product rule"):
         cr.diff("x sin x").save(tmp_path / "wrong.html")
     assert not list(tmp_path.iterdir())
@@ -60,7 +61,7 @@ def test_a_missing_path():
 
 
 def test_a_fact_that_was_not_declared(monkeypatch):
-    monkeypatch.setattr(facts.Facts, "is_onehot_row", lambda self, e: e.op == "bind" and e.names == {"Y"})
+    monkeypatch.setattr(facts.Facts, "is_onehot_row", lambda self, e: e.op is ops.SUM and e.names == {"Y"})
     with pytest.raises(RefutedStepError, match="use a fact"):
         verdicts(cr.Model.parse("input Y[n,K]\nparam Z[n,K]\nP = softmax(Z)\nloss L = -sum(Y*log(P))"))
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import chainrule as cr
-from chainrule.core.expr import sym
-from chainrule.document.model.study import Study
+from chainrule.document.model.context import ModelContext
 from chainrule.document.render.folder import TEMPLATES
-from chainrule.functions.catalogue import CATALOGUE
+from chainrule.ir.expr import sym
+from chainrule.ir.functions import CATALOGUE
 from chainrule.lessons import Lesson
 from chainrule.printing.numbers import rounded_digits
 
@@ -121,9 +121,9 @@ def test_the_script_rounds_as_python_does(visit):
 
 def computed(page, model, values, names):
     helpers = (TEMPLATES / "html" / "functions.js").read_text(encoding="utf-8")
-    study = Study(model._backward, values, 4, None)
-    script = study._script([sym(name) for name in names])
-    arguments = [np.asarray(study.values[v.name]).tolist() for v in study.takes]
+    context = ModelContext(model._backward, values, 4, None)
+    script = context._script([sym(name) for name in names])
+    arguments = [np.asarray(context.values[v.name]).tolist() for v in context.takes]
     return page.evaluate(f"given => {{ {helpers}; return ({script})(given) }}", arguments)
 
 

@@ -7,20 +7,21 @@ from oracles import random_values
 from strategies import any_formulas, seeded, tensor_models
 
 import chainrule as cr
-from chainrule.algebra.normal import same
-from chainrule.core.expr import call, num, ratio, rewrite, sym
-from chainrule.core.names import canonical
+from chainrule.ir import ops
+from chainrule.ir.expr import call, num, ratio, rewrite, sym
+from chainrule.ir.names import canonical
 from chainrule.printing.latex import to_latex
 from chainrule.printing.text import shape_text, to_text
 from chainrule.read.formula import read_formula
+from chainrule.rewrite.normal import same
 
 
 def in_one_spelling(e):
-    if e.op == "num":
-        return ratio(e.data)
-    if e.op == "call" and e.data in ("log2", "log10"):
-        return call("logb", e.args[0], num(int(e.data[3:])))
-    return sym(canonical(e.data)) if e.op == "sym" else e
+    if e.op is ops.NUM:
+        return ratio(e.value)
+    if e.op is ops.CALL and e.name in ("log2", "log10"):
+        return call("logb", e.args[0], num(int(e.name[3:])))
+    return sym(canonical(e.name)) if e.op is ops.SYM else e
 
 
 @seeded(500)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chainrule.codegen.module import NumpyModule
-from chainrule.core.errors import ChainruleError, nearest
-from chainrule.derive.backprop import Backward
+from chainrule.autodiff.backprop import Backward
+from chainrule.backends.module import NumpyModule
+from chainrule.ir.errors import ChainruleError, nearest
 from chainrule.numeric.backends import dtype_named, function_type, one_of
 from chainrule.numeric.compiled import Compiled, gradient_program
 
@@ -44,8 +44,8 @@ def source_code(
         raise ChainruleError(
             f"The {target} code computes in the precision of the arrays that it is given.", "Leave dtype out."
         )
-    from chainrule.codegen.layers.jax import JaxModule
-    from chainrule.codegen.layers.torch import TorchModule
+    from chainrule.backends.layers.jax import JaxModule
+    from chainrule.backends.layers.torch import TorchModule
 
     # A layer may sit anywhere in a network, so it has the gradient of every real argument.
     system = backward.system

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from chainrule.api.model import Model
 from chainrule.checking.findings import Finding
 from chainrule.checking.names import Names
-from chainrule.core.errors import ChainruleError, listed
+from chainrule.ir.errors import ChainruleError, listed
 from chainrule.printing.latex import Style
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def check(
         return Report(findings, "Check of a backward function" + subject, names, "result", note)
     file = ""
     if isinstance(working, Path):
-        from chainrule.read.files import read_text
+        from chainrule.files import read_text
 
         working, file = read_text(working), str(working)
     if not isinstance(working, str):

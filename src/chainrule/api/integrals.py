@@ -10,8 +10,9 @@ from typing import Any
 import sympy as sp
 
 from chainrule.api.results import Derivation, Line
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, sym
+from chainrule.calculus import TIME_LIMIT
+from chainrule.calculus.lines import Bracket, IntegralStep
+from chainrule.calculus.problem import SPECIAL_IN_SYMPY
 from chainrule.document.integrals import (
     DensitySubject,
     IntegralSubject,
@@ -22,9 +23,8 @@ from chainrule.document.integrals import (
 )
 from chainrule.document.integrals.wording import Wording, plain
 from chainrule.document.pages import Document
-from chainrule.integration import TIME_LIMIT
-from chainrule.integration.lines import Bracket, IntegralStep
-from chainrule.integration.problem import SPECIAL_IN_SYMPY
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, sym
 from chainrule.numeric.values import by_name
 from chainrule.printing.text import to_text
 

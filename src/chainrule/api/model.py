@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from chainrule.api.backends import compiled, source_code
 from chainrule.api.results import Derivation
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.names import canonical
-from chainrule.core.system import System
-from chainrule.derive.backprop import Backward
-from chainrule.derive.local import without_derivatives
+from chainrule.autodiff.backprop import Backward
+from chainrule.autodiff.local import without_derivatives
 from chainrule.document.subject import gradient_subject
 from chainrule.examples import example_path
+from chainrule.files import read_text
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.names import canonical
+from chainrule.ir.system import System
 from chainrule.numeric.compiled import Compiled, forward_program, with_values
 from chainrule.numeric.values import by_name
-from chainrule.read.files import read_text
 from chainrule.read.model_file import read_model
 from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary

@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chainrule.core.expr import Expr
-from chainrule.core.steps import WORDING, Step
 from chainrule.document.subject import Subject
+from chainrule.ir.expr import Expr
+from chainrule.ir.steps import WORDING, Step
 from chainrule.printing.latex import to_latex
 from chainrule.printing.text import shape_text, to_text
 
@@ -75,14 +75,14 @@ class Derivation:
         self._subject, self._symbols = subject, symbols or {}
 
     def _in_sympy(self, e: Expr) -> Any:
-        from chainrule.algebra.to_sympy import to_sympy
+        from chainrule.rewrite.to_sympy import to_sympy
 
         return to_sympy(e, self._symbols, self._subject.setting.variables, self._subject.style.taken)
 
     @cached_property
     def expr(self) -> Any:
         """In SymPy: a matrix expression where SymPy has one for it, else the general entry."""
-        from chainrule.algebra.to_sympy import matrix_to_sympy
+        from chainrule.rewrite.to_sympy import matrix_to_sympy
 
         working = self._subject.working
         if working.matrix is not None and working.matrix is not working.entry:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chainrule.api.model import Model
-from chainrule.codegen.runtime import shaped
-from chainrule.core.errors import ChainruleError, Source, listed
-from chainrule.core.names import canonical
-from chainrule.core.system import Data
+from chainrule.backends.runtime import shaped
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source, listed
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Data
 from chainrule.numeric.compiled import is_chunked
 from chainrule.numeric.values import by_name, key_of
 from chainrule.read.settings import read_columns
@@ -79,7 +80,7 @@ def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
         )
     sizes = dict(model._system.sizes)
     for v in parameters:
-        shape = [size.data if size.op in ("size", "num") else None for size in v.shape]
+        shape = [size.payload if size.op in (ops.SIZE, ops.NUM) else None for size in v.shape]
         try:
             shaped(v.name, values[canonical(v.name)], shape, sizes)
         except ValueError as error:

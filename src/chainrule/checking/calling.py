@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from chainrule.checking.names import Names
-from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.ir.errors import ChainruleError, listed, nearest
 
 _BUNDLES = ("params", "parameters", "cache", "values", "inputs", "weights")
 _UPSTREAM = ("dout", "d_out", "grad_output", "grad_out", "upstream")

@@ -6,25 +6,40 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from chainrule.algebra.lower import Lowering, Scope, origin_of
-from chainrule.algebra.lower.values import Value
-from chainrule.algebra.shapes import length, placements, same_shape
+from chainrule.checking.environment import LOCAL, Environment
 from chainrule.checking.reading import Side
 from chainrule.checking.substitution import shares_variables, through_variables
-from chainrule.checking.world import LOCAL, World
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import ONE, ZERO, Expr, as_number, compare, has, node, num, replace, walk, where
-from chainrule.core.indices import index, renumber, shape_of, size_of, substitute
-from chainrule.core.system import Variable
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    as_number,
+    compare,
+    digits_leaf,
+    has,
+    index,
+    node,
+    num,
+    replace,
+    unspecified,
+    walk,
+    where,
+)
+from chainrule.ir.indices import renumber, shape_of, size_of, substitute
+from chainrule.ir.system import Variable
+from chainrule.lowering import Lowering, Scope, origin_of
+from chainrule.lowering.values import Value
 from chainrule.printing.text import shape_text
 from chainrule.read.inference import free_indices, infer_shapes, spare_sizes
 from chainrule.read.statements import Statement
 from chainrule.read.subscripts import resolve_subscripts
 from chainrule.read.vocabulary import Vocabulary
+from chainrule.rewrite.shapes import length, placements, same_shape
 
 _MISFITS = ("do not match", "does not fit", "it subscripts axes of sizes")
 _MOST_AMBIGUOUS = 5
-_ARRAY = ("tensor", "array")
 
 
 @dataclass(frozen=True)
@@ -39,13 +54,17 @@ class Term:
     @property
     def is_numbers(self) -> bool:
         written = self.side.written
-        return not (self.misfit or written.names or has(written, "integral", "fn", "apply"))
+        return not (self.misfit or written.names or has(written, ops.INTEGRAL, ops.FN, ops.APPLY))
 
     @property
     def is_plain(self) -> bool:
         """Whether it is a number or an array of numbers, with nothing left to work out."""
         parts = walk(self.side.written)
-        return all(part.op in ("num", "neg", "group") or (part.op, part.data) == _ARRAY for part in parts)
+        return all(part.op in (ops.NUM, ops.NEG, ops.GROUP) or is_list(part) for part in parts)
+
+
+def is_list(e: Expr) -> bool:
+    return e.op is ops.TENSOR and e.name == "array"
 
 
 @dataclass(frozen=True)
@@ -64,41 +83,43 @@ class Chain:
 
 
 class ChainLowering(Lowering):
-    def __init__(self, world: World, side: Side, reading: Reading = Reading()) -> None:  # noqa: B008
-        names = world.names
+    def __init__(self, env: Environment, side: Side, reading: Reading = Reading()) -> None:  # noqa: B008
+        names = env.names
         super().__init__(
             Scope(names.variables, names.size_names, names.functions), side.source, "", side.latex
         )
-        self.world, self.reading = world, reading
+        self.env, self.reading = env, reading
         self.choices: list[Expr] = []
         self.has_slopes = self.has_jacobian = False
 
     def axes_subscripted(self, named: Expr, e: Expr) -> list[Expr]:
-        if e.op != "chain":
+        if e.op is not ops.CHAIN:
             return super().axes_subscripted(named, e)
         return next(filter(None, (self.axes_subscripted(named, side) for side in e.args)), [])
 
     def _apply(self, e: Expr) -> Value:
         # A scalar function keeps its name, so that an earlier claim about it can stand in for it.
-        function = self.scope.functions[e.data]
-        is_scalar = not has(function.body, "tensor", "over", "transpose", "pick", "apply") and not any(
-            self.world.names.shape(name) for name in function.body.names.difference(function.parameters)
+        function = self.scope.functions[e.name]
+        is_scalar = not has(
+            function.body, ops.TENSOR, ops.OVER, ops.TRANSPOSE, ops.PICK, ops.APPLY
+        ) and not any(
+            self.env.names.shape(name) for name in function.body.names.difference(function.parameters)
         )
         values = [self.value(arg) for arg in e.args]
         if not is_scalar or len(values) != len(function.parameters) or any(value.axes for value in values):
             return super()._apply(e)
-        return self.combined(node("fn", (e.data, (0,) * len(e.args)), e.args), values)
+        return self.combined(unspecified(e.name, (0,) * len(e.args), e.args), values)
 
     def _integral(self, e: Expr) -> Value:
         value = self._entrywise(e)
-        if value.axes or value.body.args[1].op != "sym" or value.body.args[1].args:
+        if value.axes or value.body.args[1].op is not ops.SYM or value.body.args[1].args:
             raise self.error(e, "Only integrals of scalars, by a scalar, are checked.")
         return value
 
     def _tensor(self, e: Expr) -> Value:
-        return self._array(e) if (e.op, e.data) == _ARRAY else super()._tensor(e)
+        return self._list(e) if is_list(e) else super()._tensor(e)
 
-    def _array(self, e: Expr) -> Value:
+    def _list(self, e: Expr) -> Value:
         rows = [self.value(arg) for arg in e.args]
         if not all(same_shape(row.shape, rows[0].shape) for row in rows):
             raise self.error(e, "The rows of this array are of unequal length.")
@@ -110,25 +131,25 @@ class ChainLowering(Lowering):
 
     def _diff(self, e: Expr) -> Value:
         value = super()._diff(e)
-        (formula, x), world = value.body.args, self.world
+        (formula, x), env = value.body.args, self.env
         own = value.axes[: value.rank - len(x.free.intersection(value.axes))]
-        if shares_variables(world, formula, x.data):
+        if shares_variables(env, formula, x.name):
             # A formula that names u may also be differentiated with its other names held fixed.
-            is_named = x.data in world.reach(world.resolve(formula))
+            is_named = x.name in env.reach(env.resolve(formula))
             self.choices += [e] * is_named
             if not is_named or e in self.reading.local:
                 try:
-                    return value._replace(body=through_variables(world, formula, x))
+                    return value._replace(body=through_variables(env, formula, x))
                 except ChainruleError as error:
                     raise self.error(e, f"{error.cause} {error.remedy}") from None
-        elif formula.op == "sym" and formula.data != world.names.target:
-            equation = world.names.system.definitions.get(formula.data)
-            if equation and x.data in equation.body.names and world.has_detour(formula.data, x.data):
+        elif formula.op is ops.SYM and formula.name != env.names.target:
+            equation = env.names.system.definitions.get(formula.name)
+            if equation and x.name in equation.body.names and env.has_detour(formula.name, x.name):
                 self.choices.append(e)
                 if e in self.reading.local:
-                    value = value._replace(body=node("diff", LOCAL, (formula, x)))
+                    value = value._replace(body=node(ops.DIFF, (formula, x), LOCAL))
         if own and self.reading.entrywise and same_shape(shape_of(own), shape_of(value.axes[len(own) :])):
-            uses = {p.args for p in walk(world.opened(formula, x.data)) if p.op == "sym" and p.data == x.data}
+            uses = {p.args for p in walk(env.opened(formula, x.name)) if p.op is ops.SYM and p.name == x.name}
             if uses == {own}:
                 self.has_slopes = True
                 return Value(own, value.at(own + own), value.written)
@@ -136,10 +157,10 @@ class ChainLowering(Lowering):
         return value
 
 
-def with_entries(world: World, vocabulary: Vocabulary, statement: Statement) -> None:
+def with_entries(env: Environment, vocabulary: Vocabulary, statement: Statement) -> None:
     """Read x_i as an entry of x where it is one, and give a shape to each array that has none yet."""
-    names = world.names
-    if not (vocabulary.shaped or has(statement.right, "over", "dots", "pick", "tensor")):
+    names = env.names
+    if not (vocabulary.shaped or has(statement.right, ops.OVER, ops.DOTS, ops.PICK, ops.TENSOR)):
         return
     resolve_subscripts(statement, vocabulary)
     if not names.has_model:
@@ -156,15 +177,15 @@ def with_entries(world: World, vocabulary: Vocabulary, statement: Statement) -> 
             names.declare(Variable(name, shape=shape))
 
 
-def lower(world: World, vocabulary: Vocabulary, sides: Sequence[Side], reading: Reading) -> Chain:
+def lower(env: Environment, vocabulary: Vocabulary, sides: Sequence[Side], reading: Reading) -> Chain:
     """Every side has the indices of the first."""
-    statement = Statement(None, node("chain", None, tuple(side.written for side in sides)), sides[-1].source)
-    with_entries(world, vocabulary, statement)
+    statement = Statement(None, node(ops.CHAIN, tuple(side.written for side in sides)), sides[-1].source)
+    with_entries(env, vocabulary, statement)
     whole = statement.right
-    lowering = ChainLowering(world, sides[-1], reading)
+    lowering = ChainLowering(env, sides[-1], reading)
     lowering.origin = origin_of(whole)
     terms: list[Term] = []
-    with lowering.indices(free_indices(whole, dict.fromkeys(world.names.taken)), whole) as named:
+    with lowering.indices(free_indices(whole, dict.fromkeys(env.names.taken)), whole) as named:
         for side, written in zip(sides, whole.args, strict=True):
             lowering.source, lowering.latex, scope = side.source, side.latex, dict(lowering.local)
             try:
@@ -174,7 +195,7 @@ def lower(world: World, vocabulary: Vocabulary, sides: Sequence[Side], reading: 
                     indices = tuple(index(k, size_of(idx)) for k, idx in enumerate((*named, *axes)))
                 if lowering.has_jacobian and value.axes and value.rank != len(axes):
                     raise ChainruleError(_MISFITS[0])
-                body = _laid_along(value, axes, side, sides[0], world)
+                body = _laid_along(value, axes, side, sides[0], env)
             except ChainruleError as error:
                 if not terms or not any(words in error.cause for words in _MISFITS):
                     raise
@@ -187,19 +208,19 @@ def lower(world: World, vocabulary: Vocabulary, sides: Sequence[Side], reading: 
                 terms.append(Term(side, ZERO, written, error.cause[0].upper() + error.cause[1:]))
                 continue
             body = renumber(substitute(body, dict(zip((*named, *axes), indices, strict=True))), indices)
-            typed = {number: node("literal", digits) for number, digits in side.digits.items()}
+            typed = {number: digits_leaf(digits) for number, digits in side.digits.items()}
             terms.append(Term(side, body, replace(value.written, typed)))
     return Chain(terms, indices, reading, list(dict.fromkeys(lowering.choices)), lowering.has_slopes)
 
 
-def _laid_along(value: Value, axes: tuple[Expr, ...], side: Side, head: Side, world: World) -> Expr:
+def _laid_along(value: Value, axes: tuple[Expr, ...], side: Side, head: Side, env: Environment) -> Expr:
     """A side's entry at the axes of the first side. Axes of length 1 do not count."""
     own = [axis for axis in value.axes if size_of(axis) is not ONE]
     wanted = [axis for axis in axes if size_of(axis) is not ONE]
     shape = shape_of(wanted)
     if own and all(as_number(size) for size in shape_of(own)):
         try:
-            shape = tuple(num(length(size, world.names.sizes)) for size in shape)
+            shape = tuple(num(length(size, env.names.sizes)) for size in shape)
         except KeyError:
             if not side.written.names:
                 raise ChainruleError(
@@ -217,15 +238,15 @@ def _laid_along(value: Value, axes: tuple[Expr, ...], side: Side, head: Side, wo
     return value.at([places.get(axis, ZERO) for axis in value.axes])
 
 
-def readings(world: World, vocabulary: Vocabulary, sides: Sequence[Side]) -> Iterator[Chain]:
+def readings(env: Environment, vocabulary: Vocabulary, sides: Sequence[Side]) -> Iterator[Chain]:
     """The plainest reading first."""
-    first = lower(world, vocabulary, sides, Reading())
+    first = lower(env, vocabulary, sides, Reading())
     yield first
     choices = first.choices[:_MOST_AMBIGUOUS]
     subsets = [frozenset(c) for count in range(len(choices) + 1) for c in combinations(choices, count)]
     for entrywise in (True, False) if first.has_slopes else (True,):
         for local in subsets[entrywise:]:
             try:
-                yield lower(world, vocabulary, sides, Reading(entrywise, local))
+                yield lower(env, vocabulary, sides, Reading(entrywise, local))
             except ChainruleError:
                 continue

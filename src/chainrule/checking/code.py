@@ -10,23 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.algebra.deadline import within
-from chainrule.algebra.point import to_float
 from chainrule.checking.calling import Backprop, RaisedError
 from chainrule.checking.corrections import gradient_formula
 from chainrule.checking.diagnosis import first_match, ratio_at
+from chainrule.checking.environment import Environment, FunctionKey
 from chainrule.checking.findings import Counterexample, Finding, Mistake
 from chainrule.checking.mistakes import Mistakes
 from chainrule.checking.names import Names
 from chainrule.checking.samples import Sample
 from chainrule.checking.trials import Trial, Trials
-from chainrule.checking.world import FunctionKey, World
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import Expr, sym
-from chainrule.core.indices import fresh
-from chainrule.core.limits import roomy
-from chainrule.core.system import Equation
+from chainrule.evaluation.point import to_float
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.expr import Expr, sym
+from chainrule.ir.indices import fresh
+from chainrule.ir.system import Equation
 from chainrule.printing.text import to_text
+from chainrule.rewrite.deadline import within
 
 _SECONDS_TO_EXPLAIN, _LARGEST_TO_EXPLAIN = 10, 400
 Results = dict[str, np.ndarray]
@@ -56,7 +55,7 @@ def _at(trial: Trial) -> str:
 
 class CodeChecker:
     def __init__(self, function: Callable[..., Any], names: Names) -> None:
-        self.names, self.world, self.trials = names, World(names), Trials(names)
+        self.names, self.env, self.trials = names, Environment(names), Trials(names)
         self.user = Backprop(function, names)
         self.outcomes: list[tuple[Trial, Results]] = []
         self.unchecked: list[str] = []  # the parameters for which it returns no gradient
@@ -140,21 +139,21 @@ class CodeChecker:
                     finding.reason = f"{title} is right at ordinary values, but not when {trial.words}."
             finding.verdict = "wrong"
             if name:
-                finding.corrected = left, right = gradient_formula(self.world, name)
+                finding.corrected = left, right = gradient_formula(self.env, name)
                 finding.correction = f"{to_text(left, self.names.taken)} = {to_text(right, self.names.taken)}"
             with suppress(TimeoutError):
                 within(_SECONDS_TO_EXPLAIN, lambda: self._explain(name, finding, trial, results, judged))  # noqa: B023
             break
         return finding
 
-    def _sample(self, trial: Trial, world: World | None = None, more: Results | None = None) -> Sample:
-        return Sample.at_values(world or self.world, {**trial.values, **(more or {})}, trial.sizes)
+    def _sample(self, trial: Trial, env: Environment | None = None, more: Results | None = None) -> Sample:
+        return Sample.at_values(env or self.env, {**trial.values, **(more or {})}, trial.sizes)
 
     def _is_at_a_corner(self, trial: Trial) -> bool:
         sample, output = self._sample(trial), self.names.system.output
         at = fresh(self.names.shape(output))
         for entry in sample.entries(at):
-            sample.value(self.world.resolve(sym(output, *at)), entry)
+            sample.value(self.env.resolve(sym(output, *at)), entry)
         return bool(sample.evaluator.kinks)
 
     def _counterexample(
@@ -212,9 +211,9 @@ class CodeChecker:
 
     def _mistake(self, name: str, trial: Trial, results: Results, ratio: float | None) -> Mistake | None:
         at = fresh(self.names.shape(name))
-        mistakes = Mistakes(self.world, sym(self.names.backward.names[name], *at), at)
+        mistakes = Mistakes(self.env, sym(self.names.backward.names[name], *at), at)
         made = chain(mistakes.of_the_whole(ratio), mistakes.of_the_rules(), mistakes.of_the_formula())
-        return first_match(self.world, made, self._matcher(name, trial, results, self._sample(trial)))
+        return first_match(self.env, made, self._matcher(name, trial, results, self._sample(trial)))
 
     def _carried_from(
         self, name: str, trial: Trial, results: Results, judged: dict[str, Finding]
@@ -230,15 +229,14 @@ class CodeChecker:
                     Equation(gradient, at, sym(f"your {other}", *at)),
                     found,
                 )
-        world = World(self.names, self.world, beliefs, by_paths=True)
-        formula = world.resolve(sym(self.names.backward.names[name], *fresh(self.names.shape(name))))
-        used = [key.removeprefix("your ") for key in world.reach(formula) if key in typed]
-        if used and self._matcher(name, trial, results, self._sample(trial, world, typed))(formula):
+        env = Environment(self.names, self.env, beliefs, by_paths=True)
+        formula = env.resolve(sym(self.names.backward.names[name], *fresh(self.names.shape(name))))
+        used = [key.removeprefix("your ") for key in env.reach(formula) if key in typed]
+        if used and self._matcher(name, trial, results, self._sample(trial, env, typed))(formula):
             return sorted({judged[other].line for other in used})
         return []
 
 
-@roomy
 def check_code(function: Callable[..., Any], names: Names) -> tuple[list[Finding], list[str]]:
     """A finding for each result, and the parameters that have none."""
     checker = CodeChecker(function, names)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 from math import log
 
-from chainrule.algebra.point import to_float
-from chainrule.algebra.precise import Number
 from chainrule.checking.samples import Sample
-from chainrule.core.expr import Expr, as_number
+from chainrule.evaluation.point import to_float
+from chainrule.evaluation.precise import Number
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number
 
 _ANALYTIC = frozenset(
     ("exp", "e^", "ln", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "erf")
@@ -21,23 +22,23 @@ Signs = tuple[int | None, ...]
 
 def has_branches(e: Expr) -> bool:
     """Whether an identity with this part in it may hold on one stretch and fail on another."""
-    if e.op == "pow":
+    if e.op is ops.POW:
         exponent = as_number(e.args[1])
         return exponent is None or exponent.denominator != 1
-    return e.op == "where" or (e.op == "call" and e.data not in _ANALYTIC)
+    return e.op is ops.WHERE or (e.op is ops.CALL and e.name not in _ANALYTIC)
 
 
 def switches(parts: Sequence[Expr]) -> Iterator[Expr]:
     """The formulas whose signs choose between branches."""
     for part in parts:
-        if part.op == "cmp" or (part.op == "call" and has_branches(part)):
+        if part.op is ops.CMP or (part.op is ops.CALL and has_branches(part)):
             yield from (a - b for a, b in combinations(part.args, 2))
-        if part.op in ("call", "pow") and (has_branches(part) or part.data in ("ln", "log")):
+        if part.op in (ops.CALL, ops.POW) and (has_branches(part) or part.name in ("ln", "log")):
             yield part.args[0]
 
 
 def constants_in(parts: Sequence[Expr]) -> list[float]:
-    sizes = {abs(to_float(part.data)) for part in parts if part.op == "num"}
+    sizes = {abs(to_float(part.value)) for part in parts if part.op is ops.NUM}
     return sorted(size for size in sizes if 1e-300 < size < 1e300)[-_MOST_CONSTANTS:]
 
 
@@ -50,7 +51,7 @@ def _moved(base: Sample, name: str, value: float) -> Sample:
             return usual
         return own.mp.mpf(value) * (1 + usual / 1000 if subscripts else 1)  # equal entries would tie
 
-    sample = Sample(base.world, lookup, own.sizes, own.unspecified, base.freed)
+    sample = Sample(base.env, lookup, own.sizes, own.unspecified, base.freed)
     sample.is_far_out = True
     return sample
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.names import GREEK
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.names import GREEK
 from chainrule.read.latex_commands import WRAPPERS
 from chainrule.read.lines import Line, statements
 

@@ -7,14 +7,15 @@ from dataclasses import replace as changed
 from typing import NamedTuple
 
 from chainrule.checking.chains import Chain, Term, lower
+from chainrule.checking.environment import Environment
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import Counterexample, Mistake
 from chainrule.checking.mistakes import Made, Mistakes
 from chainrule.checking.repairs import Repairs
 from chainrule.checking.samples import NoValueError
-from chainrule.checking.world import World
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, as_number, neg, num, replace, walk
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, as_number, neg, num, replace, walk
 from chainrule.printing.numbers import exact_digits, is_decimal
 from chainrule.printing.text import brief
 from chainrule.read.vocabulary import Vocabulary
@@ -28,13 +29,13 @@ class Diagnosis(NamedTuple):
     repaired: Expr | None = None  # the user's side without the mistake
 
 
-def first_match(world: World, made: Iterable[Made], matches: Callable[[Expr], bool]) -> Mistake | None:
+def first_match(env: Environment, made: Iterable[Made], matches: Callable[[Expr], bool]) -> Mistake | None:
     tried = set()
     for formula, mistake in made:
         if formula not in tried:
             tried.add(formula)
             try:
-                if matches(world.resolve(formula)):
+                if matches(env.resolve(formula)):
                     return mistake
             except (ChainruleError, NoValueError):
                 continue
@@ -54,14 +55,14 @@ def of_formula(
     example: Counterexample | None,
 ) -> Diagnosis:
     """`compared` gives the formula that a side is judged by."""
-    world, head, term = comparer.world, chain.terms[0], chain.terms[place]
-    repairs = Repairs(world.names, term.side.written)
+    env, head, term = comparer.env, chain.terms[0], chain.terms[place]
+    repairs = Repairs(env.names, term.side.written)
 
     def repaired(made: Iterable[Made]) -> Diagnosis | None:
         for written, mistake in made:
             try:
                 sides = [head.side, changed(term.side, written=written)]
-                other = lower(world, vocabulary, sides, chain.reading)
+                other = lower(env, vocabulary, sides, chain.reading)
                 if not other.terms[1].misfit:
                     left, right = map(compared, other.terms)
                     if comparer.at_samples(left, right, other.indices) is True:
@@ -75,14 +76,14 @@ def of_formula(
     own = compared(term)
 
     def reproduced(made: Iterable[Made]) -> Diagnosis | None:
-        mistake = first_match(world, made, lambda e: comparer.at_samples(e, own, chain.indices) is True)
+        mistake = first_match(env, made, lambda e: comparer.at_samples(e, own, chain.indices) is True)
         return Diagnosis(mistake) if mistake else None
 
-    is_direct = compared(head) is world.resolve(head.body)
+    is_direct = compared(head) is env.resolve(head.body)
     if not is_direct and (found := repaired(repairs.of_scale(ratio_at(example)))):
         return found
-    mistakes = Mistakes(world, head.body if is_direct else compared(head), chain.indices)
-    before = Mistakes(world, chain.terms[place - 1].body, chain.indices) if place > 1 and is_direct else None
+    mistakes = Mistakes(env, head.body if is_direct else compared(head), chain.indices)
+    before = Mistakes(env, chain.terms[place - 1].body, chain.indices) if place > 1 and is_direct else None
     return (
         reproduced(mistakes.of_the_whole(None))
         or reproduced(mistakes.of_the_rules())
@@ -100,13 +101,13 @@ def of_number(
     comparer: Comparer, terms: Sequence[Term], indices: Sequence[Expr], example: Counterexample
 ) -> Diagnosis:
     """The last of the terms is made of numbers, and wrong."""
-    world, head, before, term = comparer.world, terms[0], terms[-2], terms[-1]
-    own = world.resolve(term.body)
+    env, head, before, term = comparer.env, terms[0], terms[-2], terms[-1]
+    own = env.resolve(term.body)
 
     def matches(e: Expr) -> bool:
         return comparer.at_values(e, own, term, indices) is True
 
-    right = world.resolve(head.body)
+    right = env.resolve(head.body)
     if example.found and matches(neg(right)):
         return Diagnosis(Mistake("sign", "the sign is reversed."))
     if term.is_plain and not indices and _is_cut_off(term, example):
@@ -123,14 +124,14 @@ def of_number(
     is_telling = sum(digits) >= _TELLING_DIGITS or not term.is_plain
     if (
         is_telling
-        or not world.reach(right)
-        or head.body.op == "diff"
+        or not env.reach(right)
+        or head.body.op is ops.DIFF
         and not term.side.digits
         and example.found
     ):
-        mistakes = Mistakes(world, head.body, indices)
+        mistakes = Mistakes(env, head.body, indices)
         for made in (mistakes.of_the_rules(), *([mistakes.of_the_formula()] if is_telling else [])):
-            if mistake := first_match(world, made, matches):
+            if mistake := first_match(env, made, matches):
                 return Diagnosis(mistake)
     if not term.is_plain and (words := _miscopied(comparer, right, term, indices)):
         return Diagnosis(Mistake("arithmetic", words))
@@ -144,10 +145,10 @@ def _miscopied(comparer: Comparer, right: Expr, term: Term, indices: Sequence[Ex
     """Words for the one number of a side that is no part of the true calculation, if one mends it."""
     exact = comparer.exact_parts(right)
     candidates = sorted(value for value in exact if is_decimal(value))[:_MOST_CANDIDATES]
-    for number in [part for part in walk(term.body) if part.op == "num" and part.data not in exact]:
+    for number in [part for part in walk(term.body) if part.op is ops.NUM and part.value not in exact]:
         for value in candidates:
             if comparer.at_model.compare(right, replace(term.body, {number: num(value)}), indices) is True:
-                return f"arithmetic: {exact_digits(number.data)} should be {exact_digits(value)}."
+                return f"arithmetic: {exact_digits(number.value)} should be {exact_digits(value)}."
     return ""
 
 

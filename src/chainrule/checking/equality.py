@@ -9,15 +9,17 @@ from itertools import chain, product
 
 import numpy as np
 
-from chainrule.algebra.point import to_float
-from chainrule.algebra.precise import At, Number
 from chainrule.checking.chains import Term
 from chainrule.checking.corners import across, constants_in, has_branches, switches
+from chainrule.checking.environment import Environment
 from chainrule.checking.findings import Counterexample
 from chainrule.checking.samples import NoValueError, Sample, drawn
-from chainrule.checking.world import World
-from chainrule.core.expr import ZERO, Expr, Rational, add, diff, has, mul, node, replace, sym, walk
-from chainrule.verify import Setting, compare_at_points
+from chainrule.evaluation import Setting, compare_at_points
+from chainrule.evaluation.point import to_float
+from chainrule.evaluation.precise import At, Number
+from chainrule.ir import ops
+from chainrule.ir.expr import ZERO, Expr, Rational, add, diff, has, mul, num, replace, sym, walk
+from chainrule.rewrite.terms import magnitude
 
 # A corner hides a mistake at most points, and a scalar point costs little.
 _SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
@@ -26,24 +28,24 @@ _MOST_MOVED = 8
 
 
 def _number(value: Fraction) -> Expr:
-    return node("num", value)
+    return num(value)
 
 
 class Comparer:
-    """Compares formulas of one world. Its points, and the values found there, serve line after line."""
+    """Compares formulas of one environment. Its points, and the values found there, serve line after line."""
 
-    def __init__(self, world: World, freed: frozenset[str] = frozenset()) -> None:
-        self.world, self.freed = world, freed
-        self.has_arrays = any(variable.shape for variable in world.names.variables.values())
+    def __init__(self, env: Environment, freed: frozenset[str] = frozenset()) -> None:
+        self.env, self.freed = env, freed
+        self.has_arrays = any(variable.shape for variable in env.names.variables.values())
         self._across: dict[tuple[str, tuple[Expr, ...]], list[Sample]] = {}
 
     @cached_property
     def samples(self) -> list[Sample]:
-        return list(drawn(self.world, _ARRAY_POINTS if self.has_arrays else _SCALAR_POINTS, self.freed))
+        return list(drawn(self.env, _ARRAY_POINTS if self.has_arrays else _SCALAR_POINTS, self.freed))
 
     @cached_property
     def at_model(self) -> Sample:
-        return Sample.at_model(self.world)
+        return Sample.at_model(self.env)
 
     def at_samples(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
         """True if equal, and False if too few points lie inside the domains to tell."""
@@ -64,27 +66,29 @@ class Comparer:
         return agreed >= _ENOUGH
 
     def _parts(self, left: Expr, right: Expr) -> list[Expr]:
-        definitions = self.world.definitions
-        bodies = [definitions[name].body for name in self.world.reach(left, right) if name in definitions]
+        definitions = self.env.definitions
+        bodies = [definitions[name].body for name in self.env.reach(left, right) if name in definitions]
         return list(walk(left, right, *bodies))
 
     def _points_needed(self, left: Expr, right: Expr) -> int:
         parts = self._parts(left, right)
-        is_costly = any(part.op == "integral" for part in parts)
+        is_costly = any(part.op is ops.INTEGRAL for part in parts)
         return _SCALAR_POINTS if any(map(has_branches, parts)) and not is_costly else _SMOOTH_POINTS
 
     def _beyond_corners(self, left: Expr, right: Expr, has_points: bool = True) -> Iterator[Sample]:
         """Points on each side of every corner, which random ones may all miss."""
-        world, parts = self.world, self._parts(left, right)
-        if any(part.op == "integral" for part in parts) or (has_points and not any(map(has_branches, parts))):
+        env, parts = self.env, self._parts(left, right)
+        if any(part.op is ops.INTEGRAL for part in parts) or (
+            has_points and not any(map(has_branches, parts))
+        ):
             return
         guards = tuple(dict.fromkeys(guard for guard in switches(parts) if guard.names))
         constants = constants_in(self._parts(add(*guards), ZERO))
         if self.has_arrays and all(0.5 <= constant <= 2 for constant in constants):
             return  # the entries of random arrays fall on both sides of these
-        free = [n for n in world.reach(*guards) if n not in world.definitions or n in self.freed]
+        free = [n for n in env.reach(*guards) if n not in env.definitions or n in self.freed]
         for name in free[:_MOST_MOVED]:
-            variable = world.names.variables.get(name)
+            variable = env.names.variables.get(name)
             if variable and (variable.classes or variable.onehot):
                 continue
             if (name, guards) not in self._across:
@@ -94,18 +98,18 @@ class Comparer:
     def in_general(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
         """As `at_samples`, with the verifier's word on what passes them."""
         found = self.at_samples(left, right, indices)
-        world = self.world
+        env = self.env
         given = [
-            world.definitions[n]
-            for n in world.reach(left, right)
-            if n in world.definitions.keys() - self.freed
+            env.definitions[n] for n in env.reach(left, right) if n in env.definitions.keys() - self.freed
         ]
-        if isinstance(found, Counterexample) or has(add(left, right, *[eq.body for eq in given]), "integral"):
+        if isinstance(found, Counterexample) or has(
+            add(left, right, *[eq.body for eq in given]), ops.INTEGRAL
+        ):
             return found
         # Our own steps may lose no point, but a user's may: x/|x| is a fair derivative of |x|. With
         # these terms the verifier skips the points where the right side has no value, and the corners.
         lenient = add(left, mul(ZERO, right), diff(ZERO, sym("")))
-        outcome = compare_at_points(lenient, right, Setting(world.names.variables), given)
+        outcome = compare_at_points(lenient, right, Setting(env.names.variables), given)
         if (point := outcome.counterexample) is None:
             return found or outcome.verdict == "tested"
         values = {
@@ -120,7 +124,7 @@ class Comparer:
         """A counterexample that is easy to check by hand, if there is one."""
         if [] in found.values.values() or (self.has_arrays and len(found.sizes) > 2):
             return found
-        rounds = drawn(self.world, _ROUND_POINTS, self.freed, is_round=True)
+        rounds = drawn(self.env, _ROUND_POINTS, self.freed, is_round=True)
         for sample in chain([self.at_model], self._near_the_model(), rounds):
             try:
                 simple = sample.compare(left, right, indices)
@@ -136,10 +140,10 @@ class Comparer:
 
     def _near_the_model(self) -> Iterator[Sample]:
         """The model's values, with one of them changed."""
-        names = self.world.names
+        names = self.env.names
         scalars = [name for name in names.values if not names.shape(name)][:_MOST_CHANGED]
         for value, name in product((0, 2, -5), scalars):
-            sample = Sample.at_values(self.world, {**names.values, name: value}, names.sizes)
+            sample = Sample.at_values(self.env, {**names.values, name: value}, names.sizes)
             sample.place = f"the model's values but with {name} = {value}"
             yield sample
 
@@ -166,30 +170,30 @@ class Comparer:
         for number in term.side.digits if term.is_plain else self.rounded(left, term):
             half = term.side.half_unit(number)
             moved = [
-                sample.value(replace(right, {number: _number(number.data + h)}), at) for h in (half, -half)
+                sample.value(replace(right, {number: _number(number.value + h)}), at) for h in (half, -half)
             ]
             slack += max([abs(other - value) for other in moved if other is not None], default=0)
         return slack
 
     def exact_parts(self, left: Expr) -> set[Rational]:
         """The sizes of the numbers that turn up, exactly, in working a formula out at the model's values."""
-        world = self.world
-        bodies = [world.definitions[name].body for name in world.reach(left) if name in world.definitions]
-        parts = set(walk(left, *bodies, *[equation.body for equation in world.names.system.equations]))
-        exact = {part.data for part in parts if part.op == "num"}
+        env = self.env
+        bodies = [env.definitions[name].body for name in env.reach(left) if name in env.definitions]
+        parts = set(walk(left, *bodies, *[equation.body for equation in env.names.system.equations]))
+        exact = {part.value for part in parts if part.op is ops.NUM}
         for key, value in self.at_model.evaluator.known.items():
             if isinstance(value, (int, Fraction)) and (key[0] if isinstance(key, tuple) else key) in parts:
-                exact.add(abs(value))
+                exact.add(magnitude(value))
         return exact
 
     def rounded(self, left: Expr, term: Term) -> list[Expr]:
         """The term's decimals that may be rounded: those that are not the exact value of some part."""
         exact = self.exact_parts(left) if term.side.digits else set()
-        return [number for number in term.side.digits if number.data not in exact]
+        return [number for number in term.side.digits if number.value not in exact]
 
     def but_for_rounding(self, left: Expr, right: Expr, term: Term, indices: Sequence[Expr]) -> bool:
         """Whether the formulas are equal for some constants that round to the decimals written."""
-        numbers = [n for n in self.rounded(left, term) if term.side.half_unit(n) < abs(n.data) / 20]
+        numbers = [n for n in self.rounded(left, term) if term.side.half_unit(n) < n.value / 20]
         if not 0 < len(numbers) <= 4:
             return False
         samples = [*self.samples[:12], *self._beyond_corners(left, right)]
@@ -204,7 +208,7 @@ class Comparer:
 
         def misfit(shifts: np.ndarray) -> np.ndarray:
             shifts = np.nan_to_num(shifts).clip(-4, 4)
-            swaps = {n: _number(n.data + Fraction(s)) for n, s in zip(numbers, shifts * halves, strict=True)}
+            swaps = {n: _number(n.value + Fraction(s)) for n, s in zip(numbers, shifts * halves, strict=True)}
             values = [sample.value(replace(right, swaps), at) for sample, at in points]
             found = np.array([np.nan if value is None else to_float(value) for value in values])
             return np.nan_to_num((found - wanted) / (abs(wanted) + 1e-9), nan=1, posinf=1, neginf=1)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from chainrule.core.errors import Place, listed
-from chainrule.core.expr import Expr
+from chainrule.ir.errors import Place, listed
+from chainrule.ir.expr import Expr
 
 VERDICTS = ("right", "conditional", "follows", "unreadable", "wrong")  # from best to worst
 _MOST_VALUES_SHOWN = 10

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import ONE, ZERO, Expr, rewrite, walk
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import ONE, ZERO, Expr, rewrite, walk
 
 
 def definite_integrals(e: Expr) -> list[Expr]:
-    return [part for part in walk(e) if part.op == "integral" and part.args[2:]]
+    return [part for part in walk(e) if part.op is ops.INTEGRAL and part.args[2:]]
 
 
 @lru_cache(maxsize=64)
 def solved(integral: Expr) -> Expr | ChainruleError:
     """Its verified value, which is undefined where its conditions fail; or why there is none."""
-    from chainrule.integration import without_integrals
+    from chainrule.calculus import without_integrals
 
     try:
         return without_integrals(integral)
@@ -25,7 +26,7 @@ def solved(integral: Expr) -> Expr | ChainruleError:
 
 def divergence(e: Expr) -> str:
     """Words for where an integral with no parameters diverges, if the formula is one that surely does."""
-    if e.op != "integral" or not e.args[2:] or e.names - {e.args[1].data}:
+    if e.op is not ops.INTEGRAL or not e.args[2:] or e.names - {e.args[1].name}:
         return ""
     found = solved(e)
     is_sure = isinstance(found, ChainruleError) and found.cause.startswith("The integral diverges")
@@ -33,7 +34,7 @@ def divergence(e: Expr) -> str:
 
 
 def _is_conditioned(e: Expr) -> bool:
-    return e.op == "div" and e.args[1].op == "where" and e.args[1].args[1:] == (ONE, ZERO)
+    return e.op is ops.DIV and e.args[1].op is ops.WHERE and e.args[1].args[1:] == (ONE, ZERO)
 
 
 def without_conditions(value: Expr) -> Expr:
@@ -42,7 +43,7 @@ def without_conditions(value: Expr) -> Expr:
 
 def conditions(e: Expr) -> list[Expr]:
     """What the values of the formula's integrals assume of their parameters."""
-    values = [solved(part) for part in definite_integrals(e) if part.names - {part.args[1].data}]
+    values = [solved(part) for part in definite_integrals(e) if part.names - {part.args[1].name}]
     parts = walk(*[value for value in values if isinstance(value, Expr)])
     found = [part.args[1].args[0] for part in parts if _is_conditioned(part)]
-    return list(dict.fromkeys(one for c in found for one in (c.args if c.op == "and" else [c])))
+    return list(dict.fromkeys(one for c in found for one in (c.args if c.op is ops.AND else [c])))

@@ -9,16 +9,17 @@ from dataclasses import replace as changed
 
 from chainrule.checking import corrections, diagnosis
 from chainrule.checking.chains import Chain, Term, lower, readings
+from chainrule.checking.environment import CircularError, Environment
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import VERDICTS, Counterexample, Finding
 from chainrule.checking.integrals import conditions, divergence
 from chainrule.checking.memory import Memory
 from chainrule.checking.reading import Side, unreadable
 from chainrule.checking.samples import NoValueError
-from chainrule.checking.world import CircularError, World
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import INF, Expr, has, replace, sym, walk
-from chainrule.core.names import parse_name
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.expr import INF, Expr, has, replace, sym, walk
+from chainrule.ir.names import parse_name
 from chainrule.printing.text import brief
 from chainrule.read.vocabulary import Vocabulary
 
@@ -34,31 +35,31 @@ class Judge:
 
     def __init__(self, comparer: Comparer, memory: Memory, vocabulary: Vocabulary, chain: Chain) -> None:
         self.memory, self.vocabulary, self.chain = memory, vocabulary, chain
-        self.world, self.names, self.head = comparer.world, comparer.world.names, chain.terms[0]
+        self.env, self.names, self.head = comparer.env, comparer.env.names, chain.terms[0]
         # After `x = 2`, a derivative by x is still a formula in x.
         parts = list(walk(*[term.body for term in chain.terms]))
-        by = {part.args[1].data for part in parts if part.op in ("diff", "integral")}
-        by |= {name for part in parts if part.op == "fn" and any(part.data[1]) for name in part.names}
+        by = {part.args[1].name for part in parts if part.op in (ops.DIFF, ops.INTEGRAL)}
+        by |= {name for part in parts if part.op is ops.FN and any(part.orders) for name in part.names}
         freed = frozenset(n for n in by & self.names.helpers.keys() if not self.names.helpers[n].body.names)
-        self.comparer = Comparer(self.world, freed) if freed else comparer
+        self.comparer = Comparer(self.env, freed) if freed else comparer
         self.antiderivative_in = self._open_integral()
 
     def _open_integral(self) -> Expr | None:
         """The variable of an indefinite integral. Such sides are equal if their derivatives are."""
-        roots = [self.world.resolve(term.body) for term in self.chain.terms]
-        roots += [self.world.definitions[n].body for n in self.world.reach(*roots) if n in self.names.helpers]
-        found = [part.args[1] for part in walk(*roots) if part.op == "integral" and len(part.args) == 2]
+        roots = [self.env.resolve(term.body) for term in self.chain.terms]
+        roots += [self.env.definitions[n].body for n in self.env.reach(*roots) if n in self.names.helpers]
+        found = [part.args[1] for part in walk(*roots) if part.op is ops.INTEGRAL and len(part.args) == 2]
         if not found:
             return None
-        inner = [name for name in self.world.reach(found[0]) if self.world.definition(name) is None]
+        inner = [name for name in self.env.reach(found[0]) if self.env.definition(name) is None]
         return sym(inner[0]) if len(inner) == 1 else found[0]
 
-    def compared(self, term: Term, world: World | None = None) -> Expr:
-        world = world or self.world
-        body = world.resolve(term.body)
+    def compared(self, term: Term, env: Environment | None = None) -> Expr:
+        env = env or self.env
+        body = env.resolve(term.body)
         if self.antiderivative_in is None:
             return body
-        return world.derivative(body, self.antiderivative_in)
+        return env.derivative(body, self.antiderivative_in)
 
     def is_numerical(self, a: Term, b: Term) -> bool:
         return (a.is_numbers or b.is_numbers) and self.antiderivative_in is None
@@ -66,8 +67,8 @@ class Judge:
     def agreement(self, comparer: Comparer, a: Term, b: Term, verify: bool = False) -> Counterexample | bool:
         """Whether b equals a. False where that cannot be told."""
         left, right, indices = (
-            self.compared(a, comparer.world),
-            self.compared(b, comparer.world),
+            self.compared(a, comparer.env),
+            self.compared(b, comparer.env),
             self.chain.indices,
         )
         if self.is_numerical(a, b):
@@ -108,8 +109,8 @@ class Judge:
             return Finding("follows", reason, link=link, counterexample=example, follows_from=tuple(lines))
         reason = term.misfit or f"{link[0]} is not equal to {link[1]}."
         if self.antiderivative_in is not None and not term.misfit:
-            reason = f"{link[0]} and {link[1]} have different derivatives by {self.antiderivative_in.data}."
-        name = self.head.side.written.data if self.head.side.written.op in ("sym", "apply") else None
+            reason = f"{link[0]} and {link[1]} have different derivatives by {self.antiderivative_in.name}."
+        name = self.head.side.written.name if self.head.side.written.op in (ops.SYM, ops.APPLY) else None
         is_own = name in self.names.helpers and self.names.vocabulary.knows(name)  # a differential is not
         if is_own or name in self.names.functions.keys() - self.names.system.functions:
             reason += f" (To define {name} anew, write :=.)"
@@ -120,14 +121,14 @@ class Judge:
     def _divergence(self, term: Term) -> str:
         """Why the line is wrong, if it gives a finite value to an integral that diverges."""
         for integral, value in ((self.head, term), (term, self.head)):
-            if not value.misfit and not has(value.body, "integral") and INF not in walk(value.body):
+            if not value.misfit and not has(value.body, ops.INTEGRAL) and INF not in walk(value.body):
                 return divergence(self.compared(integral))
         return ""
 
     def proviso(self) -> str:
         """Where the line's integrals have a value, if at some of the points they have none."""
         body = self.compared(self.head)
-        if not has(body, "integral") or not any(sample.trouble for sample in self.comparer.samples):
+        if not has(body, ops.INTEGRAL) or not any(sample.trouble for sample in self.comparer.samples):
             return ""
         needed = listed(brief(condition) for condition in conditions(body))
         return f"The integral is taken for {needed}, where it converges." if needed else ""
@@ -141,11 +142,11 @@ class Judge:
                 term.body.names - names.variables.keys() - self.head.body.names - {names.target}
             )
             if strangers and (self.antiderivative_in is None or strangers != ["C"]):
-                raise undefined(side, strangers[0], self.world)
+                raise undefined(side, strangers[0], self.env)
             # A word on the left alone is prose or a slip of the pen, and no variable.
             for word in sorted(self.head.body.names - names.taken - term.body.names - {names.target}):
                 if not parse_name(word).is_letter:
-                    raise undefined(self.head.side, word, self.world)
+                    raise undefined(self.head.side, word, self.env)
         if found is False:
             trouble = next(
                 (s.trouble for s in (self.comparer.at_model, *self.comparer.samples) if s.trouble), ""
@@ -187,9 +188,9 @@ class Judge:
 
     def _believing(self, source: Term, term: Term, wrong: bool) -> list[int] | None:
         """The wrong lines that must be believed for two sides to be equal. None if nothing makes them so."""
-        for world, lines in self.memory.views(self.world, source.body, wrong, term.is_numbers):
+        for env, lines in self.memory.views(self.env, source.body, wrong, term.is_numbers):
             with suppress(CircularError):
-                if self.agreement(Comparer(world, self.comparer.freed), source, term) is True:
+                if self.agreement(Comparer(env, self.comparer.freed), source, term) is True:
                     return lines
         return None
 
@@ -198,9 +199,7 @@ class Judge:
             return False
         left, right = self.compared(self.head), self.compared(term)
         try:
-            has_values = bool(self.world.reach(left, right)) and bool(
-                self.names.values or self.comparer.freed
-            )
+            has_values = bool(self.env.reach(left, right)) and bool(self.names.values or self.comparer.freed)
             return has_values and self.comparer.at_values(left, right, term, self.chain.indices) is True
         except NoValueError:
             return False
@@ -220,7 +219,7 @@ class Judge:
             if mended is not term.side.written:
                 with suppress(ChainruleError):
                     sides = [self.head.side, changed(term.side, written=mended)]
-                    other = lower(self.world, self.vocabulary, sides, self.chain.reading)
+                    other = lower(self.env, self.vocabulary, sides, self.chain.reading)
                     left, right = map(self.compared, other.terms)
                     if (
                         not other.terms[1].misfit
@@ -248,7 +247,7 @@ class Judge:
         is_number = term.is_numbers and self.antiderivative_in is None
         number = corrections.right_number(self.comparer, chain, term) if is_number else None
         self._correct(
-            finding, (self.head.shown, number) if number else corrections.right_formula(self.world, chain)
+            finding, (self.head.shown, number) if number else corrections.right_formula(self.env, chain)
         )
         if finding.verdict == "follows":
             finding.counterexample = None
@@ -268,12 +267,12 @@ class Judge:
     def _correct(self, finding: Finding, sides: tuple[Expr, Expr] | None) -> None:
         if sides is not None:
             finding.corrected = (corrections.printable(sides[0]), corrections.printable(sides[1]))
-            finding.correction = corrections.line_text(self.world, self.chain, *sides)
+            finding.correction = corrections.line_text(self.env, self.chain, *sides)
 
 
-def undefined(side: Side, name: str, world: World) -> ChainruleError:
-    remedy = nearest(name, list(world.names.variables)[:5000]) + f"Define a new name first: {name} = ..."
-    where = "in the model, and no line defines it" if world.names.has_model else "defined"
+def undefined(side: Side, name: str, env: Environment) -> ChainruleError:
+    remedy = nearest(name, list(env.names.variables)[:5000]) + f"Define a new name first: {name} = ..."
+    where = "in the model, and no line defines it" if env.names.has_model else "defined"
     return unreadable(side, f"{name} is not {where}.", remedy, sym(name))
 
 
@@ -294,7 +293,7 @@ def best_reading(
     """A line is right if some fair reading of it is."""
     tried: list[tuple[int, Judge, list[Finding]]] = []
     refusals: list[ChainruleError] = []
-    for chain in readings(comparer.world, vocabulary, sides):
+    for chain in readings(comparer.env, vocabulary, sides):
         try:
             judge = Judge(comparer, memory, vocabulary, chain)
             findings = judge.sides(first, earlier, line)

@@ -7,10 +7,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 from chainrule.checking.chains import Chain, Term
-from chainrule.checking.world import Beliefs, FunctionKey, World
-from chainrule.core.expr import Expr, as_number, has, mul, neg, replace
-from chainrule.core.indices import delta, fresh, size_of
-from chainrule.core.system import Equation
+from chainrule.checking.environment import Beliefs, Environment, FunctionKey
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number, has, mul, neg, replace
+from chainrule.ir.indices import delta, fresh, size_of
+from chainrule.ir.system import Equation
 
 Key = str | FunctionKey
 _ALL_SUBSETS_UP_TO, _MOST_RECALLED = 5, 12
@@ -31,23 +32,25 @@ class Slip(NamedTuple):
     line: int
 
 
-def _stated(world: World, about: Term, body: Expr, indices: Sequence[Expr]) -> tuple[Key, Equation] | None:
+def _stated(
+    env: Environment, about: Term, body: Expr, indices: Sequence[Expr]
+) -> tuple[Key, Equation] | None:
     """The equation that makes a side equal to `body`, if the side is one name or one derivative."""
-    if about.misfit or has(body, "integral"):
+    if about.misfit or has(body, ops.INTEGRAL):
         return None
     subject, orders = about.body, list[Expr]()
-    while subject.op == "diff" and has(subject.args[0], "fn"):
+    while subject.op is ops.DIFF and has(subject.args[0], ops.FN):
         subject, orders = subject.args[0], [*orders, subject.args[1]]
-    if subject.op == "fn" and subject.data[0] in world.names.functions:
-        parameters = world.names.functions[subject.data[0]].parameters
-        if tuple(arg.data for arg in subject.args) != parameters:
+    if subject.op is ops.FN and subject.name in env.names.functions:
+        parameters = env.names.functions[subject.name].parameters
+        if tuple(arg.name for arg in subject.args) != parameters:
             return None
         counts = tuple(
-            order + orders.count(arg) for order, arg in zip(subject.data[1], subject.args, strict=True)
+            order + orders.count(arg) for order, arg in zip(subject.orders, subject.args, strict=True)
         )
-        return (subject.data[0], counts), Equation("", (), body)
-    named = world.resolve(about.body)
-    if named.op != "sym" or set(named.args) != set(indices):
+        return (subject.name, counts), Equation("", (), body)
+    named = env.resolve(about.body)
+    if named.op is not ops.SYM or set(named.args) != set(indices):
         return None
     # The slopes of an entrywise function are the diagonal of its Jacobian.
     own: list[Expr] = []
@@ -55,7 +58,7 @@ def _stated(world: World, about: Term, body: Expr, indices: Sequence[Expr]) -> t
         (new,) = fresh([size_of(idx)], body, *named.args, *own) if idx in own else (idx,)
         body = body if new is idx else mul(delta(idx, new), body)
         own.append(new)
-    return named.data, Equation(named.data, tuple(own), body)
+    return named.name, Equation(named.name, tuple(own), body)
 
 
 class Memory:
@@ -65,7 +68,7 @@ class Memory:
         self.slips: list[Slip] = []
         self.updates: tuple[dict[Key, Equation], ...] = ({}, {})  # new parameters: exact, and as written
 
-    def record(self, world: World, chain: Chain, place: int, line: int, is_wrong: bool) -> None:
+    def record(self, env: Environment, chain: Chain, place: int, line: int, is_wrong: bool) -> None:
         """Note what the side at this place says of the sides before it."""
         term = chain.terms[place]
         if is_wrong and not term.is_numbers and term.side.written.args:
@@ -73,7 +76,7 @@ class Memory:
         if term.misfit or not (is_wrong or (term.is_plain and term.side.digits)):
             return
         for about in chain.terms[:place]:
-            if stated := _stated(world, about, term.body, chain.indices):
+            if stated := _stated(env, about, term.body, chain.indices):
                 key, equation = stated
                 shelf = self.numbers if term.is_numbers else self.formulas
                 shelf.pop(key, None)
@@ -94,14 +97,14 @@ class Memory:
         for belief in self.numbers.values():
             equation = belief.equation
             if equation.name and not belief.is_wrong and as_number(equation.body) is not None:
-                is_negative = equation.body.op == "neg"
+                is_negative = equation.body.op is ops.NEG
                 number = equation.body.args[0] if is_negative else equation.body
                 swaps[number] = neg(equation.left) if is_negative else equation.left
         return replace(e, swaps)
 
     def views(
-        self, truth: World, question: Expr, wrong: bool, numbers: bool
-    ) -> Iterator[tuple[World, list[int]]]:
+        self, truth: Environment, question: Expr, wrong: bool, numbers: bool
+    ) -> Iterator[tuple[Environment, list[int]]]:
         """Worlds in which some earlier lines are believed, each with the wrong lines among them.
 
         With `wrong`, some wrong line is believed; without it, none. With `numbers`, rounded ones may be.
@@ -113,22 +116,22 @@ class Memory:
             return
         subject = truth.resolve(question)
         for by_paths in (True, False) if truth.names.has_model else (False,):
-            plain = World(truth.names, truth, by_paths=by_paths)
+            plain = Environment(truth.names, truth, by_paths=by_paths)
             reached: set[Key] = {*plain.reach(plain.resolve(question)), *plain.functions_used}
             reached |= {truth.names.derived[n][0] for n in reached if n in truth.names.derived}
             # A rounded number is no ground for more digits of itself.
             usable = [
                 (key, belief) for key, belief in held
-                if key in reached and (belief.is_wrong or not (subject.op == "sym" and key == subject.data))
+                if key in reached and (belief.is_wrong or not (subject.op is ops.SYM and key == subject.name))
             ]  # fmt: skip
             usable.sort(key=lambda item: item[1].line)
             for chosen in _subsets(usable[-_MOST_RECALLED:]):
                 lines = sorted({belief.line for belief in dict(chosen).values() if belief.is_wrong})
                 if bool(lines) == wrong:
                     beliefs: Beliefs = {key: belief.equation for key, belief in chosen}
-                    yield World(truth.names, truth, beliefs, by_paths), lines
+                    yield Environment(truth.names, truth, beliefs, by_paths), lines
             for updated in updates:
-                yield World(truth.names, truth, updated, by_paths), []
+                yield Environment(truth.names, truth, updated, by_paths), []
 
 
 def _subsets(items: list[tuple[Key, Belief]]) -> Iterator[tuple[tuple[Key, Belief], ...]]:

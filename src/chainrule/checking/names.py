@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import Source
-from chainrule.core.expr import Expr, num
-from chainrule.core.names import canonical
-from chainrule.core.system import Definition, Equation, System, Variable, sizes_in
-from chainrule.derive.backprop import Backward
+from chainrule.autodiff.backprop import Backward
+from chainrule.ir.errors import Source
+from chainrule.ir.expr import Expr, num
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Definition, Equation, System, Variable, sizes_in
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.numbers import exact
 from chainrule.read.declarations import read_declarations

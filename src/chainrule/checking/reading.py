@@ -7,10 +7,11 @@ from decimal import Decimal
 from fractions import Fraction
 
 from chainrule.checking.names import Names
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr, add, diff, neg, node, replace, sym, walk
-from chainrule.core.names import canonical, parse_name
-from chainrule.functions import spelling_of
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import Expr, add, diff, neg, node, num, replace, sym, unspecified, walk
+from chainrule.ir.functions import spelling_of
+from chainrule.ir.names import canonical, parse_name
 from chainrule.read.lines import Line
 from chainrule.read.parser import Parser
 from chainrule.read.statements import refuse_glued_words
@@ -59,7 +60,7 @@ class _WorkingParser(Parser):
         if name in names.functions and not is_called:
             self.at += order + 1
             parameters = tuple(map(sym, names.functions[name].parameters))
-            return node("fn", (name, (order,)), parameters) if order else node("apply", name, parameters)
+            return unspecified(name, (order,), parameters) if order else node(ops.APPLY, parameters, name)
         if order and not is_called and (variable := self.reader.only_variable(name)):
             self.at += order + 1
             return self.differentiated(sym(name), [variable] * order, None)
@@ -68,11 +69,11 @@ class _WorkingParser(Parser):
     def primary(self) -> Expr:
         first = self.at
         if self.kind == "[" and len(_cut(self.tokens[first + 1 : closing(self.tokens, first)], (",",))) > 1:
-            return self.spanned(node("tensor", "array", self.bracketed_arguments()), first)
+            return self.spanned(node(ops.TENSOR, self.bracketed_arguments(), "array"), first)
         e = super().primary()
-        if e.op == "integral":
+        if e.op is ops.INTEGRAL:
             self.reader.integrated_by.append(e.args[1])
-        if e.op == "group" and self.kind == "_" and self.reader.integrated_by:
+        if e.op is ops.GROUP and self.kind == "_" and self.reader.integrated_by:
             return self.between(e.args[0], first)
         return e
 
@@ -82,7 +83,7 @@ class _WorkingParser(Parser):
             if not self.accept(mark):
                 raise self.error(first, "These brackets need both bounds.", "Write [x^2]_0^3.")
             bounds.append(-self.operand() if self.accept("-") else self.operand())
-        used = [x for x in self.reader.integrated_by if x.data in antiderivative.names]
+        used = [x for x in self.reader.integrated_by if x.name in antiderivative.names]
         variable = (used or self.reader.integrated_by)[-1]
         lower, upper = (replace(antiderivative, {variable: bound}) for bound in bounds)
         return add(upper, neg(lower))
@@ -203,7 +204,7 @@ class Reader:
             typed = source.text[start:stop].replace("−", "-")
             is_decimal = typed[:1] in "0123456789." and typed.isascii()
             if kind == "num" and is_decimal and (sign == "≈" or not typed.isdigit()):
-                number = node("num", value)
+                number = num(value)
                 digits[number] = max(typed, digits.get(number, ""), key=len)
         return Side(written, _typed(source, tokens), source, sign, latex, digits)
 

@@ -5,24 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
-from chainrule.algebra.normal import tidy
 from chainrule.checking.findings import Mistake
 from chainrule.checking.mistakes import Made, lost_factor, variants, without
 from chainrule.checking.names import Names
-from chainrule.core.expr import Expr, add, mul, neg, node, num, ratio, replace, sym
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, add, axis_at, mul, neg, node, num, ratio, replace, sym, typed_product
 from chainrule.printing.text import brief
+from chainrule.rewrite.normal import normalize
 
 _MOST_OF_A_KIND, _MOST_NAMES = 150, 40
 _REDUCTIONS = ("sum", "mean", "max", "softmax", "logsumexp")
 
 
 def _flipped(e: Expr) -> Expr:
-    return e.args[0] if e.op == "transpose" else node("transpose", None, (e,))
+    return e.args[0] if e.op is ops.TRANSPOSE else node(ops.TRANSPOSE, (e,))
 
 
 def _called(e: Expr) -> str:
-    e = e.args[0] if e.op in ("transpose", "neg") else e
-    return brief(e) if e.op == "sym" else "a factor"
+    e = e.args[0] if e.op in (ops.TRANSPOSE, ops.NEG) else e
+    return brief(e) if e.op is ops.SYM else "a factor"
 
 
 class Repairs:
@@ -46,25 +47,25 @@ class Repairs:
         """`factor` is the user's value over the true one, at some point."""
         if lost := lost_factor(factor):
             e, constant = self.written, sym("C")
-            terms = [term for term in e.args if term is not constant] if e.op == "add" else [e]
-            scaled = tidy(mul(ratio(lost[0]), add(*terms)))
+            terms = [term for term in e.args if term is not constant] if e.op is ops.ADD else [e]
+            scaled = normalize(mul(ratio(lost[0]), add(*terms)))
             yield (scaled + constant if constant in e.args else scaled), lost[1]
 
     def _is_array(self, e: Expr) -> bool:
         return any(map(self.names.shape, e.names))
 
     def _transpose(self, e: Expr) -> Iterator[Made]:
-        if e.op == "sym" and len(e.args) == 2:
-            words = f"a transpose: the subscripts of {e.data} are swapped."
-            yield sym(e.data, *e.args[::-1]), Mistake("transpose", words)
-        for place, arg in enumerate(e.args if e.op in ("mul", "add", "div", "neg") else ()):
+        if e.op is ops.SYM and len(e.args) == 2:
+            words = f"a transpose: the subscripts of {e.name} are swapped."
+            yield sym(e.name, *e.args[::-1]), Mistake("transpose", words)
+        for place, arg in enumerate(e.args if e.op in (ops.MUL, ops.ADD, ops.DIV, ops.NEG) else ()):
             if self._is_array(arg):
-                fault = "must not be transposed" if arg.op == "transpose" else "must be transposed"
+                fault = "must not be transposed" if arg.op is ops.TRANSPOSE else "must be transposed"
                 changed = e.with_args([*e.args[:place], _flipped(arg), *e.args[place + 1 :]])
                 yield changed, Mistake("transpose", f"a transpose: {_called(arg)} {fault}.")
 
     def _order(self, e: Expr) -> Iterator[Made]:
-        for place in range(len(e.args) - 1) if e.op == "mul" else ():
+        for place in range(len(e.args) - 1) if e.op is ops.MUL else ():
             a, b = e.args[place : place + 2]
             if not (self._is_array(a) and self._is_array(b)):
                 continue
@@ -77,60 +78,60 @@ class Repairs:
 
     def _axis(self, e: Expr) -> Iterator[Made]:
         sizes = self.names.size_names
-        axes = [*map(sym, sizes), *[node("axis", place) for place in range(3)]]
-        if e.op == "tensor" and e.data in _REDUCTIONS:
+        axes = [*map(sym, sizes), *[axis_at(place) for place in range(3)]]
+        if e.op is ops.TENSOR and e.name in _REDUCTIONS:
             for axis in axes:
-                words = f"a {e.data} runs over the wrong axis: it belongs over {brief(axis)}."
+                words = f"a {e.name} runs over the wrong axis: it belongs over {brief(axis)}."
                 yield e.with_args([e.args[0], axis]), Mistake("axis", words)
-            if e.data in ("sum", "mean"):
-                other = "mean" if e.data == "sum" else "sum"
+            if e.name in ("sum", "mean"):
+                other = "mean" if e.name == "sum" else "sum"
                 yield (
-                    node("tensor", other, e.args),
-                    Mistake("factor", f"a {e.data} stands where a {other} belongs."),
+                    node(ops.TENSOR, e.args, other),
+                    Mistake("factor", f"a {e.name} stands where a {other} belongs."),
                 )
         if e is self.written:
             for axis in axes:
                 yield (
-                    node("tensor", "sum", (e, axis)),
+                    node(ops.TENSOR, (e, axis), "sum"),
                     Mistake("axis", f"a sum over {brief(axis)} is missing."),
                 )
 
     def _product(self, e: Expr) -> Iterator[Made]:
-        for place, sign in enumerate(e.data if e.op == "mul" and isinstance(e.data, tuple) else ()):
+        for place, sign in enumerate(e.signs):
             other = "@" if sign == "*" else "*"
             wanted = "a matrix product" if other == "@" else "taken entry by entry"
-            changed = node("mul", (*e.data[:place], other, *e.data[place + 1 :]), e.args)
+            changed = typed_product(e.args, (*e.signs[:place], other, *e.signs[place + 1 :]))
             yield changed, Mistake("product", f"the wrong kind of product: it should be {wanted}.")
 
     def _sign(self, e: Expr) -> Iterator[Made]:
-        if e.op == "neg":
+        if e.op is ops.NEG:
             yield e.args[0], Mistake("sign", "a minus sign should not be there.")
-        for place, term in enumerate(e.args if e.op == "add" else ()):
-            if term.op != "neg":
+        for place, term in enumerate(e.args if e.op is ops.ADD else ()):
+            if term.op is not ops.NEG:
                 terms = without(e, place)
                 terms.insert(place, neg(term))
                 yield e.with_args(terms), Mistake("sign", "a term has lost its minus sign.")
 
     def _name(self, e: Expr) -> Iterator[Made]:
         names = self.names
-        if e.op != "sym":
+        if e.op is not ops.SYM:
             return
         pool = (
             names.size_names
-            if e.data in names.size_names
+            if e.name in names.size_names
             else [*names.variables, *sorted(self.written.names)]
         )
         alike = [
             other for other in dict.fromkeys(pool)
-            if other != e.data and len(names.shape(other)) == len(names.shape(e.data))
-            and (other in names.gradients) == (e.data in names.gradients)
+            if other != e.name and len(names.shape(other)) == len(names.shape(e.name))
+            and (other in names.gradients) == (e.name in names.gradients)
         ]  # fmt: skip
         for other in alike[:_MOST_NAMES]:
-            words = f"the wrong variable: {e.data} stands where {other} belongs."
+            words = f"the wrong variable: {e.name} stands where {other} belongs."
             yield sym(other, *e.args), Mistake("variable", words)
 
     def _number(self, e: Expr) -> Iterator[Made]:
-        if e.op == "num" and isinstance(e.data, int):
-            for other in (e.data + 1, e.data - 1, e.data + 2, e.data - 2):
+        if e.op is ops.NUM and isinstance(e.value, int):
+            for other in (e.value + 1, e.value - 1, e.value + 2, e.value - 2):
                 if other > 0:
-                    yield num(other), Mistake("arithmetic", f"arithmetic: a {e.data} should be {other}.")
+                    yield num(other), Mistake("arithmetic", f"arithmetic: a {e.value} should be {other}.")

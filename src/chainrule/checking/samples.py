@@ -10,17 +10,18 @@ from itertools import pairwise, product
 from math import isfinite, prod
 from typing import Any
 
-from chainrule.algebra.point import lookup_in, to_float
-from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError, context
-from chainrule.algebra.shapes import length
+from chainrule.checking.environment import Environment
 from chainrule.checking.findings import Counterexample
 from chainrule.checking.integrals import solved
-from chainrule.checking.world import World
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, sym, walk
-from chainrule.core.indices import size_of
-from chainrule.core.system import sizes_in
-from chainrule.verify.points import Point, Setting
+from chainrule.evaluation.point import lookup_in, to_float
+from chainrule.evaluation.precise import At, Evaluator, Number, UndefinedError, context
+from chainrule.evaluation.sampling import Point, Setting
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, sym, walk
+from chainrule.ir.indices import size_of
+from chainrule.ir.system import sizes_in
+from chainrule.rewrite.shapes import length
 
 BITS = 160
 EXACT = 1e-18  # the relative difference below which two values are equal
@@ -60,14 +61,14 @@ class _Integrating(Evaluator):
 
         def height(x: float) -> float:
             def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
-                return self.mp.mpf(x) if name == variable.data else self.entry(name, subscripts)
+                return self.mp.mpf(x) if name == variable.name else self.entry(name, subscripts)
 
             inner = _Integrating(lookup, self.sizes, None, self.bits, self.unspecified)
             return to_float(inner.value(integrand, at))
 
         # Cuts around the integrand's own constants keep a corner or a narrow peak from being missed.
         constants = [
-            p for p in walk(integrand) if p.op in ("num", "sym") and not p.args and p is not variable
+            p for p in walk(integrand) if p.op in (ops.NUM, ops.SYM) and not p.args and p is not variable
         ]
         centres = {0.0, *[sign * to_float(self.value(c, at)) for c in constants[:6] for sign in (1, -1)]}
         cuts = {centre + offset for centre in centres for offset in (-8, 0, 8)}
@@ -84,31 +85,31 @@ class _Integrating(Evaluator):
 
 
 class Sample:
-    """One point, at which formulas of one world have values."""
+    """One point, at which formulas of one environment have values."""
 
     def __init__(
         self,
-        world: World,
+        env: Environment,
         lookup: Callable[[str, tuple[int, ...]], Number],
         sizes: Mapping[Any, int],
         unspecified: Callable[[Expr, list[Number]], Number] | None = None,
         freed: frozenset[str] = frozenset(),
         bits: int = BITS,
     ) -> None:
-        self.world, self.freed, self.place = world, freed, ""
+        self.env, self.freed, self.place = env, freed, ""
         self.evaluator = _Integrating(lookup, sizes, None, bits, unspecified)
-        self.evaluator.definitions = world.definitions
+        self.evaluator.definitions = env.definitions
         self.is_far_out = False  # if so, an infinite value may be only a very large one
         self.trouble = ""  # why the last formula had no value
 
     @classmethod
-    def at_values(cls, world: World, values: Mapping[str, Any], sizes: Mapping[str, int]) -> Sample:
-        return cls(world, lookup_in(values), sizes)
+    def at_values(cls, env: Environment, values: Mapping[str, Any], sizes: Mapping[str, int]) -> Sample:
+        return cls(env, lookup_in(values), sizes)
 
     @classmethod
-    def at_model(cls, world: World) -> Sample:
-        sample = cls.at_values(world, world.names.values, world.names.sizes)
-        sample.place = "the model's values" if world.names.has_model and world.names.values else ""
+    def at_model(cls, env: Environment) -> Sample:
+        sample = cls.at_values(env, env.names.values, env.names.sizes)
+        sample.place = "the model's values" if env.names.has_model and env.names.values else ""
         return sample
 
     def value(self, e: Expr, at: At) -> Number | None:
@@ -116,7 +117,7 @@ class Sample:
         evaluator = self.evaluator
         context(evaluator.bits)  # evaluators share one precision
         if self.freed:
-            evaluator.definitions = {k: v for k, v in self.world.definitions.items() if k not in self.freed}
+            evaluator.definitions = {k: v for k, v in self.env.definitions.items() if k not in self.freed}
         try:
             return evaluator.real(evaluator.value(e, at))
         except UndefinedError as error:
@@ -169,33 +170,33 @@ class Sample:
         own = self.evaluator
         if not own.cancellations:
             return True
-        finer = Sample(self.world, own.lookup, own.sizes, own.unspecified, self.freed, 20 * BITS)
+        finer = Sample(self.env, own.lookup, own.sizes, own.unspecified, self.freed, 20 * BITS)
         c, d = finer.value(left, at), finer.value(right, at)
         return c is not None and d is not None and not finer.close(c, d)
 
     def counterexample(self, left: Expr, right: Expr, at: At) -> Counterexample:
-        world, sizes = self.world, self.evaluator.sizes
-        reached = world.reach(left, right)
-        bodies = [world.definitions[name].body for name in reached if name in world.definitions]
-        bound = {p.args[1].data for p in walk(left, right, *bodies) if p.op == "integral" and p.args[2:]}
-        free = [n for n in reached if (n not in world.definitions or n in self.freed) and n not in bound]
-        order = {name: place for place, name in enumerate(world.names.variables)}
+        env, sizes = self.env, self.evaluator.sizes
+        reached = env.reach(left, right)
+        bodies = [env.definitions[name].body for name in reached if name in env.definitions]
+        bound = {p.args[1].name for p in walk(left, right, *bodies) if p.op is ops.INTEGRAL and p.args[2:]}
+        free = [n for n in reached if (n not in env.definitions or n in self.freed) and n not in bound]
+        order = {name: place for place, name in enumerate(env.names.variables)}
         values = {}
         for name in sorted(free, key=lambda name: order.get(name, len(order))):
             try:
-                shape = [length(size, sizes) for size in world.names.shape(name)]
+                shape = [length(size, sizes) for size in env.names.shape(name)]
                 values[name] = self._nested(name, shape, ()) if prod(shape) <= _LARGEST_ARRAY else []
             except KeyError:
                 continue
-        used = sizes_in(left, right, *at, *[size for name in free for size in world.names.shape(name)])
+        used = sizes_in(left, right, *at, *[size for name in free for size in env.names.shape(name)])
         expected, found = (self.value(side, at) for side in (left, right))
         if expected is not None and found is not None and self.evaluator.cancellations:
             expected, found = (0 if self.close(value, 0) else value for value in (expected, found))
         # What the user's side names is what they need to work it out by hand.
-        for name in sorted(right.names - values.keys() - bound - world.names.derived.keys()):
-            if not world.names.shape(name) and (value := self.value(sym(name), {})) is not None:
+        for name in sorted(right.names - values.keys() - bound - env.names.derived.keys()):
+            if not env.names.shape(name) and (value := self.value(sym(name), {})) is not None:
                 values[name] = to_float(value)
-        named = {name: sizes[name] for name in world.names.size_names if name in used}
+        named = {name: sizes[name] for name in env.names.size_names if name in used}
         return Counterexample(
             values, named, tuple(at.values()),
             to_float(expected), float("nan") if found is None else to_float(found), self.place,
@@ -222,7 +223,7 @@ class _Seeded(Point):
 
     def _larger(self, roots: Sequence[Expr]) -> dict[Any, int]:
         """Other sizes for every name, so that none can pass for a constant."""
-        extents = [size_of(part) for part in walk(*roots) if part.op == "idx"]
+        extents = [size_of(part) for part in walk(*roots) if part.op is ops.IDX]
         extents += [size for variable in self.setting.variables.values() for size in variable.shape]
         for step in range(1, 5):
             sizes = {name: size + step for name, size in self.sizes.items()}
@@ -241,22 +242,22 @@ class _Seeded(Point):
         return super().draw(name, subscripts)
 
 
-def drawn(world: World, count: int, freed: frozenset[str], is_round: bool = False) -> Iterator[Sample]:
+def drawn(env: Environment, count: int, freed: frozenset[str], is_round: bool = False) -> Iterator[Sample]:
     """Seeded points at unequal sizes. The names in `freed` vary too, though they have definitions."""
-    names = world.names
+    names = env.names
     arrays = [v for v in names.variables.values() if v.shape or v.classes]
     roots = [sym(variable.name) for variable in arrays]
     roots += [equation.body for equation in names.system.equations if arrays]
-    literal = [prod(size.data for size in v.shape if size.op == "num") for v in arrays]
+    literal = [prod(size.value for size in v.shape if size.op is ops.NUM) for v in arrays]
     shrink = max(literal, default=0) > _LARGEST_ARRAY
     for seed in range(count):
         point = _Seeded(seed, roots, Setting(names.variables), shrink, is_round)
         # A literal size that is also a number in a formula, as in a mean, has to stay what it is.
         for part in walk(*roots) if shrink else ():
-            if part.op == "num" and not isinstance(part.data, Fraction):
-                point.sizes.pop(part.data, None)
+            if part.op is ops.NUM and not isinstance(part.value, Fraction):
+                point.sizes.pop(part.value, None)
         point.sizes = {**names.system.sizes, **point.sizes}
         plain = point.evaluator((), BITS)
-        sample = Sample(world, plain.lookup, point.sizes, plain.unspecified, freed)
+        sample = Sample(env, plain.lookup, point.sizes, plain.unspecified, freed)
         sample.is_far_out = max(-point.low, point.high) > 2
         yield sample

@@ -4,45 +4,46 @@ from __future__ import annotations
 
 import re
 
-from chainrule.algebra.normal import tidy
+from chainrule.checking.environment import Environment
 from chainrule.checking.samples import drawn
-from chainrule.checking.world import World
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import ZERO, Expr, add, diff, mul, sym
-from chainrule.core.system import Equation, Variable
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.expr import ZERO, Expr, add, diff, mul, sym
+from chainrule.ir.system import Equation, Variable
 from chainrule.read.vocabulary import Token
+from chainrule.rewrite.normal import normalize
 
 _POINTS = 8
 
 
-def variables_of(world: World, name: str) -> list[str]:
+def variables_of(env: Environment, name: str) -> list[str]:
     """What a name is worked out from in the end. After `x = 2`, x counts if nothing else varies."""
-    reached = [other for other in world.reach(sym(name)) if other != name]
-    free = [other for other in reached if world.definition(other) is None]
-    return free or [other for other in reached if not world.definitions[other].body.names]
+    reached = [other for other in env.reach(sym(name)) if other != name]
+    free = [other for other in reached if env.definition(other) is None]
+    return free or [other for other in reached if not env.definitions[other].body.names]
 
 
-def shares_variables(world: World, formula: Expr, by: str) -> bool:
+def shares_variables(env: Environment, formula: Expr, by: str) -> bool:
     """Whether the formula moves with `by` other than through that name, as (3x+1)^2 does with u = 3x+1."""
-    helpers = world.names.helpers
-    if by not in helpers and not (formula.op == "sym" and formula.data in helpers):
+    helpers = env.names.helpers
+    if by not in helpers and not (formula.op is ops.SYM and formula.name in helpers):
         return False
-    rest = world.opened(world.resolve(formula), by).names - {by}
-    return not set(world.reach(*map(sym, rest))).isdisjoint(variables_of(world, by))
+    rest = env.opened(env.resolve(formula), by).names - {by}
+    return not set(env.reach(*map(sym, rest))).isdisjoint(variables_of(env, by))
 
 
-def through_variables(world: World, formula: Expr, by: Expr) -> Expr:
+def through_variables(env: Environment, formula: Expr, by: Expr) -> Expr:
     """dy/du as (dy/dx)/(du/dx). Where u has several variables, each must give the same."""
-    variables = variables_of(world, by.data)
+    variables = variables_of(env, by.name)
     refusal = ChainruleError(
-        f"This derivative cannot be judged: it does not say how {listed(variables)} change with {by.data}.",
-        f"Define what is differentiated in terms of {by.data}.",
+        f"This derivative cannot be judged: it does not say how {listed(variables)} change with {by.name}.",
+        f"Define what is differentiated in terms of {by.name}.",
     )
-    if by.args or formula.free or any(map(world.names.shape, variables)):
+    if by.args or formula.free or any(map(env.names.shape, variables)):
         raise refusal
     ratios = [diff(formula, sym(x)) / diff(by, sym(x)) for x in variables]
-    first, *others = map(world.resolve, ratios)
-    samples = list(drawn(world, _POINTS, frozenset(variables))) if others else []
+    first, *others = map(env.resolve, ratios)
+    samples = list(drawn(env, _POINTS, frozenset(variables))) if others else []
     for other in others:
         found = [sample.compare(first, other, ()) for sample in samples]
         if True not in found or not all(isinstance(one, bool) for one in found):
@@ -50,13 +51,15 @@ def through_variables(world: World, formula: Expr, by: Expr) -> Expr:
     return ratios[0]
 
 
-def with_differentials(world: World, runs: list[list[Token]]) -> tuple[list[list[Token]], tuple[str, ...]]:
+def with_differentials(
+    env: Environment, runs: list[list[Token]]
+) -> tuple[list[list[Token]], tuple[str, ...]]:
     """If each side of a claim holds a differential: its tokens with du as one name, and those names.
 
     The differential of a name of the user's is defined here, from those of its variables.
     """
-    names = world.names
-    own = {name: variables_of(world, name) for name in names.helpers if names.vocabulary.knows(name)}
+    names = env.names
+    own = {name: variables_of(env, name) for name in names.helpers if names.vocabulary.knows(name)}
     own = {n: used for n, used in own.items() if used and not any(map(names.shape, [n, *used]))}
     meant = {f"d{name}": name for helper, used in own.items() for name in (helper, *used)}
     meant = {word: name for word, name in meant.items() if not names.vocabulary.knows(word)}
@@ -69,8 +72,8 @@ def with_differentials(world: World, runs: list[list[Token]]) -> tuple[list[list
             return runs, ()
     for word in {token[1] for run in joined for token in run if token[0] == "name"} & meant.keys():
         if (name := meant[word]) in own:
-            slopes = {x: world.spelled(world.derivative(sym(name), sym(x))) for x in own[name]}
-            terms = [tidy(mul(slope, sym(f"d{x}"))) for x, slope in slopes.items() if slope is not ZERO]
+            slopes = {x: env.spelled(env.derivative(sym(name), sym(x))) for x in own[name]}
+            terms = [normalize(mul(slope, sym(f"d{x}"))) for x, slope in slopes.items() if slope is not ZERO]
             # It stays out of the vocabulary, so that du/dx is still read as a derivative.
             names.helpers[word] = Equation(word, (), add(*terms))
             names.variables[word] = Variable(word, "intermediate")

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.algebra.shapes import length
+from chainrule.backends.module import open_sizes
+from chainrule.backends.program import build_program
 from chainrule.checking.names import Names
-from chainrule.codegen.module import open_sizes
-from chainrule.codegen.program import build_program
-from chainrule.core.errors import ChainruleError
-from chainrule.core.system import Variable
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.system import Variable
 from chainrule.numeric.compiled import Compiled
+from chainrule.rewrite.shapes import length
 
 _ORDINARY, _ATTEMPTS = 6, 60
 

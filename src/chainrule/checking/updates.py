@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 
-from chainrule.algebra.point import to_float
-from chainrule.algebra.shapes import same_shape
 from chainrule.checking.chains import Chain
 from chainrule.checking.equality import Comparer
 from chainrule.checking.reading import unreadable
 from chainrule.checking.samples import NoValueError
-from chainrule.core.expr import Expr, as_number, mul, neg, num, replace, sym, walk
+from chainrule.evaluation.point import to_float
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number, mul, neg, num, replace, sym, walk
 from chainrule.printing.numbers import exact
+from chainrule.rewrite.shapes import same_shape
 
 _ANY_RATE = Fraction(1, 10)  # stands for a rate that has a name but no value
 
@@ -33,18 +34,18 @@ def _rate(comparer: Comparer, step: Expr, gradient: Expr, indices: tuple[Expr, .
 
 
 def _written_rates(comparer: Comparer, written: Expr) -> Iterator[Fraction]:
-    helpers = comparer.world.names.helpers
+    helpers = comparer.env.names.helpers
     for part in walk(written):
-        is_named = part.op == "sym" and part.data in helpers
-        if (value := as_number(helpers[part.data].body if is_named else part)) and value > 0:
+        is_named = part.op is ops.SYM and part.name in helpers
+        if (value := as_number(helpers[part.name].body if is_named else part)) and value > 0:
             yield Fraction(value)
 
 
 def intended(comparer: Comparer, chain: Chain) -> Expr | None:
     """For the chain `w := formula`, the step to judge the formula by. None if it is a sound one."""
-    world, names, indices = comparer.world, comparer.world.names, chain.indices
+    env, names, indices = comparer.env, comparer.env.names, chain.indices
     head, term = chain.terms
-    name = head.side.written.data
+    name = head.side.written.name
     own = names.backward.names[name]
     if term.misfit or term.is_plain:
         return None
@@ -53,9 +54,9 @@ def intended(comparer: Comparer, chain: Chain) -> Expr | None:
         return sym(name) + neg(mul(num(exact(float(abs(rate)))), sym(own)))
 
     def gradient(called: str) -> Expr:
-        return world.resolve(sym(called, *head.body.args))
+        return env.resolve(sym(called, *head.body.args))
 
-    body = world.resolve(term.body)
+    body = env.resolve(term.body)
     unvalued = body.names - names.variables.keys() - names.derived.keys()
     step = head.body - replace(body, {sym(rate): num(_ANY_RATE) for rate in unvalued})
     may_climb = not names.system.is_loss
@@ -66,9 +67,7 @@ def intended(comparer: Comparer, chain: Chain) -> Expr | None:
         is_real = names.gradients[other] != names.system.output
         if is_alike and is_real and (rate := _rate(comparer, step, gradient(other), indices)):
             return descent(rate)
-    if all(
-        other == name or not world.reach(sym(other))[1:] and other in names.helpers for other in body.names
-    ):
+    if all(other == name or not env.reach(sym(other))[1:] and other in names.helpers for other in body.names):
         # The gradient is written as a number.
         rates = list(_written_rates(comparer, term.side.written))
         for rate in [*rates, *[-rate for rate in rates]]:

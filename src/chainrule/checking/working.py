@@ -6,10 +6,10 @@ import math
 from contextlib import suppress
 from dataclasses import replace as changed
 
-from chainrule.algebra.deadline import within
 from chainrule.checking.chains import ChainLowering, Reading, lower, with_entries
 from chainrule.checking.corrections import printable
 from chainrule.checking.cutting import as_typed, lines_of
+from chainrule.checking.environment import LOCAL, Environment
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import Finding
 from chainrule.checking.judging import best_reading, undefined, worst
@@ -19,17 +19,17 @@ from chainrule.checking.reading import Reader, Side, unreadable
 from chainrule.checking.samples import NoValueError
 from chainrule.checking.substitution import with_differentials
 from chainrule.checking.updates import intended
-from chainrule.checking.world import LOCAL, World
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, as_number, node, num, sym, walk
-from chainrule.core.limits import roomy
-from chainrule.core.names import parse_name
-from chainrule.core.system import Definition
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, as_number, node, num, sym, walk
+from chainrule.ir.names import parse_name
+from chainrule.ir.system import Definition
 from chainrule.printing.numbers import exact
 from chainrule.printing.text import to_text
 from chainrule.read.lines import Line
 from chainrule.read.statements import Statement
 from chainrule.read.vocabulary import Token
+from chainrule.rewrite.deadline import within
 
 SECONDS_TO_JUDGE, SECONDS_TO_EXPLAIN = 30, 10  # for one line
 
@@ -46,12 +46,12 @@ class Checker:
         self._refresh()
 
     def _refresh(self) -> None:
-        self.comparer = Comparer(World(self.names))
+        self.comparer = Comparer(Environment(self.names))
         self.known = len(self.names.variables)
 
     @property
-    def world(self) -> World:
-        return self.comparer.world
+    def env(self) -> Environment:
+        return self.comparer.env
 
     def take(self, line: Line) -> None:
         text = line.source.text
@@ -80,7 +80,6 @@ class Checker:
         finding.text = as_typed(line)
         self.findings.append(finding)
 
-    @roomy
     def _claims(self, claims: list[list[list[Token]]], line: Line, number: int) -> list[Finding]:
         return [self._claim(runs, line, number) for runs in claims]
 
@@ -117,7 +116,7 @@ class Checker:
         """The finding on a claim such as du = 2x dx, if this is one."""
         if self.names.has_model or not (runs[0] or self.chain):
             return None
-        runs, words = with_differentials(self.world, runs)
+        runs, words = with_differentials(self.env, runs)
         if not words:
             return None
         self._refresh()
@@ -136,10 +135,10 @@ class Checker:
 
     def _is_update(self, head: Side, side: Side) -> bool:
         """w := w - lr*dw, with any of the signs that people use for it."""
-        name = head.written.data if head.written.op == "sym" else ""
+        name = head.written.name if head.written.op is ops.SYM else ""
         if name not in self.names.system.variables or self.names.equation(name):
             return False
-        terms = side.written.args if side.written.op == "add" else ()
+        terms = side.written.args if side.written.op is ops.ADD else ()
         uses_gradient = (
             side.written.names & self.names.gradients.keys() or self.names.target in side.written.names
         )
@@ -147,9 +146,9 @@ class Checker:
 
     def _update(self, sides: list[Side], number: int) -> Finding:
         name, formula, step = self.chain[0], changed(sides[0], sign="="), None
-        if self.names.variables[name.written.data].role == "param":
+        if self.names.variables[name.written.name].role == "param":
             step = intended(
-                self.comparer, lower(self.world, self.reader.vocabulary(), [name, formula], Reading())
+                self.comparer, lower(self.env, self.reader.vocabulary(), [name, formula], Reading())
             )
         if step is None:
             self.chain = [sides[0]]
@@ -166,17 +165,15 @@ class Checker:
         if shown:
             finding.sides = [("", name.written), (":=", shown[0][1]), *shown[1:]]
         with suppress(NoValueError):
-            self._remember_update(name.written.data, sides)
+            self._remember_update(name.written.name, sides)
         finding.reason = finding.reason or f"An update of {name.text}. "
         return finding
 
     def _remember_update(self, name: str, sides: list[Side]) -> None:
         """A later number may be worked out from the new parameters."""
-        chain = lower(self.world, self.reader.vocabulary(), sides[:1], Reading())
+        chain = lower(self.env, self.reader.vocabulary(), sides[:1], Reading())
         value = (
-            None
-            if chain.indices
-            else self.comparer.at_model.value(self.world.resolve(chain.terms[0].body), {})
+            None if chain.indices else self.comparer.at_model.value(self.env.resolve(chain.terms[0].body), {})
         )
         if value is not None and math.isfinite(value):
             number, last = num(exact(float(value))), sides[-1].written
@@ -184,8 +181,8 @@ class Checker:
 
     def _takes_value(self, head: Side, sides: list[Side]) -> bool:
         """x = 2, for an input or a parameter that the model leaves open."""
-        name, value = head.written.data, as_number(sides[0].written)
-        variable = self.names.system.variables.get(name) if head.written.op == "sym" else None
+        name, value = head.written.name, as_number(sides[0].written)
+        variable = self.names.system.variables.get(name) if head.written.op is ops.SYM else None
         is_open = variable and not (variable.shape or self.names.equation(name) or name in self.names.values)
         if not is_open or value is None or len(sides) > 1:
             return False
@@ -211,9 +208,9 @@ class Checker:
         else:
             specs = [sym(names.vocabulary.spelling(token[1])) for token in runs[0][1:] if token[0] == "name"]
             statement = Statement(sym(name, *specs), body.written, source)
-            with_entries(self.world, self.reader.vocabulary(), statement)
+            with_entries(self.env, self.reader.vocabulary(), statement)
             assert statement.left is not None
-            name, lowering = statement.left.data, ChainLowering(self.world, body)
+            name, lowering = statement.left.name, ChainLowering(self.env, body)
             if name in names.variables.keys() - names.helpers.keys():  # Z_ik is an entry of the model's Z
                 self.chain, self.started = [self.reader.side(runs[0], line)], line
                 return self._judged(
@@ -256,45 +253,49 @@ class Checker:
 
     def _refuse_strangers(self, side: Side, used: frozenset[str], name: str) -> None:
         names = self.names
-        if name in self.world.reach(*map(sym, used)):
+        if name in self.env.reach(*map(sym, used)):
             raise unreadable(side, f"{name} is defined through itself.", "Give the new value a new name.")
         for stranger in sorted(used - names.taken - {names.target}) if names.has_model else ():
-            raise undefined(side, stranger, self.world)
+            raise undefined(side, stranger, self.env)
 
     def _refuse_undefined_derivatives(self, sides: list[Side]) -> None:
         """dy/dx says that y depends on x. If nothing says how, there is nothing to judge it by."""
         names = self.names
         for side in sides:
             for part in walk(side.written):
-                if part.op == "diff" and part.args[0].op == "sym" and part.args[0].data != part.args[1].data:
+                if (
+                    part.op is ops.DIFF
+                    and part.args[0].op is ops.SYM
+                    and part.args[0].name != part.args[1].name
+                ):
                     of, by = (self._base(arg) for arg in part.args)
                     if of not in names.variables and of != names.target:
-                        raise undefined(side, of, self.world)
+                        raise undefined(side, of, self.env)
                     if by not in names.variables and (of == names.target or of in names.system.variables):
-                        raise undefined(side, by, self.world)
-                    if self.world.depends(by, of):
+                        raise undefined(side, by, self.env)
+                    if self.env.depends(by, of):
                         cause = f"{by} is worked out from {of}, so {of} has no derivative by it."
                         raise unreadable(side, cause, f"Write d{by}/d{of}.", part)
         head = sides[0].written
-        if head.op == "fn" and head.data[0] not in names.functions and not any(
-            part.op == "fn" for side in sides[1:] for part in walk(side.written)
+        if head.op is ops.FN and head.name not in names.functions and not any(
+            part.op is ops.FN for side in sides[1:] for part in walk(side.written)
         ):  # fmt: skip
-            name = head.data[0]
+            name = head.name
             raise unreadable(sides[0], f"{name} is not defined.", f"Define it first: {name}(x) = ...")
 
     def _base(self, e: Expr) -> str:
         """The array that a name such as W_jk is an entry of; else the name."""
-        name = parse_name(e.data)
+        name = parse_name(e.name)
         for sub in (name.sub, name.sub.partition(",")[0], ""):
             known = self.names.vocabulary.first.get(name._replace(sub=sub).spelled(), "")
             if known in self.names.variables and (sub == name.sub or self.names.shape(known)):
                 return known
-        return str(e.data)
+        return str(e.name)
 
     def _judged(self, sides: list[Side], number: int, shows_head: bool) -> Finding:
         chain, first = [*self.chain, *sides], len(self.chain)
-        whole = Statement(None, node("chain", None, tuple(side.written for side in chain)), sides[0].source)
-        with_entries(self.world, self.reader.vocabulary(), whole)
+        whole = Statement(None, node(ops.CHAIN, tuple(side.written for side in chain)), sides[0].source)
+        with_entries(self.env, self.reader.vocabulary(), whole)
         if len(self.names.variables) != self.known:
             self._refresh()
         self._refuse_undefined_derivatives(chain)
@@ -309,12 +310,15 @@ class Checker:
             with suppress(TimeoutError, ChainruleError):
                 within(SECONDS_TO_EXPLAIN, lambda: judge.explain(first + place, finding))
         elif any(
-            part.data == LOCAL for term in judge.chain.terms for part in walk(term.body) if part.op == "diff"
+            part.name == LOCAL
+            for term in judge.chain.terms
+            for part in walk(term.body)
+            if part.op is ops.DIFF
         ):
             finding.reason = "Right as a local derivative, with the other names in its equation held fixed."
         finding.reason = f"{finding.reason} {judge.proviso()}".strip()
         for place, found in enumerate(findings, first):
-            self.memory.record(self.world, judge.chain, place, number, found.verdict in ("wrong", "follows"))
+            self.memory.record(self.env, judge.chain, place, number, found.verdict in ("wrong", "follows"))
         terms = judge.chain.terms[0 if shows_head else first :]
         finding.sides = [(term.side.sign, printable(term.shown)) for term in terms]
         if any(term.misfit for term in terms):

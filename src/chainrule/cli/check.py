@@ -17,8 +17,8 @@ from typing import Any
 from chainrule.api.checking import check
 from chainrule.cli import options as shared
 from chainrule.cli import output
-from chainrule.core.errors import ChainruleError
-from chainrule.read.files import decoded
+from chainrule.files import decoded
+from chainrule.ir.errors import ChainruleError
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from chainrule.cli import options as shared
-from chainrule.core.saving import write_files
+from chainrule.files import write_files
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -16,9 +16,9 @@ from chainrule.cli import options as shared
 from chainrule.cli import output, params
 from chainrule.cli.queries import as_read, note_unused, value_lines
 from chainrule.cli.terminal import number_text, table_text, text_of
-from chainrule.core.errors import ChainruleError
 from chainrule.document.subject import formula_subject
 from chainrule.examples import example_names
+from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.values import by_name
 from chainrule.read.tokens import name_of
 

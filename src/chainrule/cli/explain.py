@@ -14,8 +14,8 @@ from pathlib import Path
 
 from chainrule.cli import options as shared
 from chainrule.cli import output, params
-from chainrule.core.errors import ChainruleError, listed, nearest
 from chainrule.examples import example_names
+from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.lessons import Lesson, lesson_names, lesson_path
 
 _POLL_SECONDS = 0.25

@@ -9,8 +9,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from chainrule.core.errors import listed
-from chainrule.core.saving import write_files
+from chainrule.files import write_files
+from chainrule.ir.errors import listed
 
 
 def configure(parser: ArgumentParser) -> None:

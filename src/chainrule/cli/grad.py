@@ -11,10 +11,10 @@ from argparse import ArgumentParser, Namespace
 from chainrule.cli import options as shared
 from chainrule.cli import output, params
 from chainrule.cli.terminal import faint, number_text, step_lines, text_of
-from chainrule.core.expr import sym
+from chainrule.document.model.context import ModelContext
 from chainrule.document.model.equations import sides_of
-from chainrule.document.model.study import Study
 from chainrule.document.numbers import check_digits
+from chainrule.ir.expr import sym
 from chainrule.numeric.values import by_name
 from chainrule.printing.breaking import elided
 from chainrule.printing.text import shape_text, to_text
@@ -37,46 +37,46 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     model, typed = params.applied(shared.load_model(options.model), options), shared.values_of(options)
     digits = check_digits(output.digits_of(options))
-    study = Study(model._backward, by_name(typed), digits, model._wrt(options.wrt))
+    context = ModelContext(model._backward, by_name(typed), digits, model._wrt(options.wrt))
     if options.json:
         result = model.backprop(options.wrt).to_dict()
-        if study.values:
-            keys = {study.system.variables[name].key: study.backward.names[name] for name in study.wrt}
+        if context.values:
+            keys = {context.system.variables[name].key: context.backward.names[name] for name in context.wrt}
             result |= {
-                "value": study.values[study.system.output],
-                "grads": {k: study.values[g] for k, g in keys.items()},
+                "value": context.values[context.system.output],
+                "grads": {k: context.values[g] for k, g in keys.items()},
             }
         shared.print_json(result)
     else:
-        with_steps = options.steps or (study.system.is_scalar and len(study.order) <= _MOST_WITH_STEPS)
-        print("\n".join([*_forward(study), "", *_backward(study, with_steps)]))
+        with_steps = options.steps or (context.system.is_scalar and len(context.order) <= _MOST_WITH_STEPS)
+        print("\n".join([*_forward(context), "", *_backward(context, with_steps)]))
     if options.output:
         output.save(model.explain(typed, digits=digits, wrt=options.wrt), options)
 
 
-def _value(study: Study, name: str) -> str:
-    return f" = {number_text(study.values[name], study.digits)}" if name in study.values else ""
+def _value(context: ModelContext, name: str) -> str:
+    return f" = {number_text(context.values[name], context.digits)}" if name in context.values else ""
 
 
-def _forward(study: Study) -> list[str]:
-    system = study.system
+def _forward(context: ModelContext) -> list[str]:
+    system = context.system
     lines = [*filter(None, [system.title]), "Forward pass"]
     lines += [f"  {to_text(f.left)} = {to_text(f.body)}" for f in system.functions.values()]
     for equation in system.equations:
         left, right = (to_text(elided(side), system.taken) for side in sides_of(equation))
-        lines.append(f"  {left} = {right}{_value(study, equation.name)}")
+        lines.append(f"  {left} = {right}{_value(context, equation.name)}")
     return lines
 
 
-def _backward(study: Study, with_steps: bool) -> list[str]:
-    backward = study.backward
+def _backward(context: ModelContext, with_steps: bool) -> list[str]:
+    backward = context.backward
     lines = [f"Backward pass: dX is the gradient of {backward.target} by X"]
-    for name in study.order:
-        subject, gradient = study.gradient(name), backward.names[name]
+    for name in context.order:
+        subject, gradient = context.gradient(name), backward.names[name]
         working = subject.working
         left = text_of(working.question if working.matrix is None else sym(gradient), subject)
-        shape = faint(f"    {shape_text(subject.shape)}") if subject.shape and not study.values else ""
-        lines.append(f"  {left} = {text_of(working.result, subject)}{_value(study, gradient)}{shape}")
+        shape = faint(f"    {shape_text(subject.shape)}") if subject.shape and not context.values else ""
+        lines.append(f"  {left} = {text_of(working.result, subject)}{_value(context, gradient)}{shape}")
         if with_steps and working.steps:
             lines += [
                 f"      {text_of(working.steps[0].before, subject)}",

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from chainrule.cli import options as shared
 from chainrule.cli import output
 from chainrule.cli.terminal import faint, number_text, table_text
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.names import canonical
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.names import canonical
 
 if TYPE_CHECKING:
     from chainrule.api.integrals import Integral

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import re
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from chainrule import __version__
-from chainrule.core.errors import ChainruleError, nearest
+from chainrule.ir.errors import ChainruleError, nearest
 
 # Each is a module here, with a docstring of examples, `configure(parser)` and `run(options)`.
 COMMANDS = {
@@ -76,6 +77,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status. It changes no setting of the process but its streams."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -89,3 +91,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+
+
+def program() -> int:
+    """`main`, in a process of our own, which is set up for it."""
+    # Trees hold no cycles, and the collector would scan them again and again as they grow.
+    gc.set_threshold(200_000, 50, 1000)
+    sys.setrecursionlimit(15_000)  # for SymPy, on deep formulas
+    return main()

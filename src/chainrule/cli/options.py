@@ -7,9 +7,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from chainrule.core.errors import ChainruleError, Source
+from chainrule.files import decoded
+from chainrule.ir.errors import ChainruleError, Source
 from chainrule.read.assignments import read_values
-from chainrule.read.files import decoded
 
 if TYPE_CHECKING:
     from chainrule.api.model import Model

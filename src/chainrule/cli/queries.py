@@ -7,11 +7,12 @@ from typing import Any
 
 from chainrule.cli.options import note
 from chainrule.cli.terminal import number_text, table_text, text_of
-from chainrule.core.errors import listed
-from chainrule.core.expr import has
-from chainrule.core.names import canonical
 from chainrule.document.numbers import substituted
 from chainrule.document.subject import Subject, given_values, table_of
+from chainrule.ir import ops
+from chainrule.ir.errors import listed
+from chainrule.ir.expr import has
+from chainrule.ir.names import canonical
 from chainrule.printing.text import to_text
 
 
@@ -40,7 +41,7 @@ def value_lines(subjects: list[Subject], values: Mapping[str, Any], digits: int 
         value, given = subject.at(values), given_values(subject, values)
         shown = subject.result if subject.working.solved else subject.asked
         stages = [text_of(shown, subject)]
-        if subject.query.is_scalar and not hasattr(value, "shape") and not has(shown, "fn"):
+        if subject.query.is_scalar and not hasattr(value, "shape") and not has(shown, ops.FN):
             stages.append(text_of(substituted(shown, given, 15), subject))
         head, *rest = dict.fromkeys([*stages, number_text(value, digits)])
         lines += (

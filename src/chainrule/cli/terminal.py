@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from chainrule.core.expr import Expr
-from chainrule.core.steps import Move, Step
 from chainrule.document.subject import Subject
+from chainrule.ir.expr import Expr
+from chainrule.ir.steps import Move, Step
 from chainrule.printing.breaking import elided
 from chainrule.printing.numbers import full_digits, rounded_digits
 from chainrule.printing.text import brief, to_text

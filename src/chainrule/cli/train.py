@@ -13,8 +13,8 @@ from chainrule.api.training import Run
 from chainrule.cli import options as shared
 from chainrule.cli import output, params
 from chainrule.cli.terminal import number_text, table_text
-from chainrule.core.errors import ChainruleError, Source
 from chainrule.document.numbers import check_digits
+from chainrule.ir.errors import ChainruleError, Source
 from chainrule.read.declarations import read_value
 from chainrule.read.settings import OPTIMIZERS
 from chainrule.training.summary import counted, method_words, spread_out

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chainrule.core.errors import ChainruleError, listed
 from chainrule.document.blocks import (
     BLANK,
     DETAILS,
@@ -31,6 +30,7 @@ from chainrule.document.blocks import (
     plain,
 )
 from chainrule.document.working import tally
+from chainrule.ir.errors import ChainruleError, listed
 from chainrule.printing.breaking import Piece
 from chainrule.printing.symbols import unmarked
 

@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chainrule.core.expr import sym
-from chainrule.core.names import ACCENTS, GREEK, parse_name
 from chainrule.document.blocks import Plot, say
 from chainrule.document.subject import Subject
 from chainrule.document.working import math
+from chainrule.ir.expr import sym
+from chainrule.ir.names import ACCENTS, GREEK, parse_name
 from chainrule.printing.breaking import width
 
 # Mid tones, which read on white and on black. A page swaps INK for its own text colour.

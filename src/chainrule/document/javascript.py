@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from chainrule.algebra.shapes import length
-from chainrule.codegen.program import Program
-from chainrule.codegen.sharing import Assignment
-from chainrule.core.expr import Expr
-from chainrule.core.indices import size_of
-from chainrule.functions import function_of
+from chainrule.backends.cse import Assignment
+from chainrule.backends.program import Program
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import size_of
+from chainrule.ir.ops import KindTable
+from chainrule.rewrite.shapes import length
 
 # NumPy's names for the primitives that JavaScript's Math lacks.
 _HELPERS = ("mod", "logaddexp", "sigmoid", "softplus", "erf", "erfc", "factorial", "polygamma")
-_SIGNS = {"==": "===", "!=": "!==", "and": "&&", "or": "||", "add": "+", "mul": "*", "div": "/"}
+_SIGNS = KindTable({ops.AND: "&&", ops.OR: "||", ops.ADD: "+", ops.MUL: "*", ops.DIV: "/"})
 _CONSTANTS = {"e": "Math.E", "pi": "Math.PI", "inf": "Infinity"}
 
 
@@ -49,38 +51,38 @@ class _Printer:
         return entry
 
     def show(self, e: Expr) -> str:
-        if e.op == "num":
-            return repr(float(e.data)).removesuffix(".0") if e.data < 1.7e308 else "Infinity"
-        if e.op == "const":
-            return _CONSTANTS[e.data]
-        if e.op == "size":
-            return str(self.sizes[e.data])
-        if e.op == "idx":
+        if e.op is ops.NUM:
+            return repr(float(e.value)).removesuffix(".0") if e.value < 1.7e308 else "Infinity"
+        if e.op is ops.CONST:
+            return _CONSTANTS[e.name]
+        if e.op is ops.SIZE:
+            return str(self.sizes[e.name])
+        if e.op is ops.IDX:
             return self.indices.setdefault(e, f"i{len(self.indices)}")
-        if e.op == "bind":
+        if e.op in ops.BINDERS:
             whole = self.array(self.show(e.args[0]), e.args[1:])
-            return whole if e.data == "array" else f"over.{e.data}({whole}.flat(Infinity))"
+            return whole if e.op is ops.ARRAY else f"over.{e.op.value}({whole}.flat(Infinity))"
         return self.operation(e, [self.show(arg) for arg in e.args])
 
     def operation(self, e: Expr, parts: list[str]) -> str:
-        if e.op == "sym":
-            return _entry(self.local[e.data], parts)
-        if e.op == "entry":
-            return _entry(f"whole.{e.data}({parts[0]})", parts[1:])
-        if e.op == "neg":
+        if e.op is ops.SYM:
+            return _entry(self.local[e.name], parts)
+        if e.op in ops.ARRAY_FUNCTIONS:
+            return _entry(f"whole.{e.op.value}({parts[0]})", parts[1:])
+        if e.op is ops.NEG:
             return f"(-{parts[0]})"
-        if e.op == "pow":
+        if e.op is ops.POW:
             return f"Math.pow({parts[0]}, {parts[1]})"
-        if e.op == "delta":
+        if e.op is ops.DELTA:
             return f"({parts[0]} === {parts[1]} ? 1 : 0)"
-        if e.op == "where":
+        if e.op is ops.WHERE:
             return f"({parts[0]} ? {parts[1]} : {parts[2]})"
-        if e.op == "call":
-            name = function_of(e.data).numpy.removeprefix("@")
+        if e.op is ops.CALL:
+            name = function_of(e.name).numpy.removeprefix("@")
             head = name if name in _HELPERS else "Math." + name.replace("arc", "a").removesuffix("imum")
             return f"{head}({', '.join(parts)})"
-        sign = e.data if e.op == "cmp" else e.op
-        return "(" + f" {_SIGNS.get(sign, sign)} ".join(parts) + ")"
+        sign = {"==": "===", "!=": "!=="}.get(e.name, e.name) if e.op is ops.CMP else _SIGNS[e.op]
+        return "(" + f" {sign} ".join(parts) + ")"
 
 
 def _entry(array: str, subscripts: list[str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from chainrule.core.expr import Expr, node
+from chainrule.ir.expr import Expr, digits_leaf
 from chainrule.printing.numbers import rounded_digits
 from chainrule.printing.symbols import digits_latex, marked
 
@@ -52,7 +52,7 @@ class Scene:
         return marked(self.key(e, form, stage, place, digits), text)
 
     def literal(self, e: Expr, value: float, form: str = "bare", stage: str = "now") -> Expr:
-        return node("literal", self.latex(e, value, form, stage))
+        return digits_leaf(self.latex(e, value, form, stage))
 
     def script(self) -> str:
         """A JavaScript function from the model's arguments to the value of each slot."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from chainrule.algebra.point import lookup_in, to_float
-from chainrule.algebra.precise import Evaluator, UndefinedError
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, add, has, neg, node, replace, rewrite, sym
 from chainrule.document.blocks import BLANK, Math
 from chainrule.document.live import Scene
+from chainrule.evaluation.point import lookup_in, to_float
+from chainrule.evaluation.precise import Evaluator, UndefinedError
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, add, has, neg, node, replace, rewrite, sym
 from chainrule.printing.breaking import Piece
 from chainrule.printing.numbers import literal, rounded_digits
 from chainrule.printing.symbols import digits_latex, unmarked
@@ -39,12 +40,12 @@ def live_substituted(e: Expr, values: Mapping[str, Any], scene: Scene) -> Expr:
     """Like `substituted`, but each number brings its own brackets, since its sign may change."""
 
     def visit(part: Expr, form: str) -> Expr:
-        if part.op == "sym" and part.data in values:
-            return scene.literal(part, values[part.data], form)
-        is_enclosed = part.op in ("apply", "cmp", "where", "div", "group") or (
-            part.op == "call" and part.data != "factorial"
+        if part.op is ops.SYM and part.name in values:
+            return scene.literal(part, values[part.name], form)
+        is_enclosed = part.op in (ops.APPLY, ops.CMP, ops.WHERE, ops.DIV, ops.GROUP) or (
+            part.op is ops.CALL and part.name != "factorial"
         )
-        bare = {"add": 0, "pow": 1}.get(part.op)
+        bare = 0 if part.op is ops.ADD else 1 if part.op is ops.POW else None
         return part.with_args(
             [
                 visit(arg, "bare" if is_enclosed or place == bare else "factor")
@@ -59,14 +60,17 @@ def substituted(e: Expr, values: Mapping[str, Any], digits: int) -> Expr:
     """The formula with a number for each name. A negative one gets brackets."""
     shown = {sym(name): literal(float(values[name]), digits) for name in e.names if name in values}
     bracketed = {
-        name: node("group", "(", (value,)) if value.op == "neg" else value for name, value in shown.items()
+        name: node(ops.GROUP, (value,), "(") if value.op is ops.NEG else value
+        for name, value in shown.items()
     }
     added = set(bracketed.values())
 
     def unwrapped(part: Expr) -> Expr:
-        is_enclosed = part.op in ("apply", "cmp", "where") or (part.op == "call" and part.data != "factorial")
+        is_enclosed = part.op in (ops.APPLY, ops.CMP, ops.WHERE) or (
+            part.op is ops.CALL and part.name != "factorial"
+        )
         return (
-            part.with_args([a.args[0] if a in added and a.op == "group" else a for a in part.args])
+            part.with_args([a.args[0] if a in added and a.op is ops.GROUP else a for a in part.args])
             if is_enclosed
             else part
         )
@@ -76,10 +80,10 @@ def substituted(e: Expr, values: Mapping[str, Any], digits: int) -> Expr:
 
 def term_values(e: Expr, values: Mapping[str, Any], digits: int, scene: Scene | None = None) -> Expr | None:
     """A sum of products with each product worked out: 3.5 + 2.4 + 1."""
-    if e.op == "neg" and e.args[0].op == "add":
+    if e.op is ops.NEG and e.args[0].op is ops.ADD:
         inner = term_values(e.args[0], values, digits, scene)
         return neg(inner) if inner else None
-    if e.op != "add" or not any(has(term, "mul", "div", "call", "pow") for term in e.args):
+    if e.op is not ops.ADD or not any(has(term, ops.MUL, ops.DIV, ops.CALL, ops.POW) for term in e.args):
         return None
     evaluator = Evaluator(lookup_in(values), bits=100)
     try:

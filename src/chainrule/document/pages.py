@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.saving import write_files
 from chainrule.document import editions
 from chainrule.document.blocks import Page
+from chainrule.files import write_files
+from chainrule.ir.errors import ChainruleError, listed
 
 if TYPE_CHECKING:
     from chainrule.document.render.templates import Layout

@@ -6,11 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from chainrule.algebra.limits import limit_at_infinity
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import has, num, sym
-from chainrule.core.expr import replace as swap
-from chainrule.core.limits import roomy
 from chainrule.document.blocks import (
     Block,
     Cell,
@@ -30,6 +25,11 @@ from chainrule.document.model.equations import legend
 from chainrule.document.numbers import answer, array_piece, check_digits, number, substituted, term_values
 from chainrule.document.subject import Subject, differentiated, given_values, table_of
 from chainrule.document.working import math, rewrite_blocks, row, shape_words, steps_block, tally
+from chainrule.evaluation.limits import limit_at_infinity
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import has, num, sym
+from chainrule.ir.expr import replace as swap
 from chainrule.printing.breaking import pieces
 from chainrule.printing.numbers import exact, literal
 from chainrule.printing.text import shape_text, to_text
@@ -40,7 +40,6 @@ _MOST_TABLE_ROWS = 60
 Values = Mapping[str, Any]
 
 
-@roomy
 def derivative_page(subject: Subject, values: Values, digits: int = 4) -> Page:
     title = "A gradient" if subject.formula is None else "A derivative" if subject.wrt else "A formula"
     blocks = query_blocks(subject, values, check_digits(digits))
@@ -64,7 +63,7 @@ def query_blocks(subject: Subject, values: Values, digits: int) -> list[Block]:
         blocks.append(Section(["Values" if isinstance(shown[0], Table) else "Value"], shown))
     if formula and moving_name(subject, values):
         blocks += _behaviour_section(subject, values)
-    if not has(working.body, "fn") and working.body.names and working.body.size < 2000:
+    if not has(working.body, ops.FN) and working.body.names and working.body.size < 2000:
         rewrites = rewrite_blocks(subject.query.rewrites, subject.style, subject.verdict)
         blocks += [Section(["Computing it"], rewrites, "everything", is_answer=True)] if rewrites else []
     return blocks
@@ -127,7 +126,7 @@ def value_blocks(subject: Subject, values: Values, digits: int) -> list[Block]:
         return [Equations(known), Equations([result], is_result=True)]
     shown = subject.result if subject.working.steps else subject.asked
     stages = [shown]
-    if subject.working.body.names <= given.keys() and not has(shown, "fn"):
+    if subject.working.body.names <= given.keys() and not has(shown, ops.FN):
         stages += filter(
             None,
             [substituted(shown, given, max(digits, 8)), term_values(subject.working.body, given, digits)],
@@ -151,7 +150,7 @@ def moving_name(subject: Subject, values: Values) -> str | None:
     moving = list(dict.fromkeys([*subject.wrt, *open_names])) or list(names)
     is_plain = (
         subject.query.is_scalar
-        and not has(subject.working.question, "fn")
+        and not has(subject.working.question, ops.FN)
         and subject.working.body.size <= 2000
     )
     return moving[0] if is_plain and len(moving) == 1 else None

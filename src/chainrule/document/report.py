@@ -113,7 +113,7 @@ def report_page(findings: Sequence[Finding], title: str, summary: str, style: St
 
 def report_fragment(findings: Sequence[Finding], summary: str, style: Style) -> str:
     """HTML that brings no style sheet into the page around it."""
-    from chainrule.document.render.html import mathml
+    from chainrule.document.render.mathml import mathml
 
     rows = []
     for finding in findings:

@@ -7,22 +7,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.expr import Expr, diff, has, sym, walk
-from chainrule.core.indices import Shape, shape_of
-from chainrule.core.limits import MAX_ORDER, roomy
-from chainrule.core.names import canonical, parse_name
-from chainrule.core.steps import Step
-from chainrule.core.system import NO_SOURCE, Variable
-from chainrule.derive.working import Working, derivative
+from chainrule.autodiff.working import Working, derivative
+from chainrule.evaluation import Setting, verdict_of
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.expr import Expr, diff, has, sym, walk
+from chainrule.ir.indices import Shape, shape_of
+from chainrule.ir.limits import MAX_ORDER
+from chainrule.ir.names import canonical, parse_name
+from chainrule.ir.steps import Step
+from chainrule.ir.system import NO_SOURCE, Variable
 from chainrule.printing.latex import Style, to_latex
 from chainrule.printing.text import to_text
 from chainrule.read.formula import Formula, read_formula
 from chainrule.read.subscripts import index_names
-from chainrule.verify import Setting, verdict_of
 
 if TYPE_CHECKING:
-    from chainrule.derive.backprop import Backward
+    from chainrule.autodiff.backprop import Backward
     from chainrule.numeric.query import Query
 
 
@@ -104,7 +105,6 @@ class Subject:
         return self.query.at(values)
 
 
-@roomy
 def formula_subject(
     text: Any, wrt: Sequence[str] | None, values: Mapping[str, Any] | None = None, given: str = ""
 ) -> Subject:
@@ -113,8 +113,8 @@ def formula_subject(
         raise ChainruleError(f"A derivative's order may be at most {MAX_ORDER}.")
     valued = {name: getattr(value, "shape", ()) for name, value in (values or {}).items() if "[" not in name}
     formula = read_formula(text, wrt or (), valued, given)
-    if has(formula.equation.body, "integral"):
-        from chainrule.integration import without_integrals
+    if has(formula.equation.body, ops.INTEGRAL):
+        from chainrule.calculus import without_integrals
 
         worked = without_integrals(
             formula.equation.body, None if wrt != [] else values, source=formula.equation.source
@@ -123,7 +123,7 @@ def formula_subject(
     variables = dict(formula.variables)
     by = [_variable(name, formula, variables) for name in (_evident(formula) if wrt is None else wrt)]
     left = formula.statement.left
-    working = derivative(formula.equation, by, variables, is_named=left is not None and left.op == "sym")
+    working = derivative(formula.equation, by, variables, is_named=left is not None and left.op is ops.SYM)
     asked = formula.written
     for variable in by:
         asked = diff(asked, sym(variable.name))
@@ -144,8 +144,8 @@ def formula_subject(
 def _evident(formula: Formula) -> list[str]:
     left = formula.statement.left
     names = [name for name in formula.variables if name in formula.equation.body.names]
-    if left is not None and left.op == "apply" and len(left.args) == 1 and left.args[0].op == "sym":
-        return [left.args[0].data]
+    if left is not None and left.op is ops.APPLY and len(left.args) == 1 and left.args[0].op is ops.SYM:
+        return [left.args[0].name]
     if len(names) > 1 and "x" not in names:
         raise ChainruleError(
             f"The formula has several variables: {listed(names)}.",
@@ -180,9 +180,9 @@ def _variable(name: str, formula: Formula, variables: dict[str, Variable]) -> Va
                 f"{spelling} is the formula's own name.", "Differentiate by a name on its right side."
             )
         for part in walk(formula.written):
-            if part.op == "fn" and parse_name(part.data[0]).sub == canonical(spelling):
+            if part.op is ops.FN and parse_name(part.name).sub == canonical(spelling):
                 raise ChainruleError(
-                    f"{part.data[0]} depends on {spelling}, but is not defined.",
+                    f"{part.name} depends on {spelling}, but is not defined.",
                     f"Write it out, or make {spelling} an argument: f({spelling}, x).",
                     formula.equation.source.place_of(part),
                 )
@@ -199,7 +199,6 @@ def model_style(backward: Backward) -> Style:
     return Style(backward.system.taken, backward.meanings)
 
 
-@roomy
 def gradient_subject(backward: Backward, name: str) -> Subject:
     def through_model(values: Mapping[str, Any]) -> Any:
         from chainrule.numeric.compiled import Compiled, gradient_program

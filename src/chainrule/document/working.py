@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from chainrule.core.expr import Expr, sym, walk
-from chainrule.core.indices import Shape
-from chainrule.core.steps import WORDING, Move, Step
-from chainrule.core.system import Variable
 from chainrule.document.blocks import (
     Block,
     Inline,
@@ -23,6 +19,11 @@ from chainrule.document.blocks import (
     series,
 )
 from chainrule.document.subject import Subject
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, sym, walk
+from chainrule.ir.indices import Shape
+from chainrule.ir.steps import WORDING, Move, Step
+from chainrule.ir.system import Variable
 from chainrule.printing.breaking import Piece, elided, pieces, width
 from chainrule.printing.latex import Style, shape_latex, to_latex
 from chainrule.printing.symbols import unmarked
@@ -109,7 +110,7 @@ def reason(step: Step, style: Style) -> list[Inline]:
 def _shape_check(step: Step, subject: Subject) -> list[Inline]:
     known = subject.setting.variables
     arrays: list[Variable] = [
-        known[p.data] for p in walk(step.after) if p.op == "sym" and p.data in known and known[p.data].shape
+        known[p.name] for p in walk(step.after) if p.op is ops.SYM and p.name in known and known[p.name].shape
     ]
     each = [say("{} {}", math(sym(v.name), subject.style), _is_shaped(v.shape)) for v in arrays[:6]]
     result = _is_shaped(subject.shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.ir.errors import ChainruleError, listed, nearest
 
 FOLDER = Path(__file__).parent
 

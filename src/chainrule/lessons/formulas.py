@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from chainrule.core.errors import ChainruleError, listed
 from chainrule.document import queries
 from chainrule.document.blocks import Block, Cell, Fold, Section
 from chainrule.document.subject import Subject, differentiated, formula_subject
 from chainrule.document.working import steps_block
+from chainrule.ir.errors import ChainruleError, listed
 from chainrule.lessons.models import plain_values
 from chainrule.lessons.requests import Request
 from chainrule.numeric.values import by_name
 from chainrule.read.tokens import name_of
 
 if TYPE_CHECKING:
-    from chainrule.lessons.desk import Desk
+    from chainrule.lessons.context import LessonContext
 
 OPTIONS: dict[str, Sequence[str]] = {
     "formula": ("given",),
@@ -29,17 +29,19 @@ OPTIONS: dict[str, Sequence[str]] = {
 }
 
 
-def answer(request: Request, desk: Desk) -> list[Block]:
+def answer(request: Request, context: LessonContext) -> list[Block]:
     """A request with no formula of its own is about that of the last `formula` line."""
     if not request.text:
-        if desk.formula is None or request.word == "formula":
+        if context.formula is None or request.word == "formula":
             raise ChainruleError("There is no formula here.", f"Write one after the word: {request.word} x^2")
-        request = replace(request, text=desk.formula.text, options=desk.formula.options | request.options)
+        request = replace(
+            request, text=context.formula.text, options=context.formula.options | request.options
+        )
     if request.word == "formula":
-        desk.formula = request
+        context.formula = request
         return [queries.as_read(_subject(request, []))]
     answers = {"diff": _diff, "eval": _eval, "plot": _plot, "limits": _limits, "integrate": _integrate}
-    return answers[request.word](request, desk)
+    return answers[request.word](request, context)
 
 
 def _subject(request: Request, wrt: Sequence[str] | None) -> Subject:
@@ -52,27 +54,27 @@ def _call(function: str, request: Request, *more: str, **options: Any) -> str:
     return f"cr.{function}({', '.join([repr(request.text), *more, *named])})"
 
 
-def _diff(request: Request, desk: Desk) -> list[Block]:
+def _diff(request: Request, context: LessonContext) -> list[Block]:
     subject, values = _subject(request, request.all("wrt") or None), by_name(request.values())
     blocks = [*queries.result_blocks(subject), Fold(["Working"], [steps_block(subject)], is_open=True)]
     if values:
-        blocks += queries.value_blocks(subject, values, request.digits(desk.digits))
+        blocks += queries.value_blocks(subject, values, request.digits(context.digits))
     if request.one("as"):
-        desk.keep(request, subject.at(values))
+        context.keep(request, subject.at(values))
     return [*blocks, Cell(_call("diff", request, *map(repr, subject.wrt), given=request.one("given")))]
 
 
-def _eval(request: Request, desk: Desk) -> list[Block]:
+def _eval(request: Request, context: LessonContext) -> list[Block]:
     subject, values = _subject(request, []), by_name(request.values())
     slopes = [_subject(request, [name]) for name in request.all("wrt")]
-    digits = request.digits(desk.digits)
+    digits = request.digits(context.digits)
     blocks = queries.table_blocks([subject, *slopes], values, digits)
     if not blocks:
         blocks = [
             block for each in (subject, *slopes) for block in queries.value_blocks(each, values, digits)
         ]
     if request.one("as"):
-        desk.keep(request, subject.at(values))
+        context.keep(request, subject.at(values))
     return [
         *blocks,
         Cell(_call("evaluate", request, plain_values(request.values()), given=request.one("given"))),
@@ -91,7 +93,7 @@ def _along_one_name(request: Request) -> tuple[Subject, dict[str, Any]]:
     return subject, values
 
 
-def _plot(request: Request, desk: Desk) -> list[Block]:
+def _plot(request: Request, context: LessonContext) -> list[Block]:
     subject, values = _along_one_name(request)
     low, high = request.number("from"), request.number("to")
     if (low is None) != (high is None) or (
@@ -105,13 +107,13 @@ def _plot(request: Request, desk: Desk) -> list[Block]:
     return [plot]
 
 
-def _limits(request: Request, desk: Desk) -> list[Block]:
+def _limits(request: Request, context: LessonContext) -> list[Block]:
     if not (blocks := queries.limit_blocks(*_along_one_name(request))):
         raise ChainruleError("No limit at either infinity was found.", "Leave this line out.")
     return blocks
 
 
-def _integrate(request: Request, desk: Desk) -> list[Block]:
+def _integrate(request: Request, context: LessonContext) -> list[Block]:
     from chainrule.document.integrals import integral_blocks, integral_subject
 
     values = by_name(request.values())
@@ -120,8 +122,8 @@ def _integrate(request: Request, desk: Desk) -> list[Block]:
     wrt, lower, upper = [request.one(name) or None for name in ("wrt", "from", "to")]
     subject = integral_subject(request.text, wrt, lower, upper, request.all("assume"), valued=values)
     if request.one("as"):
-        desk.keep(request, subject.at(values))
+        context.keep(request, subject.at(values))
     arguments = [repr(part) for part in (subject.wrt[0], *filter(None, (lower, upper)))]
     cell = Cell(_call("integrate", request, *arguments, assume=request.all("assume")))
-    blocks = integral_blocks(subject, values, request.digits(desk.digits), heading=True)
+    blocks = integral_blocks(subject, values, request.digits(context.digits), heading=True)
     return [*[Fold(b.title, b.blocks, is_open=True) if isinstance(b, Section) else b for b in blocks], cell]

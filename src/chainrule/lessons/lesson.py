@@ -5,9 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chainrule.core.limits import roomy
 from chainrule.examples import FOLDER
-from chainrule.read.files import read_text
+from chainrule.files import read_text
 
 if TYPE_CHECKING:
     from chainrule.document.pages import Document
@@ -38,15 +37,14 @@ class Lesson:
         found = lesson_path(path) or path
         return cls(read_text(found), found)
 
-    @roomy
     def explain(self, digits: int = 4) -> Document:
         from chainrule.document.numbers import check_digits
         from chainrule.document.pages import Document
-        from chainrule.lessons.desk import Desk
+        from chainrule.lessons.context import LessonContext
         from chainrule.lessons.prose import Prose
 
-        desk = Desk(self.path, check_digits(digits), self.files)
-        return Document(Prose(self.text, desk).page())
+        context = LessonContext(self.path, check_digits(digits), self.files)
+        return Document(Prose(self.text, context).page())
 
     def save(self, path: str | Path, digits: int = 4, **options: Any) -> None:
         self.explain(digits).save(path, **options)

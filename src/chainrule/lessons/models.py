@@ -9,23 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chainrule.api.model import Model
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.system import Definition, Equation
 from chainrule.document.blocks import Block, Cell, Paragraph, Section
 from chainrule.document.model import checks, equations, scalars, tensors
+from chainrule.document.model.context import MOST_SLIDERS, ModelContext
 from chainrule.document.model.controls import controls
 from chainrule.document.model.graph import graph_section
 from chainrule.document.model.page import code_section, model_blocks
-from chainrule.document.model.study import MOST_SLIDERS, Study
+from chainrule.files import read_text
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.system import Definition, Equation
 from chainrule.lessons.requests import Request
 from chainrule.numeric.values import by_name
-from chainrule.read.files import read_text
 from chainrule.read.lines import Line, statements
 from chainrule.read.model_file import read_lines
 
 if TYPE_CHECKING:
     from chainrule.api.training import Run
-    from chainrule.lessons.desk import Desk
+    from chainrule.lessons.context import LessonContext
 
 OPTIONS: dict[str, Sequence[str]] = {
     **dict.fromkeys(("equations", "symbols", "sliders", "forward", "update", "check", "training"), ()),
@@ -38,10 +38,10 @@ _FUNCTION = re.compile(r"\s*\w+\([^=]*\)\s*=")
 
 
 class Draft:
-    def __init__(self, desk: Desk, values: Mapping[str, Any] | None = None) -> None:
-        self.desk, self.values = desk, values or {}
+    def __init__(self, context: LessonContext, values: Mapping[str, Any] | None = None) -> None:
+        self.context, self.values = context, values or {}
         self.lines: list[Line] = []
-        self.folder = Path(desk.file).parent
+        self.folder = Path(context.file).parent
         self._unshown: list[Line] = []
         self._cell = ""  # the notebook's last statement of the model
 
@@ -52,7 +52,7 @@ class Draft:
     def take(self, line: Line) -> None:
         self.lines.append(line)
         self._unshown.append(line)
-        for name in ("model", "study", "run"):
+        for name in ("model", "model_context", "run"):
             self.__dict__.pop(name, None)
 
     @property
@@ -77,28 +77,34 @@ class Draft:
                 error.cause, error.remedy + more, error.place or self.lines[-1].source.place_of()
             ) from None
         if model._system.data and model._system.data.path:
-            self.desk.files.append(self.folder / model._system.data.path)
+            self.context.files.append(self.folder / model._system.data.path)
         return model.with_values(self.values) if self.values else model
 
     @cached_property
-    def study(self) -> Study:
+    def model_context(self) -> ModelContext:
         system, values = self.model._system, dict[str, Any]()
         if system.train and system.data and any(v.value is None for v in system.arguments):
             from chainrule.api.training import explained_training
 
-            values = explained_training(self.model, {}, self.desk.digits)[0]
-        study = Study(self.model._backward, by_name(values), self.desk.digits, None)
-        study.go_live(self.desk.next_scene())
-        return study
+            values = explained_training(self.model, {}, self.context.digits)[0]
+        model_context = ModelContext(self.model._backward, by_name(values), self.context.digits, None)
+        model_context.go_live(self.context.next_scene())
+        return model_context
 
-    def study_by(self, wrt: Sequence[str]) -> Study:
+    def study_by(self, wrt: Sequence[str]) -> ModelContext:
         """At the same point and with the same sliders, but by other names."""
         if not wrt:
-            return self.study
-        point = {v.name: self.study.values[v.name] for v in self.study.takes if self.study.values}
-        study = Study(self.model._backward, by_name(point), self.desk.digits, self.model._wrt(wrt))
-        study.scene = self.study.scene
-        return study
+            return self.model_context
+        point = {
+            v.name: self.model_context.values[v.name]
+            for v in self.model_context.takes
+            if self.model_context.values
+        }
+        model_context = ModelContext(
+            self.model._backward, by_name(point), self.context.digits, self.model._wrt(wrt)
+        )
+        model_context.scene = self.model_context.scene
+        return model_context
 
     @cached_property
     def run(self) -> Run:
@@ -110,7 +116,7 @@ class Draft:
         if not lines or not self.has_equations:
             return []
         self._unshown = []
-        system, file = self.model._system, self.desk.file
+        system, file = self.model._system, self.context.file
         parts: list[Definition | Equation] = [*system.functions.values(), *system.equations]
         new = {part.name for part in parts if part.source.line in lines and part.source.file == file}
         return [*equations.stated(system, new), *self.cells()]
@@ -137,43 +143,45 @@ def _body(section: Section) -> list[Block]:
     return list(section.blocks[isinstance(section.blocks[0], Paragraph) :])
 
 
-def _with_numbers(study: Study) -> Study:
-    if not study.values:
-        missing = listed(variable.name for variable in study.missing) or "its unspecified functions"
+def _with_numbers(model_context: ModelContext) -> ModelContext:
+    if not model_context.values:
+        missing = listed(variable.name for variable in model_context.missing) or "its unspecified functions"
         raise ChainruleError(
             f"This needs numbers, and the model has none for {missing}.", "Give each a value: input x = 2"
         )
-    return study
+    return model_context
 
 
-def _scalar(study: Study) -> Study:
-    if not study.system.is_scalar:
+def _scalar(model_context: ModelContext) -> ModelContext:
+    if not model_context.system.is_scalar:
         raise ChainruleError(
             "This is for a model of scalars.", "Ask for backward, which shows each gradient's working."
         )
-    return study
+    return model_context
 
 
-def _sliders(study: Study) -> list[Block]:
-    if _with_numbers(study).scene is None:
+def _sliders(model_context: ModelContext) -> list[Block]:
+    if _with_numbers(model_context).scene is None:
         raise ChainruleError(
             "The model is too large for sliders.",
             f"It may have {MOST_SLIDERS} numbers to move, and 30 equations.",
         )
-    return controls(study, checks.rate_of(study, None) if study.system.is_loss else None)
+    return controls(
+        model_context, checks.rate_of(model_context, None) if model_context.system.is_loss else None
+    )
 
 
-def _backward(study: Study) -> list[Block]:
-    if study.system.is_scalar:
-        return _body(scalars.backward_section(study, is_alone=True))
-    numbers = tensors.numbers_section(study).blocks if study.values else []
-    return [*_body(tensors.gradients_section(study)), *numbers]
+def _backward(model_context: ModelContext) -> list[Block]:
+    if model_context.system.is_scalar:
+        return _body(scalars.backward_section(model_context, is_alone=True))
+    numbers = tensors.numbers_section(model_context).blocks if model_context.values else []
+    return [*_body(tensors.gradients_section(model_context)), *numbers]
 
 
-def _update(study: Study) -> list[Block]:
-    if study.backward.upstream or not study.moving:
+def _update(model_context: ModelContext) -> list[Block]:
+    if model_context.backward.upstream or not model_context.moving:
         raise ChainruleError("A step needs a loss to lower.", "Name one: loss L = ...")
-    return list(checks.update_section(study, None).blocks)
+    return list(checks.update_section(model_context, None).blocks)
 
 
 def _held(sections: Sequence[Block], remedy: str, with_opening: bool = False) -> list[Block]:
@@ -182,35 +190,37 @@ def _held(sections: Sequence[Block], remedy: str, with_opening: bool = False) ->
     return list(sections[0].blocks) if with_opening else _body(sections[0])
 
 
-def _code(study: Study) -> list[Block]:
-    return [Section([], _body(code_section(study, study.wrt)), is_answer=True)]
+def _code(model_context: ModelContext) -> list[Block]:
+    return [Section([], _body(code_section(model_context, model_context.wrt)), is_answer=True)]
 
 
-def _check(study: Study) -> list[Block]:
-    blocks = _held(checks.check_section(_with_numbers(study)), "Declare a parameter.", with_opening=True)
+def _check(model_context: ModelContext) -> list[Block]:
+    blocks = _held(
+        checks.check_section(_with_numbers(model_context)), "Declare a parameter.", with_opening=True
+    )
     return [Section([], blocks, is_answer=True)]
 
 
-_ANSWERS: dict[str, Callable[[Study], list[Block]]] = {
-    "equations": lambda study: list(equations.model_section(study).blocks[:-1]),
-    "symbols": lambda study: [equations.symbols_table(study)],
+_ANSWERS: dict[str, Callable[[ModelContext], list[Block]]] = {
+    "equations": lambda model_context: list(equations.model_section(model_context).blocks[:-1]),
+    "symbols": lambda model_context: [equations.symbols_table(model_context)],
     "sliders": _sliders,
-    "graph": lambda study: _held(graph_section(study), "Ask for equations."),
-    "forward": lambda study: _body(equations.forward_section(_with_numbers(study))),
-    "local": lambda study: _body(scalars.local_section(_scalar(study))),
+    "graph": lambda model_context: _held(graph_section(model_context), "Ask for equations."),
+    "forward": lambda model_context: _body(equations.forward_section(_with_numbers(model_context))),
+    "local": lambda model_context: _body(scalars.local_section(_scalar(model_context))),
     "backward": _backward,
-    "chain": lambda study: _held(scalars.chains_section(_scalar(study)), "Ask for backward."),
+    "chain": lambda model_context: _held(scalars.chains_section(_scalar(model_context)), "Ask for backward."),
     "update": _update,
     "check": _check,
     "code": _code,
-    "explain": lambda study: model_blocks(study, None),
+    "explain": lambda model_context: model_blocks(model_context, None),
 }
 
 
 def _training(draft: Draft, part: str) -> list[Block]:
     from chainrule.document.training import pictures, tables, update
 
-    digits = draft.desk.digits
+    digits = draft.context.digits
     parts: dict[str, Callable[[Any], Sequence[Block]]] = {
         "rule": lambda record: update.update_blocks(record, digits),
         "epochs": lambda record: tables.epoch_blocks(record, digits),
@@ -243,10 +253,12 @@ def answer(request: Request, draft: Draft) -> list[Block]:
             f"{request.word.capitalize()} takes no formula: it is about the model.",
             f"Leave out {request.text}.",
         )
-    study = draft.study_by(request.all("wrt"))
-    blocks = _ANSWERS[request.word](study)
+    model_context = draft.study_by(request.all("wrt"))
+    blocks = _ANSWERS[request.word](model_context)
     missing = {
-        v.key: study.values[v.name] for v in study.system.arguments if study.values and v.value is None
+        v.key: model_context.values[v.name]
+        for v in model_context.system.arguments
+        if model_context.values and v.value is None
     }
     code = {
         "forward": [f"model.evaluate({plain_values(missing) if missing else ''})"],

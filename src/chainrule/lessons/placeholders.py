@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import Expr, num, rewrite, sym
-from chainrule.core.names import canonical
 from chainrule.document.model import checks
-from chainrule.document.model.study import Study
+from chainrule.document.model.context import ModelContext
 from chainrule.document.numbers import array_piece
 from chainrule.document.subject import formula_subject
-from chainrule.lessons.desk import Desk
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.expr import Expr, num, rewrite, sym
+from chainrule.ir.names import canonical
+from chainrule.lessons.context import LessonContext
 from chainrule.lessons.requests import Request, read_request
 from chainrule.numeric.values import by_name
 from chainrule.printing.numbers import exact
@@ -23,20 +24,22 @@ from chainrule.printing.text import shape_text, to_text
 _DERIVATIVE = re.compile(r"(?<!\w)[d∂] ?([^\W\d][\w\u0300-\u036f]*) ?/ ?[d∂] ?([^\W\d][\w\u0300-\u036f]*)")
 
 
-def placeholder_latex(text: str, desk: Desk) -> str:
+def placeholder_latex(text: str, context: LessonContext) -> str:
     request = read_request("a placeholder", text, ("digits", "at", "after"))
-    digits, scope = request.digits(desk.digits), _Scope(request, desk)
+    digits, scope = request.digits(context.digits), _Scope(request, context)
     formula = _DERIVATIVE.sub(scope.derivative, request.text)
     subject = formula_subject(formula, [], scope.values, scope.shapes())
     names = subject.working.question.names
     for name in sorted(names):
         scope.require(name)
     value = subject.at(scope.values)
-    scene = desk.draft.study.scene if any(canonical(name) in scope.sources for name in names) else None
+    scene = (
+        context.draft.model_context.scene if any(canonical(name) in scope.sources for name in names) else None
+    )
     if scene is None:
         return array_piece(value, digits)[0]
     whole = subject.working.result if np.ndim(value) else subject.working.body
-    if np.ndim(value) and (whole.op != "sym" or whole.args):
+    if np.ndim(value) and (whole.op is not ops.SYM or whole.args):
         raise ChainruleError(
             "A placeholder cannot compute a new array from a model's values.",
             "Give the result an equation in the model, and use its name.",
@@ -50,25 +53,25 @@ def placeholder_latex(text: str, desk: Desk) -> str:
 class _Scope:
     """The value of each name, and for those that follow the sliders, its formula in the model."""
 
-    def __init__(self, request: Request, desk: Desk) -> None:
-        self.desk, self.draft, self.after = desk, desk.draft, request.one("after")
+    def __init__(self, request: Request, context: LessonContext) -> None:
+        self.context, self.draft, self.after = context, context.draft, request.one("after")
         if self.after not in ("", "step", "training"):
             raise ChainruleError(
                 f"A value cannot come after {self.after}.", "Write --after step, or --after training."
             )
         self.stage = "next" if self.after == "step" else "now"
         self.given = by_name(request.values())
-        self.study = self._study() if self.draft.has_equations or self.after else None
-        self.own = {canonical(name): name for name in self.study.values} if self.study else {}
+        self.model_context = self._study() if self.draft.has_equations or self.after else None
+        self.own = {canonical(name): name for name in self.model_context.values} if self.model_context else {}
         self.values: dict[str, Any] = {
-            key: self.study.values[name] for key, name in self.own.items() if self.study
+            key: self.model_context.values[name] for key, name in self.own.items() if self.model_context
         }
-        self.values |= desk.named | self.given
+        self.values |= context.named | self.given
         self.follows = self.after != "training" and self.given.keys().isdisjoint(self.own)
         self.sources = {key: sym(name) for key, name in self.own.items() if self.follows}
 
-    def _study(self) -> Study:
-        start = self.draft.study
+    def _study(self) -> ModelContext:
+        start = self.draft.model_context
         arguments = {canonical(v.name) for v in start.system.arguments}
         if derived := [name for name in start.system.definitions if canonical(name) in self.given]:
             raise ChainruleError(
@@ -81,41 +84,48 @@ class _Scope:
         point = by_name({v.name: start.values[v.name] for v in start.takes if start.values}) | given
         if self.after == "training":
             point |= by_name(self.draft.run.params) | given
-        study = Study(start.backward, point, start.digits, None)
+        model_context = ModelContext(start.backward, point, start.digits, None)
         if self.after == "step":
-            if study.backward.upstream:
+            if model_context.backward.upstream:
                 raise ChainruleError("A step needs a loss to lower.", "Name one: loss L = ...")
-            point |= by_name(checks.after_step(study, checks.rate_of(study, None)))
-            study = Study(start.backward, point, start.digits, None)
-        return study
+            point |= by_name(checks.after_step(model_context, checks.rate_of(model_context, None)))
+            model_context = ModelContext(start.backward, point, start.digits, None)
+        return model_context
 
     def derivative(self, match: re.Match[str]) -> str:
         """A name for the value of dL/dw."""
-        if self.study is None or not self.study.values:
+        if self.model_context is None or not self.model_context.values:
             raise ChainruleError(
                 f"{match[0]} needs a model with values.", "For a formula, use diff with --at and --as."
             )
-        study, system, model = self.study, self.study.system, self.draft.model
+        model_context, system, model = self.model_context, self.model_context.system, self.draft.model
         bottom = (model._wrt([match[2]]) or [])[0]
-        top = study.backward.target if match[1] == study.backward.target else model._name(match[1])
-        if top == study.backward.target:
-            point = by_name({v.name: study.values[v.name] for v in study.takes})
-            by = Study(study.backward, point, study.digits, [bottom])
-            source = sym(study.backward.names[bottom])
-            value = by.values[source.data]
+        top = (
+            model_context.backward.target
+            if match[1] == model_context.backward.target
+            else model._name(match[1])
+        )
+        if top == model_context.backward.target:
+            point = by_name({v.name: model_context.values[v.name] for v in model_context.takes})
+            by = ModelContext(model_context.backward, point, model_context.digits, [bottom])
+            source = sym(model_context.backward.names[bottom])
+            value = by.values[source.name]
             if np.ndim(value):  # an array keeps its own name, which has a shape
-                self.own[canonical(source.data)], self.values[canonical(source.data)] = source.data, value
-                self.sources |= {canonical(source.data): source} if self.follows else {}
-                return str(source.data)
+                self.own[canonical(source.name)], self.values[canonical(source.name)] = source.name, value
+                self.sources |= {canonical(source.name): source} if self.follows else {}
+                return str(source.name)
         else:
             used = system.definitions[top].body.names if top in system.definitions else frozenset()
-            if not system.is_scalar or used.intersection(study.backward.on_paths_from([bottom])) != {bottom}:
+            if not system.is_scalar or used.intersection(model_context.backward.on_paths_from([bottom])) != {
+                bottom
+            }:
                 raise ChainruleError(
-                    f"{match[0]} is neither a gradient of {study.backward.target} nor one link of the chain.",
+                    f"{match[0]} is neither a gradient of {model_context.backward.target} "
+                    "nor one link of the chain.",
                     "Write it as a product of links, each from an equation to a name on its right side.",
                 )
-            source = study.link(top, bottom)
-            value = study.value_of(source)
+            source = model_context.link(top, bottom)
+            value = model_context.value_of(source)
         name = f"q_{9000 + len(self.values)}"
         self.values[name] = value
         if self.follows:
@@ -124,14 +134,18 @@ class _Scope:
 
     def require(self, name: str) -> None:
         key = canonical(name)
-        if key in self.own and key in self.desk.named:
+        if key in self.own and key in self.context.named:
             raise ChainruleError(
                 f"{name} is both a named result and a quantity of the model.",
                 "Choose another name after --as.",
             )
         if key not in self.values:
-            missing = self.study.missing if self.study and name in self.study.system.variables else []
-            known = [*self.own.values(), *self.desk.named]
+            missing = (
+                self.model_context.missing
+                if self.model_context and name in self.model_context.system.variables
+                else []
+            )
+            known = [*self.own.values(), *self.context.named]
             remedy = (
                 f"The model has none for {listed(v.name for v in missing)}."
                 if missing
@@ -142,21 +156,21 @@ class _Scope:
 
     def shapes(self) -> str:
         """Declarations of the model's arrays, so that a formula has the model's own sizes."""
-        known = self.study.backward.variables if self.study else {}
+        known = self.model_context.backward.variables if self.model_context else {}
         arrays = [known[name] for name in self.own.values() if known[name].shape]
         return ", ".join(
             v.name + shape_text(v.shape) + (f" in {to_text(v.classes)}" if v.classes else "") for v in arrays
         )
 
     def in_model(self, part: Expr) -> Expr:
-        if part.op != "sym":
+        if part.op is not ops.SYM:
             return part
-        if source := self.sources.get(canonical(part.data)):
+        if source := self.sources.get(canonical(part.name)):
             return source.with_args(part.args) if part.args else source
-        value = self.values[canonical(part.data)]
+        value = self.values[canonical(part.name)]
         if np.ndim(value):
             raise ChainruleError(
-                f"The array {part.data} is not the model's, and a placeholder cannot mix the two.",
+                f"The array {part.name} is not the model's, and a placeholder cannot mix the two.",
                 "Make it an input of the model.",
             )
         return num(exact(float(value)))

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from markdown_it.tree import SyntaxTreeNode as Tree
 
-from chainrule.core.errors import ChainruleError, Place, nearest
 from chainrule.document.blocks import (
     BLANK,
     Block,
@@ -35,7 +34,8 @@ from chainrule.document.blocks import (
 )
 from chainrule.document.render.mathml import fault_in, mathml
 from chainrule.document.working import tally
-from chainrule.lessons.desk import Desk
+from chainrule.ir.errors import ChainruleError, Place, nearest
+from chainrule.lessons.context import LessonContext
 from chainrule.lessons.markup import PLACEHOLDER_IN_MATH, display_pieces, nestable, parser
 from chainrule.lessons.placeholders import placeholder_latex
 from chainrule.lessons.requests import located
@@ -48,10 +48,10 @@ _MOST_PICTURE_BYTES = 20_000_000
 
 
 class Prose:
-    def __init__(self, text: str, desk: Desk) -> None:
+    def __init__(self, text: str, context: LessonContext) -> None:
         # Our own marks for live numbers and notebook cells are private characters.
         text = re.sub("[\ue000-\ue003]", "\ufffd", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
-        self.lines, self.desk, self.title = text.split("\n"), desk, ""
+        self.lines, self.context, self.title = text.split("\n"), context, ""
         if front := _FRONT_MATTER.match(text):
             named = re.search(r"^title:\s*[\"']?(.*?)[\"']?\s*$", front[1], re.M)
             self.title = named[1] if named else ""
@@ -63,17 +63,17 @@ class Prose:
         nodes = [node for node in self.tree.children if node.type != "comment"]
         if not nodes:
             raise ChainruleError(
-                f"{self.desk.file or 'The lesson'} is empty.", "Write Markdown, with ```chainrule blocks."
+                f"{self.context.file or 'The lesson'} is empty.", "Write Markdown, with ```chainrule blocks."
             )
         if nodes[0].type == "heading" and nodes[0].tag == "h1":
             self.title = _title(self.words(nodes.pop(0)))
         blocks = self.blocks(nodes)
-        self.desk.finish()
+        self.context.finish()
         has_code = any(isinstance(block, Cell) for block in all_blocks(blocks))
         opening: list[Block] = [Cell("import chainrule as cr")] if has_code else []
         closing: list[Block] = tally(blocks)
-        title = self.title or self.desk.title or Path(self.desk.file).stem or "Lesson"
-        return Page(title, [*opening, *blocks, *closing], self.desk.symbols)
+        title = self.title or self.context.title or Path(self.context.file).stem or "Lesson"
+        return Page(title, [*opening, *blocks, *closing], self.context.symbols)
 
     def place(self, snippet: str, lines_down: int = 0, offset: int = 0) -> Place:
         """Where a stretch of the block being read stands in the file."""
@@ -84,10 +84,10 @@ class Prose:
         text = self.lines[number]
         found = text.find(part.strip())
         if found < 0 or not part.strip():
-            return Place(text, number + 1, 0, len(text), self.desk.file)
+            return Place(text, number + 1, 0, len(text), self.context.file)
         begin = found - (len(part) - len(part.lstrip()))
         return Place(
-            text, number + 1, max(found, begin + offset - start), found + len(part.strip()), self.desk.file
+            text, number + 1, max(found, begin + offset - start), found + len(part.strip()), self.context.file
         )
 
     def blocks(self, nodes: Sequence[Tree]) -> list[Block]:
@@ -151,7 +151,7 @@ class Prose:
                 "Write ```chainrule, or ```chainrule hidden.",
                 self.place(flags[0]),
             )
-        blocks = self.desk.run(node.content, self.line + 2)
+        blocks = self.context.run(node.content, self.line + 2)
         return [block for block in blocks if not flags or isinstance(block, Cell)]
 
     def table(self, node: Tree) -> Table:
@@ -167,7 +167,7 @@ class Prose:
 
     def picture(self, node: Tree) -> Picture:
         name = parser().normalizeLinkText(str(node.attrs["src"]))
-        path = self.desk.beside(name)
+        path = self.context.beside(name)
         line = next((k for k, text in enumerate(self.lines[self.line :]) if name in text), 0)
         try:
             with open(path, "rb") as file:
@@ -212,7 +212,7 @@ class Prose:
 
     def value(self, text: str, lines_down: int) -> str:
         with located(self.place(text, lines_down, len(text) - len(text.lstrip()))):
-            return placeholder_latex(" ".join(text.split()), self.desk)
+            return placeholder_latex(" ".join(text.split()), self.context)
 
     def math(self, source: str, lines_down: int) -> Math:
         # Zeros of the same length keep the columns true.

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chainrule.core.errors import ChainruleError, Place, Source, listed, nearest
 from chainrule.document.numbers import check_digits
+from chainrule.ir.errors import ChainruleError, Place, Source, listed, nearest
 from chainrule.read.assignments import read_values
 from chainrule.read.declarations import read_value
 

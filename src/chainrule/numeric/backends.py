@@ -6,7 +6,7 @@ from collections.abc import Collection
 from importlib.util import find_spec
 from typing import Any
 
-from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.numeric.compiled import Compiled
 
 DTYPES = ("float64", "float32")

@@ -12,22 +12,22 @@ import dask
 import dask.array as da
 import numpy as np
 
-from chainrule.algebra.shapes import length
-from chainrule.codegen import runtime
-from chainrule.codegen.module import open_sizes
-from chainrule.codegen.passes import Passes
-from chainrule.core.errors import ChainruleError
-from chainrule.core.limits import roomy
+from chainrule.backends import runtime
+from chainrule.backends.module import open_sizes
+from chainrule.backends.passes import Passes
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.compiled import Compiled, is_chunked, is_finite, is_sound
 from chainrule.numeric.values import refusal_of, sizes_from
+from chainrule.rewrite.shapes import length
 
 _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum, "logsumexp": np.logaddexp}
 _MERGED_AT_ONCE = 8
 _FAULTY_DATA = "faulty data"  # a key beside the totals, for rows that were not finite to begin with
 
-_packed = roomy(pickle.dumps)
+_packed = pickle.dumps
 # A worker compiles each function once, however many chunks and calls it serves.
-_unpacked = lru_cache(maxsize=32)(roomy(pickle.loads))
+_unpacked = lru_cache(maxsize=32)(pickle.loads)
 
 
 def with_known_chunks(array: Any) -> Any:
@@ -78,7 +78,7 @@ class Chunked:
         found = sizes_from(program.arguments, {v.name: values[v.key] for v in program.arguments})
         sizes = {**program.sizes, **found, **{name: values[name] for name in open_sizes(program)}}
         for v in program.arguments:
-            shape = [size.data if size.op == "size" else length(size, sizes) for size in v.shape]
+            shape = [size.name if size.op is ops.SIZE else length(size, sizes) for size in v.shape]
             runtime.shaped(v.key, np.broadcast_to(0.0, values[v.key].shape), shape, sizes)
         return sizes
 
@@ -89,14 +89,14 @@ class Chunked:
         largest = max(
             (v for v in program.arguments if is_chunked(values[v.key])), key=lambda v: values[v.key].size
         )
-        if not largest.shape or largest.shape[0].op != "size":
+        if not largest.shape or largest.shape[0].op is not ops.SIZE:
             raise ChainruleError(
                 f"{largest.key} is a Dask array, so its first axis needs a size with a name of its own.",
                 f"Declare it as {largest.key}[n,...].",
             )
-        rows = largest.shape[0].data
+        rows = largest.shape[0].name
         if rows not in self.plans:
-            self.plans[rows] = roomy(Passes)(program, rows)
+            self.plans[rows] = Passes(program, rows)
         plan, counts = self.plans[rows], tuple(filter(None, values[largest.key].chunks[0]))
         axes = {v.key: axis for v in program.arguments if (axis := plan.axis(v.name)) is not None}
         chunks = _chunks({key: values[key] for key in axes}, axes, counts)
@@ -154,7 +154,7 @@ class Chunked:
     def joined(
         self, plan: Passes, name: str, parts: list[Any], counts: Sequence[int], sizes: Mapping[str, int]
     ) -> Any:
-        rows, blocks = plan.rows.data, []
+        rows, blocks = plan.rows.name, []
         for part, count in zip(parts, counts, strict=True):
             shape = [length(size, {**sizes, rows: count}) for size in self.program.shapes[name]]
             blocks.append(da.from_delayed(part[name], shape, self.whole.dtype))

@@ -6,20 +6,19 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from chainrule.algebra.point import lookup_in, refusal
-from chainrule.algebra.precise import Evaluator, UndefinedError
-from chainrule.codegen.module import NumpyModule, load, open_sizes
-from chainrule.codegen.program import Program, build_program
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import INF, walk
-from chainrule.core.limits import roomy
-from chainrule.core.names import canonical
-from chainrule.core.system import NO_SOURCE, Equation, System, needed
-from chainrule.derive.backprop import Backward
+from chainrule.autodiff.backprop import Backward
+from chainrule.backends.module import NumpyModule, load, open_sizes
+from chainrule.backends.program import Program, build_program
+from chainrule.evaluation.point import lookup_in, refusal
+from chainrule.evaluation.precise import Evaluator, UndefinedError
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.expr import INF, walk
+from chainrule.ir.names import canonical
+from chainrule.ir.system import NO_SOURCE, Equation, System, needed
 from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
 
 _programs: WeakKeyDictionary[Backward, Program] = WeakKeyDictionary()
@@ -48,18 +47,6 @@ def forward_program(system: System, names: Iterable[str] = ()) -> Program:
     )
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """glibc keeps freed memory up to twice the largest block that it has seen freed.
-
-    Without such a block, each call hands its arrays back to the system and faults them in again.
-    This one is never touched, so it costs nothing.
-    """
-    import numpy as np
-
-    np.empty(31 * 2**20, np.uint8)
-
-
 class Compiled:
     """`value, results = f(**values)`. Values default to the model's, and may be spelled in any way."""
 
@@ -73,7 +60,7 @@ class Compiled:
     ) -> None:
         self.program, self.system, self.backward, self.dtype = program, system, backward, dtype
         self.function = function or self.loaded()
-        _keep_freed_memory()
+
         self.keys = frozenset([*(variable.key for variable in program.arguments), *open_sizes(program)])
         self.required = self.keys - {v.key for v in program.arguments if v.value is not None}
 
@@ -142,7 +129,6 @@ class Compiled:
             raise missing_values(names, missing[0].source if missing else NO_SOURCE)
         return found
 
-    @roomy
     def explain_fault(self, values: Mapping[str, Any]) -> None:
         """Name the first equation that has no value, unless the arguments themselves are not finite."""
         import numpy as np

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.codegen import runtime
-from chainrule.codegen.batching import over_points
-from chainrule.codegen.loops.driver import FusedModule
+from chainrule.backends import runtime
+from chainrule.backends.batching import over_points
+from chainrule.backends.loops.driver import FusedModule
 from chainrule.numeric.compiled import Compiled, is_sound, magnitude_of
 from chainrule.numeric.values import refusal_of
 

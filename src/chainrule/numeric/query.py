@@ -9,26 +9,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from chainrule.algebra.point import UnsettledError, refusal, settled, to_float, too_large
-from chainrule.algebra.precise import At, Evaluator, UndefinedError, context
-from chainrule.algebra.shapes import length
-from chainrule.codegen.gates import guarded
-from chainrule.codegen.module import NumpyModule, load, open_sizes
-from chainrule.codegen.program import Program, build_program
-from chainrule.codegen.stable import Stabiliser
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import ZERO, Expr, has, replace_all, sym, walk
-from chainrule.core.indices import shape_of, size_of
-from chainrule.core.limits import MAX_ENTRIES, roomy
-from chainrule.core.names import canonical
-from chainrule.core.steps import Step
-from chainrule.core.system import Equation, Variable, sizes_in
-from chainrule.derive.working import Working
+from chainrule.autodiff.working import Working
+from chainrule.backends.gates import guarded
+from chainrule.backends.module import NumpyModule, load, open_sizes
+from chainrule.backends.program import Program, build_program
+from chainrule.backends.stable import Stabiliser
+from chainrule.evaluation.point import UnsettledError, refusal, settled, to_float, too_large
+from chainrule.evaluation.precise import At, Evaluator, UndefinedError, context
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import ZERO, Expr, has, replace_all, sym, walk
+from chainrule.ir.indices import shape_of, size_of
+from chainrule.ir.limits import MAX_ENTRIES
+from chainrule.ir.names import canonical
+from chainrule.ir.steps import Step
+from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.numeric.slopes import PointEvaluator
 from chainrule.numeric.suspects import cancellations, hidden_poles
 from chainrule.numeric.values import function_key, missing_values, refusal_of, sizes_from
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.text import to_text
+from chainrule.rewrite.shapes import length
 
 _STAND_IN = 1.2345678
 _MOST_PRECISE_WORK, _MOST_REPAIRS, _MOST_TO_WATCH = 5_000, 2_000, 200
@@ -45,8 +46,8 @@ class Query:
     @cached_property
     def _functions(self) -> dict[Expr, Expr]:
         """Values of unspecified functions are given like those of names."""
-        trees = [tree for tree in (self.working.question, self.working.body) if has(tree, "fn")]
-        found = [part for part in walk(*trees) if part.op == "fn"]
+        trees = [tree for tree in (self.working.question, self.working.body) if has(tree, ops.FN)]
+        found = [part for part in walk(*trees) if part.op is ops.FN]
         return {part: sym(to_text(part)) for part in found}
 
     @cached_property
@@ -68,7 +69,7 @@ class Query:
 
     @cached_property
     def _keys(self) -> dict[str, str]:
-        functions = {named.data: function_key(part) for part, named in self._functions.items()}
+        functions = {named.name: function_key(part) for part, named in self._functions.items()}
         return {name: functions.get(name) or canonical(name) for name in self.variables}
 
     @cached_property
@@ -77,13 +78,12 @@ class Query:
 
     @cached_property
     def is_scalar(self) -> bool:
-        return not any(has(tree, "idx", "size") for tree in self._trees[:2])
+        return not any(has(tree, ops.IDX, ops.SIZE) for tree in self._trees[:2])
 
     def ignored(self, values: Mapping[str, Any]) -> list[str]:
         used = {*self._keys.values(), *map(canonical, sizes_in(*self._trees[:2]))}
         return [name for name in values if name not in used]
 
-    @roomy
     def at(self, values: Mapping[str, Any]) -> Any:
         given = {name: values[key] for name, key in self._keys.items() if key in values}
         missing = [name for name in self.variables if name in self._trees[1].names and name not in given]
@@ -141,7 +141,7 @@ class Query:
             except UndefinedError as error:
                 raise refusal(error, self.source, where) from None
             if math.isinf(value := to_float(exact)) and not any(
-                p.data == "inf" for p in walk(self._trees[0])
+                p.name == "inf" for p in walk(self._trees[0])
             ):
                 raise too_large(self.source)
             return value
@@ -183,12 +183,10 @@ class Query:
         except (ValueError, OverflowError) as error:
             raise refusal_of(error) from None
 
-    @roomy
     def unchecked(self, given: Mapping[str, Any]) -> Any:
         """On arrays by the formula's own names, with NaN outside its domain: for plots."""
         return self._run(self._trees[1], {name: given[name] for name in self.variables if name in given})
 
-    @roomy
     def lambdify(self) -> Callable[..., Any]:
         names = self._trees[1].names | self.declared.keys()
         return load(NumpyModule(self._program(self._trees[1], names), "formula").source(), "formula")
@@ -200,7 +198,7 @@ class Query:
 
     def _written_formulas(self, given: Mapping[str, Any]) -> list[Expr]:
         """What was differentiated: a derivative exists only inside its domain."""
-        inner = [part.args[0] for part in self._trees[2] if not has(part.args[0], "diff")]
+        inner = [part.args[0] for part in self._trees[2] if not has(part.args[0], ops.DIFF)]
         return [formula for formula in inner if formula.names <= given.keys()]
 
     def _over_arrays(self, given: Mapping[str, Any]) -> Any:
@@ -272,7 +270,7 @@ class Query:
                 [n for n, v in self.variables.items() if v.shape and n not in given] or unknown, self.source
             )
         work = math.prod(length(size, sizes) for size in shape_of(indices))
-        _refuse_too_many(max([work, *[length(size_of(p), sizes) for p in walk(body) if p.op == "idx"]]))
+        _refuse_too_many(max([work, *[length(size_of(p), sizes) for p in walk(body) if p.op is ops.IDX]]))
         result = np.array(self._run(body, given, sizes), dtype=float)
         if not all(np.isfinite(np.asarray(value, float)).all() for value in given.values()):
             return result[()]
@@ -294,7 +292,7 @@ class Query:
 def _broadcast_shape(given: Mapping[str, Any]) -> tuple[int, ...]:
     import numpy as np
 
-    from chainrule.codegen.runtime import batch_shape
+    from chainrule.backends.runtime import batch_shape
 
     try:
         return tuple(batch_shape(*[np.asarray(value) for value in given.values()]))
@@ -310,5 +308,10 @@ def _refuse_too_many(entries: int) -> None:
 
 
 def _work(e: Expr, sizes: Mapping[str, int]) -> int:
-    inner = sum(_work(arg, sizes) for arg in e.args[: 1 if e.op == "bind" else None] if e.op != "sym") + 1
-    return inner * math.prod(length(size_of(idx), sizes) for idx in e.args[1:]) if e.op == "bind" else inner
+    inner = (
+        sum(_work(arg, sizes) for arg in e.args[: 1 if e.op in ops.BINDERS else None] if e.op is not ops.SYM)
+        + 1
+    )
+    return (
+        inner * math.prod(length(size_of(idx), sizes) for idx in e.args[1:]) if e.op in ops.BINDERS else inner
+    )

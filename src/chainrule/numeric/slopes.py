@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import Any
 
-from chainrule.algebra.point import Constant, lookup_in
-from chainrule.algebra.precise import At, Evaluator, Number, UndefinedError
-from chainrule.core.expr import Expr, add, ratio
-from chainrule.core.system import Equation
+from chainrule.evaluation.point import Constant, lookup_in
+from chainrule.evaluation.precise import At, Evaluator, Number, UndefinedError
+from chainrule.ir.expr import Expr, add, ratio
+from chainrule.ir.system import Equation
 from chainrule.printing.numbers import exact
 
 _DEEPEST = 2
@@ -52,17 +52,17 @@ class PointEvaluator(Evaluator):
             by_formula, fault = self.value(self.solved[e], at), None
         except UndefinedError as error:
             by_formula, fault = None, error
-        is_kinked = any(x.data in kink.names for kink in self.kinks) and not x.args
+        is_kinked = any(x.name in kink.names for kink in self.kinks) and not x.args
         if fault is None and not is_kinked:
             return by_formula
         if x.args:
             raise NoDerivativeError(formula, f"in its gradient, {fault}")
-        slopes = self.slopes(formula, x.data, at) if x.data not in self.stand_ins else []
+        slopes = self.slopes(formula, x.name, at) if x.name not in self.stand_ins else []
         if slopes and None not in slopes and _close(slopes[0], slopes[-1], 2.0**-60):
             return self.mp.mpf(slopes[0])
         if fault is not None:
             raise NoDerivativeError(
-                formula, f"its slope by {x.data} is infinite, or differs on the two sides"
+                formula, f"its slope by {x.name} is infinite, or differs on the two sides"
             )
         self.conventions.append(e)
         return by_formula

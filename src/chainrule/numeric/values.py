@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from chainrule.algebra.point import Constant
-from chainrule.codegen.module import offset_size
-from chainrule.core.errors import ChainruleError, Source, listed
-from chainrule.core.expr import Expr, rewrite, sym
-from chainrule.core.names import canonical
-from chainrule.core.system import Variable
+from chainrule.backends.module import offset_size
+from chainrule.evaluation.point import Constant
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source, listed
+from chainrule.ir.expr import Expr, rewrite, sym
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Variable
 from chainrule.printing.text import to_text
 from chainrule.read.declarations import read_value
 from chainrule.read.formula import read_formula
@@ -20,8 +21,8 @@ from chainrule.read.tokens import name_of
 
 def function_key(e: Expr) -> str:
     """The name under which a value of an unspecified function, such as J'(θ), is given."""
-    named = rewrite(e, lambda part: sym(canonical(part.data), *part.args) if part.op == "sym" else part)
-    return f"{canonical(e.data[0])}{list(e.data[1])}({', '.join(map(to_text, named.args))})"
+    named = rewrite(e, lambda part: sym(canonical(part.name), *part.args) if part.op is ops.SYM else part)
+    return f"{canonical(e.name)}{list(e.orders)}({', '.join(map(to_text, named.args))})"
 
 
 def key_of(key: Any) -> str:
@@ -34,7 +35,7 @@ def key_of(key: Any) -> str:
             body = read_formula(key).equation.body
         except ChainruleError:
             raise error from None
-        if body.op != "fn":
+        if body.op is not ops.FN:
             raise
         return function_key(body)
 
@@ -60,7 +61,7 @@ def number_or_array(name: str, value: Any) -> Any:
         return Fraction(int(value.p), int(value.q))
     if getattr(value, "is_number", False):
         return Constant.of(read_formula(value).equation.body)
-    from chainrule.codegen.runtime import real
+    from chainrule.backends.runtime import real
 
     try:
         array = real(name, value)

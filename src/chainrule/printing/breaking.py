@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from chainrule.core.expr import ONE, Expr, has, node, rewrite
-from chainrule.core.limits import roomy
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, Expr, has, node, rewrite
+from chainrule.ir.ops import Visitor
 from chainrule.printing.latex import Latex, Style, bracketed
-from chainrule.printing.layout import POWER, PRODUCT, nested_derivative, ungrouped
+from chainrule.printing.layout import POWER, PRODUCT, head_of, nested_derivative, ungrouped
 from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
@@ -19,21 +20,21 @@ def width(e: Expr) -> float:
     if e.size > 400:
         return e.size
     parts = [width(arg) for arg in e.args]
-    if e.op in ("sym", "size", "literal", "num"):
-        letters = min(len(unmarked(str(e.data))), 7 if e.op != "sym" else 5)
+    if e.op in (ops.SYM, ops.SIZE, ops.LITERAL, ops.NUM):
+        letters = min(len(unmarked(str(e.payload))), 7 if e.op is not ops.SYM else 5)
         brackets = 1.5 * (bool(parts) and letters > 1)  # as in (W_1)_{ij}
         return letters * 0.9 + 0.6 * sum(parts) + brackets
-    if e.op == "div":
+    if e.op is ops.DIV:
         return max(parts) + 0.5
-    if e.op == "where":
+    if e.op is ops.WHERE:
         return parts[0] + max(parts[1:]) + 5
-    if e.op in ("pow", "transpose") or e.data == "e^":
-        return parts[0] * (0.7 if e.data == "e^" else 1) + 0.7 * sum(parts[1:]) + 1
-    if e.op == "add":
+    if e.op in (ops.POW, ops.TRANSPOSE) or e.name == "e^":
+        return parts[0] * (0.7 if e.name == "e^" else 1) + 0.7 * sum(parts[1:]) + 1
+    if e.op is ops.ADD:
         return sum(parts) + 2.2 * len(parts) - 1
-    if e.op in ("call", "tensor", "apply", "entry"):
-        return sum(parts) + max(len(e.data), 3) + 1
-    extra = {"fn": 3, "diff": 3, "bind": 2, "over": 2, "cmp": 2, "and": 4}
+    if e.op in (ops.CALL, ops.TENSOR, ops.APPLY, *ops.ARRAY_FUNCTIONS):
+        return sum(parts) + max(len(head_of(e)), 3) + 1
+    extra = {ops.FN: 3, ops.DIFF: 3, ops.AND: 4} | dict.fromkeys((*ops.BINDERS, ops.OVER, ops.CMP), 2)
     return sum(parts) + extra.get(e.op, 0.4 * len(parts) or 1)
 
 
@@ -41,9 +42,9 @@ def elided(e: Expr) -> Expr:
     """A very long sum with dots for its middle."""
     if e.size < _MOST_TERMS:
         return e
-    if e.op == "add" and len(e.args) > _MOST_TERMS:
-        kept = [arg for arg in e.args[3:-2] if has(arg, "diff")][:1]
-        return node("add", None, (*map(elided, e.args[:3]), *kept, node("dots"), *map(elided, e.args[-2:])))
+    if e.op is ops.ADD and len(e.args) > _MOST_TERMS:
+        kept = [arg for arg in e.args[3:-2] if has(arg, ops.DIFF)][:1]
+        return node(ops.ADD, (*map(elided, e.args[:3]), *kept, node(ops.DOTS), *map(elided, e.args[-2:])))
     return e.with_args([elided(arg) for arg in e.args])
 
 
@@ -54,29 +55,28 @@ def unstacked(e: Expr, style: Style) -> Expr:
         return any(name in style.gradients for name in part.names)
 
     def rule(part: Expr) -> Expr:
-        if part.op != "div" or not has_gradient(part.args[0]):
+        if part.op is not ops.DIV or not has_gradient(part.args[0]):
             return part
         top, bottom = map(ungrouped, part.args)
         if bottom.names and not part.free:  # an array, perhaps
             return part
-        factors = list(top.args) if top.op == "mul" and top.data != "⊙" else [top]
-        fraction = (factors.pop(0) if factors[0].op == "num" else ONE) / bottom
-        if top.op == "mul" and top.data == "⊙":
-            return top.with_args([node("mul", "scale", (fraction, top.args[0])), *top.args[1:]])
-        return node("mul", "scale", (fraction, *factors))
+        factors = list(top.args) if top.op is ops.MUL and top.name != "⊙" else [top]
+        fraction = (factors.pop(0) if factors[0].op is ops.NUM else ONE) / bottom
+        if top.op is ops.MUL and top.name == "⊙":
+            return top.with_args([node(ops.MUL, (fraction, top.args[0]), "scale"), *top.args[1:]])
+        return node(ops.MUL, (fraction, *factors), "scale")
 
     return rewrite(e, rule) if has_gradient(e) else e
 
 
 def _fenced(part: Expr) -> Expr:
     """A term after cases would seem to belong to the last of them."""
-    if part.op != "add":
+    if part.op is not ops.ADD:
         return part
-    terms = [node("group", "(", (term,)) if term.op == "where" else term for term in part.args[:-1]]
+    terms = [node(ops.GROUP, (term,), "(") if term.op is ops.WHERE else term for term in part.args[:-1]]
     return part.with_args([*terms, part.args[-1]])
 
 
-@roomy
 def pieces(e: Expr, style: Style) -> list[Piece]:
     e = rewrite(unstacked(elided(e), style), _fenced)
     return _Breaker(Latex(e, style)).pieces(e)
@@ -86,14 +86,20 @@ def led_by(sign: str, parts: list[Piece], extra: float = 2) -> list[Piece]:
     return [(sign + parts[0][0], parts[0][1] + extra), *parts[1:]]
 
 
-class _Breaker:
+_BREAKABLE = (
+    ops.ADD, ops.NEG, ops.MUL, ops.MATMUL, ops.GROUP, ops.DIV, ops.DIFF, ops.SUM, ops.MAX, ops.MIN,
+    ops.OVER, ops.CALL, ops.TENSOR, ops.APPLY, ops.POW,
+)  # fmt: skip
+
+
+class _Breaker(Visitor, kinds=_BREAKABLE):
     def __init__(self, printer: Latex) -> None:
         self.printer = printer
 
     def pieces(self, e: Expr, closed: bool = False) -> list[Piece]:
         size = width(e)
-        split = getattr(self, "_" + e.op, None) if size > _WIDEST or (e.op == "add" and not closed) else None
-        parts = split(e) if split else None
+        split = self.methods.get(e.op) if size > _WIDEST or (e.op is ops.ADD and not closed) else None
+        parts = split(self, e) if split else None
         if not parts:
             text = self.printer.show(e)
             return [(bracketed(text) if closed else text, size + 2 * closed)]
@@ -120,16 +126,16 @@ class _Breaker:
     def _mul(self, e: Expr) -> list[Piece]:
         found: list[Piece] = []
         for sign, factor, closed in self.printer.factors(e):
-            closed |= factor.op == "div" and width(factor) >= _WIDEST_FRACTION
+            closed |= factor.op is ops.DIV and width(factor) >= _WIDEST_FRACTION
             found += led_by("{}" + sign if found else "", self.pieces(factor, closed), 1)
         return found
 
     _matmul = _mul
 
     def _group(self, e: Expr) -> list[Piece]:
-        if e.args[0].op == "where":
+        if e.args[0].op is ops.WHERE:
             return []
-        return self.enclosed(self.pieces(e.args[0]), *("[]" if e.data == "[" else "()"))
+        return self.enclosed(self.pieces(e.args[0]), *("[]" if e.name == "[" else "()"))
 
     def _div(self, e: Expr) -> list[Piece]:
         top, bottom = map(ungrouped, e.args)
@@ -142,13 +148,13 @@ class _Breaker:
         head = self.printer.leibniz("", variables, self.printer.style.partial)
         return led_by(head, self.pieces(ungrouped(formula), closed=True), 3)
 
-    def _bind(self, e: Expr) -> list[Piece]:
-        if e.data not in ("sum", "max", "min"):
+    def _sum(self, e: Expr) -> list[Piece]:
+        if head_of(e) not in ("sum", "max", "min"):
             return []
         head = self.printer.show(e).removesuffix(self.printer.show(e.args[0], PRODUCT))
         return led_by(head, self.operand(e.args[0], PRODUCT))
 
-    _over = _bind
+    _over = _max = _min = _sum
 
     def _call(self, e: Expr) -> list[Piece]:
         text, inside = self.printer.show(e), self.printer.arguments(e.args[:1])
@@ -159,7 +165,7 @@ class _Breaker:
     _tensor = _apply = _call
 
     def _pow(self, e: Expr) -> list[Piece]:
-        if e.args[0].op not in ("add", "group", "mul") or e.data:
+        if e.args[0].op not in (ops.ADD, ops.GROUP, ops.MUL) or e.name:
             return []
         parts = self.pieces(ungrouped(e.args[0]), closed=True)
         return [*parts[:-1], (f"{parts[-1][0]}^{{{self.printer.exponent(e.args[1])}}}", parts[-1][1] + 1)]

@@ -7,20 +7,24 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from chainrule.core.expr import ONE, Expr, as_number, node, num
-from chainrule.core.indices import Shape, size_of
-from chainrule.core.limits import roomy
-from chainrule.functions import function_of
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, Expr, as_number, node, num, sym
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import Shape, size_of
+from chainrule.ir.ops import Visitor
+from chainrule.ir.stack import recursive
 from chainrule.printing.layout import (
     AND,
     ATOM,
     NEGATION,
     POWER,
+    PRINTED,
     PRODUCT,
     SUM,
     as_pick,
     chained,
     has_function_in_front,
+    head_of,
     index_letter,
     names_taken,
     nested_derivative,
@@ -57,7 +61,6 @@ class Style:
 PLAIN = Style()
 
 
-@roomy
 def to_latex(e: Expr, style: Style = PLAIN) -> str:
     return Latex(e, style).show(e)
 
@@ -74,31 +77,32 @@ def bracketed(text: str, opening: str = "(", closing: str = ")") -> str:
 
 def is_open_ended(e: Expr) -> bool:
     """Whether a factor that followed would seem to be inside it, as after a sum sign."""
-    if e.op in ("bind", "over"):
-        return e.data in ("sum", "max", "min")
-    if e.op == "diff":
-        return nested_derivative(e)[0].op != "sym"
-    return e.op in ("mul", "neg") and is_open_ended(e.args[-1])
+    if e.op in (*ops.BINDERS, ops.OVER):
+        return head_of(e) in ("sum", "max", "min")
+    if e.op is ops.DIFF:
+        return nested_derivative(e)[0].op is not ops.SYM
+    return e.op in (ops.MUL, ops.NEG) and is_open_ended(e.args[-1])
 
 
-class Latex:
+class Latex(Visitor, kinds=PRINTED):
     def __init__(self, root: Expr, style: Style) -> None:
         self.style = style
         self.taken = names_taken(root, style.taken)
         self.sigma_is_a_name = not self.taken.isdisjoint(("sigma", "σ"))
 
     def precedence(self, e: Expr) -> int:
-        if e.op in ("div", "diff", "where") or self.is_gradient(e) or is_open_ended(e):
-            return min(POWER, precedence(e)) if e.op in ("mul", "neg") else POWER
-        if e.op in ("num", "literal") and "^" in (digits := self.show(e)) and not is_marked(digits):
+        if e.op in (ops.DIV, ops.DIFF, ops.WHERE) or self.is_gradient(e) or is_open_ended(e):
+            return min(POWER, precedence(e)) if e.op in (ops.MUL, ops.NEG) else POWER
+        if e.op in (ops.NUM, ops.LITERAL) and "^" in (digits := self.show(e)) and not is_marked(digits):
             return PRODUCT if "times" in digits else POWER
         return precedence(e)
 
     def is_gradient(self, e: Expr) -> bool:
-        return e.op == "sym" and e.data in self.style.gradients
+        return e.op is ops.SYM and e.name in self.style.gradients
 
+    @recursive
     def show(self, e: Expr, at_least: int = 0) -> str:
-        text: str = getattr(self, "_" + e.op)(e)
+        text: str = self.methods[e.op](self, e)
         return bracketed(text) if at_least and self.precedence(e) < at_least else text
 
     def bare(self, e: Expr) -> str:
@@ -112,34 +116,36 @@ class Latex:
         return ("" if all(len(text) == 1 and text.isalpha() for text in shown) else ",").join(shown)
 
     def _num(self, e: Expr) -> str:
-        return digits_latex(exact_digits(e.data))
+        return digits_latex(exact_digits(e.value))
 
     def _literal(self, e: Expr) -> str:
-        return str(e.data) if is_marked(e.data) else digits_latex(e.data)
+        return str(e.name) if is_marked(e.name) else digits_latex(e.name)
 
     def _const(self, e: Expr) -> str:
-        if e.data == "e":
+        if e.name == "e":
             return r"\exp(1)" if "e" in self.taken else "e"
-        return r"\pi" if e.data == "pi" else r"\infty"
+        return r"\pi" if e.name == "pi" else r"\infty"
 
     def _size(self, e: Expr) -> str:
-        return name_latex(e.data)
+        return name_latex(e.name)
 
     def _sym(self, e: Expr) -> str:
         subscripts = self.subscripts(e.args)
         if self.is_gradient(e):
-            top, bottom = self.style.gradients[e.data]
+            top, bottom = self.style.gradients[e.name]
             return rf"\frac{{\partial {name_latex(top)}}}{{\partial {name_latex(bottom, subscripts)}}}"
-        if any(arg.op == "num" for arg in e.args) and not self.style.count_from_one:
-            return f"{name_latex(e.data)}[{subscripts}]"  # x_0 would not say where counting starts
-        return name_latex(e.data, subscripts)
+        if any(arg.op is ops.NUM for arg in e.args) and not self.style.count_from_one:
+            return f"{name_latex(e.name)}[{subscripts}]"  # x_0 would not say where counting starts
+        return name_latex(e.name, subscripts)
 
     def _idx(self, e: Expr) -> str:
         return name_latex(index_letter(e, self.taken))
 
     def terms(self, e: Expr) -> list[tuple[str, Expr]]:
         """Each term of a sum with the sign before it."""
-        signed = [("- ", t.args[0]) if t.op == "neg" else ("" if _is_signed(t) else "+ ", t) for t in e.args]
+        signed = [
+            ("- ", t.args[0]) if t.op is ops.NEG else ("" if _is_signed(t) else "+ ", t) for t in e.args
+        ]
         return [("-" if signed[0][0] == "- " else "", signed[0][1]), *signed[1:]]
 
     def _add(self, e: Expr) -> str:
@@ -153,8 +159,10 @@ class Latex:
         found: list[tuple[str, Expr, bool]] = []
         for place, factor in enumerate(e.args):
             is_last = place == len(e.args) - 1
-            inline = factor.op == "matmul" and (e.data == "scale" and is_last if e.op == "mul" else not place)
-            inline |= factor.op == "mul" and factor.data == "scale" and not place and e.data == "⊙"
+            inline = factor.op is ops.MATMUL and (
+                e.name == "scale" and is_last if e.op is ops.MUL else not place
+            )
+            inline |= factor.op is ops.MUL and factor.name == "scale" and not place and e.name == "⊙"
             closed = (self.precedence(factor) < POWER and not inline) or (
                 is_open_ended(factor) and not is_last
             )
@@ -180,31 +188,31 @@ class Latex:
 
     def exponent(self, e: Expr) -> str:
         e = ungrouped(e)
-        if e.op == "neg":
+        if e.op is ops.NEG:
             return "-" + (
-                self.exponent(e.args[0]) if e.args[0].op == "div" else self.show(e.args[0], PRODUCT)
+                self.exponent(e.args[0]) if e.args[0].op is ops.DIV else self.show(e.args[0], PRODUCT)
             )
         if (
-            e.op == "div"
-            and e.args[1].op == "num"
+            e.op is ops.DIV
+            and e.args[1].op is ops.NUM
             and e.args[1] is not ONE
-            and e.args[0].op in ("num", "sym", "pow")
+            and e.args[0].op in (ops.NUM, ops.SYM, ops.POW)
         ):
             return f"{self.show(e.args[0])}/{self.show(e.args[1])}"
         return self.show(e)
 
     def _pow(self, e: Expr) -> str:
         base, exponent = e.args
-        raised = (r"\odot " if e.data == "⊙" else "") + self.exponent(exponent)
+        raised = (r"\odot " if e.name == "⊙" else "") + self.exponent(exponent)
         raised = "{T}" if raised == "T" else raised  # not a transpose
-        if has_function_in_front(base) and exponent.op == "num" and not e.data:
-            return f"{self.operator(base.data)}^{{{raised}}}{self.arguments(base.args)}"
+        if has_function_in_front(base) and exponent.op is ops.NUM and not e.name:
+            return f"{self.operator(base.name)}^{{{raised}}}{self.arguments(base.args)}"
         return f"{self.base(base)}^{{{raised}}}"
 
     def base(self, e: Expr) -> str:
         text = self.show(e, ATOM)
-        raised = e.op == "transpose" or (e.op in ("tensor", "entry") and e.data in ("inv", "outer"))
-        has_script = e.op == "sym" and text.endswith("}") and "^" in text
+        raised = e.op is ops.TRANSPOSE or (e.op in (ops.TENSOR, ops.INV) and head_of(e) in ("inv", "outer"))
+        has_script = e.op is ops.SYM and text.endswith("}") and "^" in text
         return bracketed(text) if raised or has_script else text
 
     def operator(self, name: str) -> str:
@@ -215,7 +223,7 @@ class Latex:
         return function_of(name).latex or _operator(name)
 
     def _call(self, e: Expr) -> str:
-        name, first = e.data, e.args[0]
+        name, first = e.name, e.args[0]
         if name == "e^" and "e" not in self.taken:
             return f"e^{{{self.exponent(first)}}}"
         if name in _FENCES:
@@ -223,13 +231,13 @@ class Latex:
         if name in ("sqrt", "cbrt"):
             return rf"\sqrt{'[3]' if name == 'cbrt' else ''}{{{self.bare(first)}}}"
         if name == "factorial":
-            return self.show(first, ATOM if first.op != "call" else ATOM + 1) + "!"
+            return self.show(first, ATOM if first.op is not ops.CALL else ATOM + 1) + "!"
         if name == "logb":
             return rf"\log_{{{self.bare(e.args[1])}}}{self.arguments([first])}"
         return self.operator(name) + self.arguments(e.args)
 
     def _fn(self, e: Expr) -> str:
-        name, orders = e.data
+        name, orders = e.name, e.orders
         head = name_latex(name)
         if len(orders) == 1 or not any(orders):
             return (
@@ -244,25 +252,25 @@ class Latex:
         return self.leibniz(head + self.arguments(e.args), variables, partial=True)
 
     def _apply(self, e: Expr) -> str:
-        return (_operator(e.data) if is_long(e.data) else name_latex(e.data)) + self.arguments(e.args)
+        return (_operator(e.name) if is_long(e.name) else name_latex(e.name)) + self.arguments(e.args)
 
     def _cmp(self, e: Expr) -> str:
-        links = zip(e.data.split(), e.args[1:], strict=True)
+        links = zip(e.name.split(), e.args[1:], strict=True)
         return self.show(e.args[0], SUM) + "".join(
             f" {_SIGNS[sign]} {self.show(side, SUM)}" for sign, side in links
         )
 
     def _and(self, e: Expr) -> str:
         e = chained(e)
-        if e.op == "cmp":
+        if e.op is ops.CMP:
             return self.show(e)
-        return rf" \text{{ {e.op} }} ".join([self.show(part, AND + 1) for part in e.args])
+        return rf" \text{{ {e.op.value} }} ".join([self.show(part, AND + 1) for part in e.args])
 
     _or = _and
 
     def _where(self, e: Expr) -> str:
         rows = []
-        while e.op == "where":
+        while e.op is ops.WHERE:
             rows.append(rf"{self.show(e.args[1])} & \text{{if }} {self.show(e.args[0])}")
             e = e.args[2]
         rows.append(rf"{self.show(e)} & \text{{otherwise}}")
@@ -282,64 +290,69 @@ class Latex:
             head = rf"\{kind}_{{{','.join(limits)}}}"
         return f"{head} {self.show(body, PRODUCT)}"
 
-    def _bind(self, e: Expr) -> str:
+    def _array(self, e: Expr) -> str:
         body = e.args[0]
-        if e.data == "array":
-            if body.op == "sym" and body.args == e.args[1:]:
-                return self.show(node("sym", body.data))
-            return bracketed(self.show(body), "[", "]") + f"_{{{self.subscripts(e.args[1:])}}}"
-        limits = []
+        if body.op is ops.SYM and body.args == e.args[1:]:
+            return self.show(sym(body.name))
+        return bracketed(self.show(body), "[", "]") + f"_{{{self.subscripts(e.args[1:])}}}"
+
+    def _sum(self, e: Expr) -> str:
+        body, limits = e.args[0], []
         for idx in e.args[1:]:
             letter, size = self.show(idx), size_of(idx)
             if self.style.count_from_one:
                 limits.append(f"{{{letter}=1}}^{{{self.show(size)}}}")
-            elif range_is_evident(idx, body) or e.data not in ("sum", "max", "min"):
+            elif range_is_evident(idx, body) or e.op is ops.LOGSUMEXP:
                 limits.append(letter)
             else:
                 limits.append(f"{{{letter}=0}}^{{{self.show(_less_one(size))}}}")
-        return self.reduction(e.data, limits, body)
+        return self.reduction(head_of(e), limits, body)
+
+    _max = _min = _logsumexp = _sum
 
     def _over(self, e: Expr) -> str:
-        return self.reduction(e.data, [self.limit(spec, e.data) for spec in e.args[1:]], e.args[0])
+        return self.reduction(e.name, [self.limit(spec, e.name) for spec in e.args[1:]], e.args[0])
 
     def limit(self, spec: Expr, kind: str) -> str:
-        if spec.op != "range" or kind not in ("sum", "max", "min"):
+        if spec.op is not ops.RANGE or kind not in ("sum", "max", "min"):
             return self.show(spec)
-        first, last = spec.args[1:] if spec.data == "bounds" else (num(0), _less_one(spec.args[1]))
+        first, last = spec.args[1:] if spec.name == "bounds" else (num(0), _less_one(spec.args[1]))
         return f"{{{self.show(spec.args[0])}={self.show(first)}}}^{{{self.show(last)}}}"
 
     def _range(self, e: Expr) -> str:
         return f"{self.show(e.args[0])} : {self.show(e.args[1])}"
 
-    def _entry(self, e: Expr) -> str:
+    def _inv(self, e: Expr) -> str:
         if (picked := as_pick(e)) is not e:
             return self.show(picked)
-        whole = self._tensor(node("tensor", e.data, e.args[:1]))
+        whole = self._tensor(node(ops.TENSOR, e.args[:1], head_of(e)))
         if len(e.args) == 1:
             return whole
-        return (bracketed(whole) if e.data == "inv" else whole) + f"_{{{self.subscripts(e.args[1:])}}}"
+        return (bracketed(whole) if e.op is ops.INV else whole) + f"_{{{self.subscripts(e.args[1:])}}}"
+
+    _det = _logdet = _softmax = _log_softmax = _inv
 
     def _pick(self, e: Expr) -> str:
         return f"{self.base(e.args[0])}_{{{self.subscripts(e.args[1:])}}}"
 
     def _tensor(self, e: Expr) -> str:
-        name, first, rest = e.data, e.args[0], e.args[1:]
+        name, first, rest = e.name, e.args[0], e.args[1:]
         if name == "inv":
             return self.base(first) + "^{-1}"
         if name == "outer":
             return f"{self.show(first, POWER)} {self.base(rest[0])}^{{\\top}}"
         if name == "eye":
             return _operator("eye") + self.arguments(e.args)
-        if name == "norm" and all(arg.op == "num" for arg in rest):
+        if name == "norm" and all(arg.op is ops.NUM for arg in rest):
             order = f"_{{{self.show(rest[0])}}}" if rest else ""
             return bracketed(self.bare(first), r"\lVert ", r"\rVert ") + order
         head = "\\" + name if name in ("det", "max", "min") and not rest else _operator(name)
-        if rest and all(arg.op in ("size", "axis") for arg in rest) and name not in ("ones", "zeros"):
+        if rest and all(arg.op in (ops.SIZE, ops.AXIS) for arg in rest) and name not in ("ones", "zeros"):
             return f"{head}_{{{','.join(self.show(arg) for arg in rest)}}}{self.arguments([first])}"
         return head + self.arguments(e.args)
 
     def _axis(self, e: Expr) -> str:
-        return rf"\mathrm{{axis}}={e.data}"
+        return rf"\mathrm{{axis}}={e.value}"
 
     def _transpose(self, e: Expr) -> str:
         return self.base(e.args[0]) + r"^{\top}"
@@ -355,10 +368,10 @@ class Latex:
 
     def _diff(self, e: Expr) -> str:
         formula, variables = nested_derivative(e)
-        if formula.op == "sym":
+        if formula.op is ops.SYM:
             return self.leibniz(self.show(formula), variables, self.style.partial)
         operand = self.show(formula)
-        if formula.op not in ("call", "fn", "apply", "group", "where", "num", "bind"):
+        if formula.op not in (ops.CALL, ops.FN, ops.APPLY, ops.GROUP, ops.WHERE, ops.NUM, *ops.BINDERS):
             operand = bracketed(operand)
         return self.leibniz("", variables, self.style.partial) + " " + operand
 
@@ -368,7 +381,7 @@ class Latex:
         return rf"\int{limits} {self.show(integrand, NEGATION + 1)} \, d{self.show(variable)}"
 
     def _group(self, e: Expr) -> str:
-        return bracketed(self.show(e.args[0]), *("[]" if e.data == "[" else "()"))
+        return bracketed(self.show(e.args[0]), *("[]" if e.name == "[" else "()"))
 
     def _dots(self, e: Expr) -> str:
         return r"\dots"
@@ -380,13 +393,13 @@ def _operator(name: str) -> str:
 
 def _is_signed(e: Expr) -> bool:
     """Whether a term is a live number that carries its own sign."""
-    return e.op == "literal" and " term\ue001" in e.data
+    return e.op is ops.LITERAL and " term\ue001" in e.name
 
 
 def _less_one(size: Expr) -> Expr:
     value = as_number(size)
     if value is not None:
         return num(value - 1)
-    if size.op == "add" and size.args[-1] is ONE:
+    if size.op is ops.ADD and size.args[-1] is ONE:
         return size.with_args(size.args[:-1]) if len(size.args) > 2 else size.args[0]
     return size - 1

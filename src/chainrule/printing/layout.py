@@ -5,25 +5,33 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import lru_cache
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, node, sym, walk
-from chainrule.core.indices import number_of, size_of
-from chainrule.core.limits import MAX_PRINTED_NODES
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, node, sym, walk
+from chainrule.ir.indices import number_of, size_of
+from chainrule.ir.limits import MAX_PRINTED_NODES
+from chainrule.ir.ops import Kind, Op, Written
 
 OR, AND, COMPARISON, SUM, NEGATION, PRODUCT, POWER, ATOM = range(8)
-PRECEDENCE = {
-    "or": OR, "and": AND, "cmp": COMPARISON, "add": SUM, "neg": NEGATION, "mul": PRODUCT, "div": PRODUCT,
-    "matmul": PRODUCT, "diff": PRODUCT, "integral": NEGATION, "pow": POWER,
+PRECEDENCE: dict[Kind, int] = {
+    ops.OR: OR, ops.AND: AND, ops.CMP: COMPARISON, ops.ADD: SUM, ops.NEG: NEGATION, ops.MUL: PRODUCT,
+    ops.DIV: PRODUCT, ops.MATMUL: PRODUCT, ops.DIFF: PRODUCT, ops.INTEGRAL: NEGATION, ops.POW: POWER,
 }  # fmt: skip
+PRINTED = (*Op, *set(Written) - {ops.CHAIN})
 _LETTERS = "ijklpqrstuvabcmnwxyz"
 
 
 def precedence(e: Expr) -> int:
-    return POWER if e.op == "call" and e.data == "e^" else PRECEDENCE.get(e.op, ATOM)
+    return POWER if e.op is ops.CALL and e.name == "e^" else PRECEDENCE.get(e.op, ATOM)
 
 
 def ungrouped(e: Expr) -> Expr:
-    return e.args[0] if e.op == "group" else e
+    return e.args[0] if e.op is ops.GROUP else e
+
+
+def head_of(e: Expr) -> str:
+    """The word before a call's bracket."""
+    return e.name or str(e.op.value)
 
 
 @lru_cache(maxsize=64)
@@ -47,36 +55,23 @@ def names_taken(e: Expr, others: Collection[str]) -> frozenset[str]:
     if others:
         return others if isinstance(others, frozenset) else frozenset(others)
     parts = list(walk(e))
-    parts += walk(*[size_of(part) for part in parts if part.op == "idx"])
-    return frozenset([part.data for part in parts if part.op in ("sym", "size")])
+    parts += walk(*[size_of(part) for part in parts if part.op is ops.IDX])
+    return frozenset([part.name for part in parts if part.op in (ops.SYM, ops.SIZE)])
 
 
 def range_is_evident(idx: Expr, body: Expr) -> bool:
     """Whether a reader can tell an index's range from an axis that it subscripts."""
-    return size_of(idx).op == "size" and any(part.op == "sym" and idx in part.args for part in walk(body))
+    return size_of(idx).op is ops.SIZE and any(part.op is ops.SYM and idx in part.args for part in walk(body))
 
 
 def has_function_in_front(e: Expr) -> bool:
-    return e.op == "call" and e.data in (
-        "sin",
-        "cos",
-        "tan",
-        "sec",
-        "csc",
-        "cot",
-        "sinh",
-        "cosh",
-        "tanh",
-        "sech",
-        "csch",
-        "coth",
-    )
+    return e.op is ops.CALL and e.name.removesuffix("h") in ("sin", "cos", "tan", "sec", "csc", "cot")
 
 
 def nested_derivative(e: Expr) -> tuple[Expr, list[Expr]]:
     """The formula under a run of derivatives, and their variables from the outside in."""
     variables = []
-    while e.op == "diff":
+    while e.op is ops.DIFF:
         variables.append(e.args[1])
         e = e.args[0]
     return e, variables
@@ -87,12 +82,12 @@ def chained(e: Expr) -> Expr:
     parts: list[Expr] = []
     for part in e.args:
         if (
-            e.op == "and"
+            e.op is ops.AND
             and parts
-            and parts[-1].op == part.op == "cmp"
+            and parts[-1].op == part.op is ops.CMP
             and parts[-1].args[-1] is part.args[0]
         ):
-            parts[-1] = node("cmp", f"{parts[-1].data} {part.data}", (*parts[-1].args, part.args[1]))
+            parts[-1] = node(ops.CMP, (*parts[-1].args, part.args[1]), f"{parts[-1].name} {part.name}")
         else:
             parts.append(part)
     return parts[0] if len(parts) == 1 else e.with_args(parts)
@@ -101,8 +96,8 @@ def chained(e: Expr) -> Expr:
 def as_pick(e: Expr) -> Expr:
     """An entry of the softmax of one row of Z, as an entry of softmax(Z)."""
     row, *over = e.args[0].args
-    if e.data in ("softmax", "log_softmax") and row.op == "sym" and list(row.args[-1:]) == over:
+    if e.op in (ops.SOFTMAX, ops.LOG_SOFTMAX) and row.op is ops.SYM and list(row.args[-1:]) == over:
         others = row.args[:-1]
         if not any(over[0] in subscript.free for subscript in others):
-            return node("pick", None, (node("tensor", e.data, (sym(row.data),)), *others, *e.args[1:]))
+            return node(ops.PICK, (node(ops.TENSOR, (sym(row.name),), head_of(e)), *others, *e.args[1:]))
     return e

@@ -6,7 +6,7 @@ import math
 from decimal import Context, Decimal
 from fractions import Fraction
 
-from chainrule.core.expr import INF, Expr, Rational, neg, node
+from chainrule.ir.expr import INF, Expr, Rational, digits_leaf, neg
 
 
 def is_decimal(value: Rational) -> bool:
@@ -44,7 +44,7 @@ def literal(value: float, digits: int = 4) -> Expr:
     """A rounded number as a leaf, for a formula with numbers substituted."""
     if value < 0:
         return neg(literal(-value, digits))
-    return INF if math.isinf(value) else node("literal", rounded_digits(value, digits))
+    return INF if math.isinf(value) else digits_leaf(rounded_digits(value, digits))
 
 
 def exact(value: float) -> Rational:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from chainrule.core.names import GREEK, GREEK_NAMES, is_probability, parse_name
+from chainrule.ir.names import GREEK, GREEK_NAMES, is_probability, parse_name
 
 _SIGNS = {"|": r"\mid ", "¬": r"\neg ", "∩": r"\cap ", "∪": r"\cup ", "_": r"\_", "'": "'", "*": "*"}
 _PLAIN_SIGNS = frozenset("()+-=,.<>")

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from chainrule.core.expr import ONE, Expr, diff, sym
-from chainrule.core.indices import Shape, size_of
-from chainrule.core.limits import roomy
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, Expr, diff, sym
+from chainrule.ir.indices import Shape, size_of
+from chainrule.ir.ops import Visitor
+from chainrule.ir.stack import recursive
 from chainrule.printing.layout import (
     AND,
     ATOM,
     NEGATION,
     POWER,
+    PRINTED,
     PRODUCT,
     SUM,
     as_pick,
     chained,
+    head_of,
     index_letter,
     names_taken,
     precedence,
@@ -24,7 +28,6 @@ from chainrule.printing.layout import (
 from chainrule.printing.numbers import exact_digits
 
 
-@roomy
 def to_text(e: Expr, taken: Collection[str] = ()) -> str:
     """`taken` are the names in use around the tree, which its indices avoid."""
     return _Text(names_taken(e, taken)).show(e)
@@ -42,8 +45,8 @@ def shape_text(shape: Shape) -> str:
 
 def as_derivative(e: Expr) -> Expr:
     """An unspecified function's partial derivative, written with d/dx."""
-    name, orders = e.data
-    slots = e.args if all(arg.op == "sym" for arg in e.args) and len(set(e.args)) == len(e.args) else None
+    name, orders = e.name, e.orders
+    slots = e.args if all(arg.op is ops.SYM for arg in e.args) and len(set(e.args)) == len(e.args) else None
     result = sym(name) if slots else e
     for arg, order in zip(slots or (), orders, strict=False):
         for _ in range(order):
@@ -51,12 +54,13 @@ def as_derivative(e: Expr) -> Expr:
     return result
 
 
-class _Text:
+class _Text(Visitor, kinds=PRINTED):
     def __init__(self, taken: frozenset[str]) -> None:
         self.taken = taken
 
+    @recursive
     def show(self, e: Expr, at_least: int = 0) -> str:
-        text: str = getattr(self, "_" + e.op)(e)
+        text: str = self.methods[e.op](self, e)
         return f"({text})" if precedence(e) < at_least else text
 
     def commas(self, parts: Iterable[Expr]) -> str:
@@ -66,18 +70,18 @@ class _Text:
         return "[" + ",".join([self.show(part).replace(" ", "") for part in parts]) + "]" if parts else ""
 
     def _num(self, e: Expr) -> str:
-        return exact_digits(e.data)
+        return exact_digits(e.value)
 
     def _const(self, e: Expr) -> str:
-        return "exp(1)" if e.data == "e" and "e" in self.taken else str(e.data)
+        return "exp(1)" if e.name == "e" and "e" in self.taken else str(e.name)
 
     def _size(self, e: Expr) -> str:
-        return str(e.data)
+        return str(e.name)
 
     _literal = _size
 
     def _sym(self, e: Expr) -> str:
-        return str(e.data) + self.subscripts(e.args)
+        return str(e.name) + self.subscripts(e.args)
 
     def _idx(self, e: Expr) -> str:
         return index_letter(e, self.taken)
@@ -85,7 +89,7 @@ class _Text:
     def _add(self, e: Expr) -> str:
         parts = [self.show(e.args[0], NEGATION)]
         for term in e.args[1:]:
-            negative = term.op == "neg"
+            negative = term.op is ops.NEG
             parts.append(
                 " - " + self.show(term.args[0], PRODUCT) if negative else " + " + self.show(term, NEGATION)
             )
@@ -96,15 +100,15 @@ class _Text:
 
     def _product(self, e: Expr, sign: str) -> str:
         first, last = e.args[0], e.args[-1]
-        is_scaled = first.op == "mul" and first.data == "scale" and first.args[-1].op != "matmul"
+        is_scaled = first.op is ops.MUL and first.name == "scale" and first.args[-1].op is not ops.MATMUL
         parts = [
-            self.show(first, PRODUCT if is_scaled or (first.op == "matmul" and sign == " @ ") else POWER)
+            self.show(first, PRODUCT if is_scaled or (first.op is ops.MATMUL and sign == " @ ") else POWER)
         ]
         parts += [self.show(factor, POWER) for factor in e.args[1:-1]]
-        return sign.join([*parts, self.show(last, PRODUCT if last.op == "diff" else POWER)])
+        return sign.join([*parts, self.show(last, PRODUCT if last.op is ops.DIFF else POWER)])
 
     def _mul(self, e: Expr) -> str:
-        if e.data == "scale" and e.args[-1].op == "matmul":
+        if e.name == "scale" and e.args[-1].op is ops.MATMUL:
             # Scalars commute with the product, so it needs no brackets.
             return "*".join([*(self.show(factor, POWER) for factor in e.args[:-1]), self.show(e.args[-1])])
         return self._product(e, "*")
@@ -114,11 +118,11 @@ class _Text:
 
     def _div(self, e: Expr) -> str:
         top, bottom = e.args
-        above = self.show(top, POWER if top.op == "diff" or _ends_in_power_one(top) else PRODUCT)
+        above = self.show(top, POWER if top.op is ops.DIFF or _ends_in_power_one(top) else PRODUCT)
         below = self.show(bottom, POWER)
         # `1/1 + x` and `dy/dx` would not read back as quotients.
         guarded = bottom is ONE or (
-            below[0] == "d" and len(below) > 1 and bottom.op != "call" and "d" in above
+            below[0] == "d" and len(below) > 1 and bottom.op is not ops.CALL and "d" in above
         )
         if _ends_in_power_one(top):
             above = f"({above})"
@@ -129,30 +133,30 @@ class _Text:
         return f"{self.show(e.args[0], ATOM)}^{'(T)' if exponent == 'T' else exponent}"  # not a transpose
 
     def _call(self, e: Expr) -> str:
-        if e.data == "e^":
+        if e.name == "e^":
             return f"exp({self.show(e.args[0])})" if "e" in self.taken else "e^" + self.show(e.args[0], ATOM)
-        return f"{ {'|': 'abs', 'logb': 'log'}.get(e.data, e.data) }({self.commas(e.args)})"
+        return f"{ {'|': 'abs', 'logb': 'log'}.get(e.name, e.name) }({self.commas(e.args)})"
 
     def _fn(self, e: Expr) -> str:
-        name, orders = e.data
+        name, orders = e.name, e.orders
         if len(orders) == 1 or not any(orders):
             return f"{name}{chr(39) * orders[0]}({self.commas(e.args)})"
         return f"{name}'[{','.join(map(str, orders))}]({self.commas(e.args)})"
 
     def _apply(self, e: Expr) -> str:
-        return f"{e.data}({self.commas(e.args)})"
+        return f"{e.name}({self.commas(e.args)})"
 
     _tensor = _apply
 
     def _cmp(self, e: Expr) -> str:
-        links = zip(e.data.split(), e.args[1:], strict=True)
+        links = zip(e.name.split(), e.args[1:], strict=True)
         return self.show(e.args[0], SUM) + "".join(f" {sign} {self.show(side, SUM)}" for sign, side in links)
 
     def _and(self, e: Expr) -> str:
         e = chained(e)
-        if e.op == "cmp":
+        if e.op is ops.CMP:
             return self.show(e)
-        return f" {e.op} ".join([self.show(part, AND + 1) for part in e.args])
+        return f" {e.op.value} ".join([self.show(part, AND + 1) for part in e.args])
 
     _or = _and
 
@@ -162,25 +166,29 @@ class _Text:
     def _delta(self, e: Expr) -> str:
         return f"kronecker({self.commas(e.args)})"
 
-    def _bind(self, e: Expr) -> str:
+    def _sum(self, e: Expr) -> str:
         body = e.args[0]
-        if e.data == "array" and body.op == "sym" and body.args == e.args[1:]:
-            return str(body.data)
+        if e.op is ops.ARRAY and body.op is ops.SYM and body.args == e.args[1:]:
+            return str(body.name)
         ranges = [
             self.show(idx)
             + ("" if range_is_evident(idx, body) else ":" + self.show(size_of(idx)).replace(" ", ""))
             for idx in e.args[1:]
         ]
-        return f"{e.data}({self.show(body)}, {', '.join(ranges)})"
+        return f"{head_of(e)}({self.show(body)}, {', '.join(ranges)})"
 
-    def _entry(self, e: Expr) -> str:
+    _max = _min = _logsumexp = _array = _sum
+
+    def _inv(self, e: Expr) -> str:
         if (picked := as_pick(e)) is not e:
             return self.show(picked)
-        return f"{e.data}({self.show(e.args[0])}){self.subscripts(e.args[1:])}"
+        return f"{head_of(e)}({self.show(e.args[0])}){self.subscripts(e.args[1:])}"
+
+    _det = _logdet = _softmax = _log_softmax = _inv
 
     def _diff(self, e: Expr) -> str:
         formula, variable = e.args
-        if formula.op == "sym":
+        if formula.op is ops.SYM:
             return f"∂{self.show(formula)}/∂{self.show(variable)}"
         return f"d/d{self.show(variable)} ({self.show(formula)})"
 
@@ -190,19 +198,19 @@ class _Text:
         return f"∫{limits} {self.show(integrand, PRODUCT)} d{self.show(variable)}"
 
     def _group(self, e: Expr) -> str:
-        return ("[{}]" if e.data == "[" else "({})").format(self.show(e.args[0]))
+        return ("[{}]" if e.name == "[" else "({})").format(self.show(e.args[0]))
 
     def _transpose(self, e: Expr) -> str:
         return self.show(e.args[0], ATOM) + ".T"
 
     def _axis(self, e: Expr) -> str:
-        return f"axis = {e.data}"
+        return f"axis = {e.value}"
 
     def _over(self, e: Expr) -> str:
-        return f"{e.data}({self.commas(e.args)})"
+        return f"{e.name}({self.commas(e.args)})"
 
     def _range(self, e: Expr) -> str:
-        if e.data == "bounds":
+        if e.name == "bounds":
             return f"{self.show(e.args[0])} = {self.show(e.args[1])}..{self.show(e.args[2])}"
         return f"{self.show(e.args[0])}:{self.show(e.args[1]).replace(' ', '')}"
 
@@ -214,6 +222,6 @@ class _Text:
 
 
 def _ends_in_power_one(e: Expr) -> bool:
-    while e.op in ("mul", "div"):
+    while e.op in (ops.MUL, ops.DIV):
         e = e.args[-1]
     return precedence(e) == POWER and e.args[-1] is ONE

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from chainrule.algebra.lower import Lowering, Scope
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import ONE, Expr, diff, names_in_order, node, replace, rewrite, sym, walk
-from chainrule.core.limits import MAX_EQUATIONS
-from chainrule.core.system import Data, Definition, Equation, System, Variable, sizes_in
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.expr import ONE, Expr, diff, names_in_order, replace, rewrite, sym, walk
+from chainrule.ir.limits import MAX_EQUATIONS
+from chainrule.ir.system import Data, Definition, Equation, System, Variable, sizes_in
+from chainrule.lowering import Lowering, Scope
 from chainrule.printing.text import shape_text
 from chainrule.read.inference import infer_shapes, ranges_in, size_names_in, spare_sizes
 from chainrule.read.statements import Statement
@@ -90,11 +91,11 @@ def _uses(e: Expr, draft: Draft, calling: tuple[str, ...] = ()) -> frozenset[str
     """The names that a formula needs, through the user's functions and derivatives too."""
     names = e.names
     for part in walk(e):
-        if part.op == "apply" and part.data not in calling:
-            function = draft.functions[part.data]
-            names |= _uses(function.body, draft, (*calling, part.data)).difference(function.parameters)
-        elif part.op == "fn":
-            names |= {part.data[0]} & draft.statements.keys()
+        if part.op is ops.APPLY and part.name not in calling:
+            function = draft.functions[part.name]
+            names |= _uses(function.body, draft, (*calling, part.name)).difference(function.parameters)
+        elif part.op is ops.FN:
+            names |= {part.name} & draft.statements.keys()
     return names
 
 
@@ -106,7 +107,7 @@ def _order(draft: Draft) -> list[str]:
     }
     for name, statement in draft.statements.items():
         if statement.has_tensors:
-            needs[name] -= {idx.data for idx in index_names(statement.right)}
+            needs[name] -= {idx.name for idx in index_names(statement.right)}
     seen: set[str] = set()
     for name in needs:
         if any(used in needs and used not in seen for used in needs[name]):
@@ -148,10 +149,10 @@ def _equation(
 
 def _as_derivative(e: Expr, draft: Draft) -> Expr:
     """dy/dx, where the model defines y."""
-    if e.op != "fn" or e.data[0] not in draft.statements:
+    if e.op is not ops.FN or e.name not in draft.statements:
         return e
-    result = sym(e.data[0])
-    for variable, order in zip(e.args, e.data[1], strict=True):
+    result = sym(e.name)
+    for variable, order in zip(e.args, e.orders, strict=True):
         for _ in range(order):
             result = diff(result, variable)
     return result
@@ -166,16 +167,16 @@ def _with_shapes(
         for spec in ranges_in(right):
             end = spec.args[-1]
             uses = [
-                p for p in walk(right) if p.op == "sym" and spec.args[0] in p.args and p.data in variables
+                p for p in walk(right) if p.op is ops.SYM and spec.args[0] in p.args and p.name in variables
             ]
             if (
-                end.op == "sym"
+                end.op is ops.SYM
                 and end not in indices
-                and end.data not in sizes
-                and end.data not in variables
+                and end.name not in sizes
+                and end.name not in variables
                 and uses
             ):
-                shape, place = variables[uses[0].data].shape, uses[0].args.index(spec.args[0])
+                shape, place = variables[uses[0].name].shape, uses[0].args.index(spec.args[0])
                 right = replace(right, {end: shape[place]}) if place < len(shape) else right
         return right
     known = {name: variable.shape for name, variable in variables.items()}
@@ -194,7 +195,7 @@ def _declare_free_names(
     if unknown and draft.closed:
         known = [*variables, *draft.statements, *sizes]
         sources = [equation.source, *[function.source for function in draft.functions.values()]]
-        source = next((source for source in sources if node("sym", unknown[0]) in source.spans), sources[0])
+        source = next((source for source in sources if sym(unknown[0]) in source.spans), sources[0])
         raise ChainruleError(
             f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not declared.",
             nearest(unknown[0], known[:5000]) + f"Declare a new name first: input {unknown[0]}",

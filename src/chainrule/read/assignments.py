@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
-from chainrule.core.errors import Source
+from chainrule.ir.errors import Source
 from chainrule.printing.numbers import exact
 from chainrule.read.declarations import items, read_value
 

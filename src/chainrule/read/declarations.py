@@ -8,17 +8,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from chainrule.algebra.point import Constant
-from chainrule.algebra.shapes import is_size
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr, as_number, num
-from chainrule.core.indices import Shape
-from chainrule.core.names import canonical
-from chainrule.core.system import Variable
+from chainrule.evaluation.point import Constant
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import Expr, as_number, num
+from chainrule.ir.indices import Shape
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Variable
 from chainrule.read.inference import as_size
 from chainrule.read.statements import read_statement
 from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary
+from chainrule.rewrite.shapes import is_size
 
 QUOTED = r"\"[^\"\n]*\"|[“„][^“”\n]*[”“]|(?<![\w)}'])'[^'\n]*'|‘[^’\n]*’"
 _SEPARATORS = re.compile(rf"{QUOTED}|[(\[{{,;}}\])]")

@@ -9,13 +9,13 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from chainrule.algebra.lower import Lowering, Scope, origin_of
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import ONE, Expr, as_number, has, names_in_order, num, sym, walk
-from chainrule.core.indices import Shape
-from chainrule.core.limits import roomy
-from chainrule.core.names import canonical
-from chainrule.core.system import Equation, Variable, sizes_in
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import ONE, Expr, as_number, has, names_in_order, num, sym, walk
+from chainrule.ir.indices import Shape
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Equation, Variable, sizes_in
+from chainrule.lowering import Lowering, Scope, origin_of
 from chainrule.read.declarations import read_declarations
 from chainrule.read.inference import free_indices, infer_shapes, ranges_in, size_names_in, spare_sizes
 from chainrule.read.statements import Statement, read_statement
@@ -56,14 +56,15 @@ class Formula:
     @cached_property
     def in_index_notation(self) -> bool:
         return any(
-            part.op in ("over", "pick") or (part.op == "sym" and part.args) for part in walk(self.written)
+            part.op in (ops.OVER, ops.PICK) or (part.op is ops.SYM and part.args)
+            for part in walk(self.written)
         )
 
     @property
     def lacks_shapes(self) -> bool:
         """Whether it is written about vectors, by norms or bold letters, but was read in scalars."""
         is_about_vectors = _BOLD.search(self.statement.source.text) or has(
-            self.written, "tensor", "transpose"
+            self.written, ops.TENSOR, ops.TRANSPOSE
         )
         return bool(is_about_vectors) and not self.arrays
 
@@ -76,7 +77,6 @@ class Formula:
         return Scope(self.variables, self.size_names)
 
 
-@roomy
 def read_formula(
     formula: Any,
     wrt: Collection[str] = (),
@@ -107,7 +107,7 @@ def read_formula(
         statement, symbols = reader.statement(formula), reader.symbols
         arrays = reader.arrays | arrays
     left = statement.left
-    name = left.data if left is not None and left.op in ("sym", "apply") else ""
+    name = left.name if left is not None and left.op in (ops.SYM, ops.APPLY) else ""
     if not statement.needs_lowering:
         equation = Equation(name, (), statement.right, source=statement.source)
     else:
@@ -135,7 +135,7 @@ def _refuse_possible_matrix_products(
     if all(len(shape) < 2 for shape in shapes.values()):
         return
     for part in walk(statement.right):
-        name = part.args[0].data if part.op == "pow" and part.args[0].op == "sym" else ""
+        name = part.args[0].name if part.op is ops.POW and part.args[0].op is ops.SYM else ""
         if name[:1].isupper() and len(shapes.get(canonical(name), ())) == 2 and as_number(part.args[1]) == -1:
             remedy = f"Write inv({name}) or 1/{name}."
             raise ChainruleError(
@@ -163,8 +163,8 @@ def _lowered(
         return Lowering(Scope(), statement.source).equation_for(name, (), statement.right)
     resolve_subscripts(statement, vocabulary)
     right, left = statement.right, statement.left
-    specs = left.args if left is not None and left.op == "sym" else ()
-    name = left.data if left is not None and specs else name
+    specs = left.args if left is not None and left.op is ops.SYM else ()
+    name = left.name if left is not None and specs else name
     spare = spare_sizes({*right.names, *vocabulary.declared})
     known = {key: variable.shape for key, variable in arrays.items()}
     shapes = infer_shapes(right, specs, known, spare)
@@ -178,13 +178,13 @@ def _lowered(
     sizes = sizes_in(*[size for v in arrays.values() for size in (*v.shape, v.classes) if size])
     sizes += size_names_in(right, *specs)
     sizes += [
-        arg.data
+        arg.name
         for p in walk(right)
-        if p.data in ("eye", "ones", "zeros")
+        if p.name in ("eye", "ones", "zeros")
         for arg in p.args
-        if arg.op == "sym"
+        if arg.op is ops.SYM
     ]
-    subscripts = {idx.data for idx in index_names(right)}
+    subscripts = {idx.name for idx in index_names(right)}
     scalars = [
         name
         for name in right.names - subscripts
@@ -200,19 +200,19 @@ def _lowered(
 
 def _lone_vector(e: Expr, valued: Mapping[str, object], size: Expr) -> dict[str, Shape]:
     """In sum(x^2) and softmax(z), the one name inside can only be a vector."""
-    whole = [part for part in walk(e) if part.op == "tensor" and len(part.args) == 1]
+    whole = [part for part in walk(e) if part.op is ops.TENSOR and len(part.args) == 1]
     inside = {name for part in whole for name in part.names}
-    takes_vector = all(part.data not in ("tr", "det", "inv", "eye", "ones") for part in whole)
+    takes_vector = all(part.name not in ("tr", "det", "inv", "eye", "ones") for part in whole)
     return dict.fromkeys(inside, (size,)) if len(inside) == 1 and takes_vector and not valued else {}
 
 
 def _refuse_escaped_indices(statement: Statement, free: list[Expr]) -> None:
     bound = {spec.args[0] for spec in ranges_in(statement.right)}
-    bound |= {spec for part in walk(statement.right) if part.op == "over" for spec in part.args[1:]}
+    bound |= {spec for part in walk(statement.right) if part.op is ops.OVER for spec in part.args[1:]}
     for idx in bound.intersection(free):
-        outside = [p for p in walk(statement.right) if p.op == "sym" and sym(idx.data) in p.args]
+        outside = [p for p in walk(statement.right) if p.op is ops.SYM and sym(idx.name) in p.args]
         raise ChainruleError(
-            f"The index {idx.data} stands outside the sum that runs over it.",
+            f"The index {idx.name} stands outside the sum that runs over it.",
             "Put brackets around all that is summed, or give the sum another index.",
             statement.source.place_of(outside[-1] if outside else None),
         )

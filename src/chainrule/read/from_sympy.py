@@ -13,9 +13,9 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from chainrule.algebra.lower.origins import FROM_ZERO
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import (
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import (
     INF,
     ONE,
     PI,
@@ -33,12 +33,15 @@ from chainrule.core.expr import (
     ratio,
     replace,
     sym,
+    unspecified,
     where,
 )
-from chainrule.core.indices import Shape
-from chainrule.core.names import canonical
-from chainrule.core.system import NO_SOURCE, Variable
-from chainrule.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
+from chainrule.ir.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
+from chainrule.ir.indices import Shape
+from chainrule.ir.names import canonical
+from chainrule.ir.ops import Kind, Op
+from chainrule.ir.system import NO_SOURCE, Variable
+from chainrule.lowering.origins import FROM_ZERO
 from chainrule.printing.numbers import exact
 from chainrule.read.inference import as_size
 from chainrule.read.statements import Statement
@@ -47,6 +50,7 @@ from chainrule.read.vocabulary import Vocabulary
 
 _BY_CLASS = {function.sympy: function.name for function in CATALOGUE.values() if function.sympy}
 _OF_MATRICES = {"Trace": "tr", "Determinant": "det", "Inverse": "inv", "KroneckerDelta": "kronecker"}
+_FACTOR_ORDER: dict[Kind, int] = {ops.NUM: 0, ops.CONST: 0, ops.SYM: 1, ops.ADD: 2}
 _CONSTANTS = {sp.E: E, sp.pi: PI, sp.oo: INF, -sp.oo: neg(INF)}
 
 
@@ -77,10 +81,10 @@ class SympyReader:
     def left(self, thing: Any) -> Expr:
         if isinstance(thing, AppliedUndef):
             return node(
-                "apply", self.vocabulary.spelling(name_of(thing.name)), tuple(map(self.read, thing.args))
+                ops.APPLY, tuple(map(self.read, thing.args)), self.vocabulary.spelling(name_of(thing.name))
             )
         left = self.read(thing)
-        if left.op != "sym":
+        if left.op is not ops.SYM:
             raise ChainruleError(f"The left side {thing} must be a name.", "Write Eq(name, formula).")
         return left
 
@@ -127,20 +131,20 @@ class SympyReader:
 
     def _indexed(self, thing: Any) -> Expr:
         self.has_tensors = True
-        return sym(self.read(thing.base).data, *self.each(thing.indices))
+        return sym(self.read(thing.base).name, *self.each(thing.indices))
 
     def _matrixelement(self, thing: Any) -> Expr:
-        return node("pick", FROM_ZERO, self.each(thing.args))
+        return node(ops.PICK, self.each(thing.args), FROM_ZERO)
 
     def place(self, e: Expr) -> tuple[bool, list[int]]:
         ranks = sorted(self.rank.get(canonical(name), len(self.rank)) for name in e.names)
-        return e.op == "neg", ranks[:1] or [len(self.rank) + 1]
+        return e.op is ops.NEG, ranks[:1] or [len(self.rank) + 1]
 
     def _add(self, thing: Any) -> Expr:
         terms = self.each(thing.args if thing.is_Matrix else thing.as_ordered_terms())
-        if all(term.op == "neg" for term in terms):
+        if all(term.op is ops.NEG for term in terms):
             return neg(add(*sorted((term.args[0] for term in terms), key=self.place)))
-        if len(terms) == 2 and terms[1] is ONE and terms[0].op == "call":
+        if len(terms) == 2 and terms[1] is ONE and terms[0].op is ops.CALL:
             return add(ONE, terms[0])
         return add(*sorted(terms, key=self.place))
 
@@ -162,8 +166,8 @@ class SympyReader:
                 above.append(self.read(factor))
 
         def order(e: Expr) -> tuple[int, list[int]]:
-            base = e.args[0] if e.op == "pow" else e
-            kind = {"num": 0, "const": 0, "sym": 1, "add": 2}.get(base.op, 3)
+            base = e.args[0] if e.op is ops.POW else e
+            kind = _FACTOR_ORDER.get(base.op, 3)
             return kind, self.place(e)[1] if kind == 1 else []
 
         top, bottom = mul(*sorted(above, key=order)), mul(*sorted(below, key=order))
@@ -203,7 +207,7 @@ class SympyReader:
         return compare(thing.rel_op, *self.each(thing.args))
 
     def _and(self, thing: Any) -> Expr:
-        return node(type(thing).__name__.lower(), None, self.each(thing.args))
+        return node(Op(type(thing).__name__.lower()), self.each(thing.args))
 
     _or = _and
 
@@ -216,37 +220,37 @@ class SympyReader:
     def _integral(self, thing: Any) -> Expr:
         result = self.read(thing.function)
         for limits in thing.limits:
-            result = node("integral", None, (result, *self.each(limits)))
+            result = node(ops.INTEGRAL, (result, *self.each(limits)))
         return result
 
     def _sum(self, thing: Any) -> Expr:
         self.has_tensors = True
-        ranges = [node("range", "bounds", self.each(limits)) for limits in reversed(thing.limits)]
-        return node("over", "sum", (self.read(thing.function), *ranges))
+        ranges = [node(ops.RANGE, self.each(limits), "bounds") for limits in reversed(thing.limits)]
+        return node(ops.OVER, (self.read(thing.function), *ranges), "sum")
 
     def _matmul(self, thing: Any) -> Expr:
         scale, matrices = thing.as_coeff_matrices()
         parts = self.each(matrices)
-        product = node("matmul", None, parts) if len(parts) > 1 else parts[0]
+        product = node(ops.MATMUL, parts) if len(parts) > 1 else parts[0]
         return product if scale == 1 else neg(product) if scale == -1 else mul(self.read(scale), product)
 
     def _transpose(self, thing: Any) -> Expr:
-        return node("transpose", None, self.each(thing.args))
+        return node(ops.TRANSPOSE, self.each(thing.args))
 
     def _inverse(self, thing: Any) -> Expr:
-        return node("tensor", "inv", (self.read(thing.arg),))
+        return node(ops.TENSOR, (self.read(thing.arg),), "inv")
 
     def _matpow(self, thing: Any) -> Expr:
         if not (thing.exp.is_Integer and 0 < abs(thing.exp) <= 16):
             raise _refusal(thing, "A matrix's power must be a whole number up to 16.")
         base = self.read(thing.base if thing.exp > 0 else sp.Inverse(thing.base))
-        return node("matmul", None, (base,) * abs(int(thing.exp))) if abs(thing.exp) > 1 else base
+        return node(ops.MATMUL, (base,) * abs(int(thing.exp))) if abs(thing.exp) > 1 else base
 
     def _hadamardproduct(self, thing: Any) -> Expr:
         return mul(*self.each(thing.args))
 
     def _hadamardpower(self, thing: Any) -> Expr:
-        return node("pow", "⊙", self.each(thing.args))
+        return node(ops.POW, self.each(thing.args), "⊙")
 
     def _elementwiseapplyfunction(self, thing: Any) -> Expr:
         (variable,), entry = thing.function.variables, sp.Symbol("entry__0")
@@ -254,16 +258,16 @@ class SympyReader:
         return replace(body, {self.read(entry): self.read(thing.expr)})
 
     def _identity(self, thing: Any) -> Expr:
-        return node("tensor", "eye", self.each(thing.shape[:1]))
+        return node(ops.TENSOR, self.each(thing.shape[:1]), "eye")
 
     def _onematrix(self, thing: Any) -> Expr:
-        return node("tensor", "ones", self.each(thing.shape))
+        return node(ops.TENSOR, self.each(thing.shape), "ones")
 
     def function(self, thing: Any) -> Expr:
         kind = type(thing).__name__
         if not isinstance(thing, AppliedUndef):
             if kind in _OF_MATRICES:
-                return node("tensor", _OF_MATRICES[kind], self.each(thing.args))
+                return node(ops.TENSOR, self.each(thing.args), _OF_MATRICES[kind])
             if kind not in _BY_CLASS:
                 raise _refusal(thing)
             return call(_BY_CLASS[kind], *self.each(thing.args))
@@ -272,14 +276,14 @@ class SympyReader:
             "sigmoid" if canonical(name_of(kind)) == "sigma" else spelling_of(kind),
         )
         if canonical(name_of(kind)) in self.vocabulary.functions:
-            return node("apply", self.vocabulary.spelling(name_of(kind)), args)
+            return node(ops.APPLY, args, self.vocabulary.spelling(name_of(kind)))
         if known in TENSOR_FUNCTIONS:
             self.has_tensors = True
-            return node("tensor", known, args)
+            return node(ops.TENSOR, args, known)
         if known and known != "where":
             if not 0 <= function_of(known).arity - len(args) <= len(function_of(known).defaults):
                 raise _refusal(thing, f"{known} takes {function_of(known).arity} argument(s).")
             return call(known, *args)
         name = self.vocabulary.spelling(name_of(kind))
         self.symbols.setdefault(name + "()", thing.func)
-        return node("fn", (name, (0,) * len(args)), args)
+        return unspecified(name, (0,) * len(args), args)

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from chainrule.algebra.lower.origins import origin_of, origins_of, uses_in
-from chainrule.algebra.normal import tidy
-from chainrule.core.expr import Expr, as_number, node, replace, rewrite, sym, walk
-from chainrule.core.indices import Shape
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number, replace, rewrite, size_named, sym, walk
+from chainrule.ir.indices import Shape
+from chainrule.lowering.origins import origin_of, origins_of, uses_in
 from chainrule.read.subscripts import index_names
+from chainrule.rewrite.normal import normalize
 
 
 def as_size(e: Expr) -> Expr:
-    return tidy(rewrite(e, lambda part: node("size", part.data) if part.op == "sym" else part))
+    return normalize(rewrite(e, lambda part: size_named(part.name) if part.op is ops.SYM else part))
 
 
 def ranges_in(*roots: Expr) -> list[Expr]:
-    return [part for part in walk(*roots) if part.op == "range"]
+    return [part for part in walk(*roots) if part.op is ops.RANGE]
 
 
 def size_names_in(*roots: Expr) -> list[str]:
     """The names in the bounds of sums."""
     ranges = ranges_in(*roots)
-    indices = {spec.args[0].data for spec in ranges}
-    found = [part.data for spec in ranges for part in walk(*spec.args[1:]) if part.op == "sym"]
+    indices = {spec.args[0].name for spec in ranges}
+    found = [part.name for spec in ranges for part in walk(*spec.args[1:]) if part.op is ops.SYM]
     return [name for name in dict.fromkeys(found) if name not in indices]
 
 
@@ -33,24 +34,24 @@ def free_indices(e: Expr, known: Mapping[str, object]) -> list[Expr]:
     indices = set(index_names(e))
 
     def visit(part: Expr) -> set[Expr]:
-        if part.op in ("sym", "pick") or part.data == "kronecker":
-            subscripts = sym("", *part.args[part.op == "pick" :])
-            own = {name for name in index_names(subscripts) if name.data not in known}
-            return own | visit(part.args[0]) if part.op == "pick" else own
-        if part.op == "cmp" and not indices.isdisjoint(part.args):
+        if part.op in (ops.SYM, ops.PICK) or part.name == "kronecker":
+            subscripts = sym("", *part.args[part.op is ops.PICK :])
+            own = {name for name in index_names(subscripts) if name.name not in known}
+            return own | visit(part.args[0]) if part.op is ops.PICK else own
+        if part.op is ops.CMP and not indices.isdisjoint(part.args):
             return {
-                side for side in part.args if side.op == "sym" and not side.args and side.data not in known
+                side for side in part.args if side.op is ops.SYM and not side.args and side.name not in known
             }
         inside = set().union(*map(visit, part.args))
-        specs = part.args[1:] if part.op in ("over", "tensor") else ()
-        return inside - {spec.args[0] if spec.op == "range" else spec for spec in specs}
+        specs = part.args[1:] if part.op in (ops.OVER, ops.TENSOR) else ()
+        return inside - {spec.args[0] if spec.op is ops.RANGE else spec for spec in specs}
 
-    return sorted(visit(e), key=lambda name: name.data)
+    return sorted(visit(e), key=lambda name: name.name)
 
 
 def spare_sizes(taken: set[str]) -> Iterator[Expr]:
     names = [*"nmdKNM", *(f"n{count}" for count in range(1, 1000))]
-    return (node("size", name) for name in names if name not in taken)
+    return (size_named(name) for name in names if name not in taken)
 
 
 def infer_shapes(
@@ -58,23 +59,23 @@ def infer_shapes(
 ) -> dict[str, Shape]:
     """The shape of each subscripted name that is not known. An axis is as long as its last subscript."""
     origins, habit = origins_of(e, left), origin_of(e)
-    uses = [use for use in uses_in(e, left) if use.axis[0].op == "sym"]
+    uses = [use for use in uses_in(e, left) if use.axis[0].op is ops.SYM]
     axes = {(sym(name), place): size for name, shape in known.items() for place, size in enumerate(shape)}
     for axis, subscript, ranges in uses:
-        if ranges and subscript.names == {idx.data for idx in ranges} and axis[0].data not in known:
+        if ranges and subscript.names == {idx.name for idx in ranges} and axis[0].name not in known:
             lasts = {
-                idx: as_size(r.args[2] if r.data == "bounds" else r.args[1] - 1) for idx, r in ranges.items()
+                idx: as_size(r.args[2] if r.name == "bounds" else r.args[1] - 1) for idx, r in ranges.items()
             }
-            size = tidy(replace(subscript, lasts) + 1 - origins.get(axis, habit))
-            if (as_number(tidy(size - axes.setdefault(axis, size))) or 0) > 0:
+            size = normalize(replace(subscript, lasts) + 1 - origins.get(axis, habit))
+            if (as_number(normalize(size - axes.setdefault(axis, size))) or 0) > 0:
                 axes[axis] = size
     # An index with no range of its own makes the axes that it subscripts equally long.
-    plain = [(use.axis, use.subscript) for use in uses if not use.ranges and use.subscript.op == "sym"]
+    plain = [(use.axis, use.subscript) for use in uses if not use.ranges and use.subscript.op is ops.SYM]
     while waiting := [use.axis for use in uses if use.axis not in axes]:
         lengths = {idx: axes[axis] for axis, idx in plain if axis in axes and not idx.args}
         linked = {axis: lengths[idx] for axis, idx in plain if axis not in axes and idx in lengths}
         axes |= linked or {waiting[0]: next(spare)}
-    ranks = {part.data: len(part.args) for part in walk(e) if part.op == "sym" and part.args}
+    ranks = {part.name: len(part.args) for part in walk(e) if part.op is ops.SYM and part.args}
     return {
         name: tuple(axes[sym(name), place] for place in range(rank))
         for name, rank in ranks.items()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from chainrule.core.errors import Source, nearest
-from chainrule.core.names import GREEK, GREEK_VARIANTS, Name, canonical, parse_name
-from chainrule.functions import CATALOGUE, spelling_of
+from chainrule.ir.errors import Source, nearest
+from chainrule.ir.functions import CATALOGUE, spelling_of
+from chainrule.ir.names import GREEK, GREEK_VARIANTS, Name, canonical, parse_name
 from chainrule.read import latex_commands as commands
 from chainrule.read.text_tokens import LETTER, MARKS, NUMBER, SIGN, SIGNS, number, sign_tokens
 from chainrule.read.vocabulary import Token, Vocabulary

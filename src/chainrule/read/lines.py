@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chainrule.core.errors import Source
+from chainrule.ir.errors import Source
 from chainrule.read.declarations import QUOTED
 from chainrule.read.latex_commands import SILENT, WRAPPERS
 

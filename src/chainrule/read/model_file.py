@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from chainrule.core.errors import ChainruleError, Source, nearest
-from chainrule.core.expr import Expr
-from chainrule.core.limits import MAX_CHARACTERS, roomy
-from chainrule.core.names import canonical
-from chainrule.core.system import Definition, System, sizes_in
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source, nearest
+from chainrule.ir.expr import Expr
+from chainrule.ir.limits import MAX_CHARACTERS
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Definition, System, sizes_in
 from chainrule.read.assemble import Draft, assemble
 from chainrule.read.declarations import read_declarations
 from chainrule.read.lines import Line, statements
@@ -26,7 +27,6 @@ _KEYWORD = re.compile(
 _NAME_WITH_BRACKETS = re.compile(r"[(\[][^=]*[)\]]\s*=")
 
 
-@roomy
 def read_model(text: str, file: str = "", first_line: int = 1) -> tuple[System, Vocabulary]:
     if len(text) > MAX_CHARACTERS:
         raise ChainruleError(
@@ -108,20 +108,20 @@ class _Reader:
         ):
             raise source.error(*tokens[0][2:], f"{tokens[0][1]} is not a keyword.", guess.strip())
         left = left_side(tokens[: middle + 1], source, self.vocabulary, latex)
-        if left.op not in ("sym", "apply"):
+        if left.op not in (ops.SYM, ops.APPLY):
             raise source.error(
                 tokens[0][2], tokens[middle - 1][3], "The left side must be a name.", "Write name = formula."
             )
-        source.spans[left.data] = (tokens[0][2], tokens[0][3])
-        is_function = left.op == "apply" and not keyword
-        (self.vocabulary.functions if is_function else self.vocabulary.declared).add(canonical(left.data))
-        if left.op == "sym" and left.args:
-            self.vocabulary.shaped.add(canonical(left.data))
+        source.spans[left.name] = (tokens[0][2], tokens[0][3])
+        is_function = left.op is ops.APPLY and not keyword
+        (self.vocabulary.functions if is_function else self.vocabulary.declared).add(canonical(left.name))
+        if left.op is ops.SYM and left.args:
+            self.vocabulary.shaped.add(canonical(left.name))
         return left, tokens[middle + 1 :]
 
     def define(self, line: Line, keyword: str, left: Expr, tokens: list[Token]) -> None:
-        source, latex, name, draft = line.source, bool(line.latex), left.data, self.draft
-        is_function = left.op == "apply" and not keyword
+        source, latex, name, draft = line.source, bool(line.latex), left.name, self.draft
+        is_function = left.op is ops.APPLY and not keyword
         vocabulary = self.with_parameters(left, source) if is_function else self.vocabulary
         if latex or any(token[0] == "∂" for token in tokens):
             tokens = tokenize(source, vocabulary, latex)
@@ -129,33 +129,35 @@ class _Reader:
         if not latex and not draft.closed:
             refuse_glued_words(tokens, source, vocabulary)
         statement = right_side(tokens, source, vocabulary, latex, bool(vocabulary.shaped))
-        statement.left, statement.caption = left if left.op == "sym" else None, line.comment
+        statement.left, statement.caption = left if left.op is ops.SYM else None, line.comment
         statement.needs_lowering |= any(token[0] == "∂" for token in tokens)
         if statement.has_tensors or (vocabulary.shaped and "_" in source.text):
             resolve_subscripts(statement, vocabulary)
             statement.has_tensors = True
-        if statement.left is not None and statement.left.data != name:
-            name = statement.left.data
-            self.vocabulary.declared.discard(canonical(left.data))
+        if statement.left is not None and statement.left.name != name:
+            name = statement.left.name
+            self.vocabulary.declared.discard(canonical(left.name))
             self.vocabulary.declare([name])
             self.vocabulary.shaped.add(canonical(name))
         if name in draft.variables or name in draft.statements or name in draft.functions:
-            draft.refuse_second(name, source.place_of(left.data))
+            draft.refuse_second(name, source.place_of(left.name))
         if is_function:
-            parameters = tuple(arg.data for arg in left.args)
+            parameters = tuple(arg.name for arg in left.args)
             draft.functions[name] = Definition(name, parameters, statement.right, line.comment, source)
             return
         draft.statements[name] = statement
         self.mark_output(name, keyword, source)
 
     def with_parameters(self, left: Expr, source: Source) -> Vocabulary:
-        if len(set(left.args)) < len(left.args) or any(arg.op != "sym" or arg.args for arg in left.args):
+        if len(set(left.args)) < len(left.args) or any(
+            arg.op is not ops.SYM or arg.args for arg in left.args
+        ):
             raise ChainruleError(
                 "A function's parameters must be different names.", "Write f(x, y) = ...", source.place_of()
             )
         vocabulary = self.vocabulary.copy()
         vocabulary.first = self.vocabulary.first
-        vocabulary.declare(arg.data for arg in left.args)
+        vocabulary.declare(arg.name for arg in left.args)
         return vocabulary
 
     def mark_output(self, name: str, keyword: str, source: Source) -> None:

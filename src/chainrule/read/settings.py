@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
-from chainrule.core.errors import ChainruleError, Source, listed, nearest
-from chainrule.core.system import Data
+from chainrule.ir.errors import ChainruleError, Source, listed, nearest
+from chainrule.ir.system import Data
 from chainrule.read.declarations import QUOTED, items, read_value
 from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary

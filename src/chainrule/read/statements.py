@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from chainrule.core.errors import Source
-from chainrule.core.expr import Expr, node, sym
-from chainrule.core.names import GREEK, canonical, parse_name
-from chainrule.functions import spelling_of
+from chainrule.ir import ops
+from chainrule.ir.errors import Source
+from chainrule.ir.expr import Expr, node, sym
+from chainrule.ir.functions import spelling_of
+from chainrule.ir.names import GREEK, canonical, parse_name
 from chainrule.read.parser import Parser
 from chainrule.read.tokens import closing, is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
@@ -59,9 +60,9 @@ def left_side(tokens: list[Token], source: Source, vocabulary: Vocabulary, latex
         parser.at = 1
         parser.vocabulary = vocabulary = _with_arguments(vocabulary, tokens[2:])
         args = parser.bracketed_arguments()
-        return node("apply" if tokens[1][0] == "(" else "sym", vocabulary.spelling(tokens[0][1]), args)
+        return node(ops.APPLY if tokens[1][0] == "(" else ops.SYM, args, vocabulary.spelling(tokens[0][1]))
     left = parser.formula()
-    if left.op not in ("fn", "diff", "pick"):
+    if left.op not in (ops.FN, ops.DIFF, ops.PICK):
         raise parser.error(
             0, "The left side must be a name.", "Write name = formula, or give the formula alone."
         )
@@ -97,8 +98,8 @@ def read_statement(source: Source, vocabulary: Vocabulary, latex: bool | None = 
         else 0
     )
     left = left_side(tokens[: middle + 1], source, vocabulary, latex) if middle else None
-    if left is not None and left.op == "apply":
-        vocabulary.declare(arg.data for arg in left.args if arg.op == "sym")
+    if left is not None and left.op is ops.APPLY:
+        vocabulary.declare(arg.name for arg in left.args if arg.op is ops.SYM)
     rest = tokens[middle + 1 :] if middle else tokens
     if not latex:
         refuse_glued_words(rest, source, vocabulary)

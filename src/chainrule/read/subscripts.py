@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import ONE, ZERO, Expr, add, as_number, neg, node, num, replace, rewrite, sym, walk
-from chainrule.core.names import Name, canonical, parse_name
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, neg, node, num, replace, rewrite, sym, walk
+from chainrule.ir.names import Name, canonical, parse_name
 from chainrule.read.statements import Statement, right_side
 from chainrule.read.tokens import tokenize
 from chainrule.read.vocabulary import Vocabulary
@@ -21,17 +22,19 @@ def resolve_subscripts(statement: Statement, vocabulary: Vocabulary) -> None:
     left = statement.left
     reader.survey(right, left)
     statement.right = rewrite(right, reader.entry)
-    if left is not None and left.op == "sym" and not left.args:
-        base, parts = reader.parts(left.data)
-        if parts and all(part.op == "sym" and part.data in reader.indices - reader.summed for part in parts):
+    if left is not None and left.op is ops.SYM and not left.args:
+        base, parts = reader.parts(left.name)
+        if parts and all(
+            part.op is ops.SYM and part.name in reader.indices - reader.summed for part in parts
+        ):
             statement.left = sym(vocabulary.spelling(base), *parts)
 
 
 def index_names(e: Expr) -> Iterator[Expr]:
     """The names that stand in subscripts, and are not labels with subscripts of their own."""
     for part in walk(e):
-        for subscript in part.args[part.op == "pick" :] if part.op in ("sym", "pick") else ():
-            yield from (inner for inner in walk(subscript) if inner.op == "sym" and not inner.args)
+        for subscript in part.args[part.op is ops.PICK :] if part.op in (ops.SYM, ops.PICK) else ():
+            yield from (inner for inner in walk(subscript) if inner.op is ops.SYM and not inner.args)
 
 
 class _Subscripts:
@@ -76,26 +79,28 @@ class _Subscripts:
         ).right
 
     def structured(self, e: Expr) -> Expr:
-        if e.op == "add" and any(_unsigned(term).op == "dots" for term in e.args):
+        if e.op is ops.ADD and any(_unsigned(term).op is ops.DOTS for term in e.args):
             return self.without_dots(e)
-        if e.op == "over":
+        if e.op is ops.OVER:
             return self.reduction(e)
-        if e.op == "pick" and not e.data and e.args[0].op == "sym" and not e.args[0].args:
-            return sym(e.args[0].data, *e.args[1:])
+        if e.op is ops.PICK and not e.name and e.args[0].op is ops.SYM and not e.args[0].args:
+            return sym(e.args[0].name, *e.args[1:])
         return e
 
     def reduction(self, e: Expr) -> Expr:
         body, specs = e.args[0], e.args[1:]
         if not specs:
             letters = {parse_name(name).sub for name in body.names if len(parse_name(name).sub) == 1}
-            letters = {letter for letter in letters if letter.isalpha()} | {n.data for n in index_names(body)}
+            letters = {letter for letter in letters if letter.isalpha()} | {n.name for n in index_names(body)}
             if len(letters) > 1:
                 raise self.error(e, "This sum does not say which index it runs over.", r"Write \sum_i.")
             return (
-                node("over", "sum", (body, *map(sym, letters))) if letters else node("tensor", "sum", (body,))
+                node(ops.OVER, (body, *map(sym, letters)), "sum")
+                if letters
+                else node(ops.TENSOR, (body,), "sum")
             )
-        if specs[0].op == "range" and specs[0].data == "bounds":
-            name, first, last = specs[0].args[0].data, *map(as_number, specs[0].args[1:])
+        if specs[0].op is ops.RANGE and specs[0].name == "bounds":
+            name, first, last = specs[0].args[0].name, *map(as_number, specs[0].args[1:])
             if (
                 first is not None
                 and last is not None
@@ -121,18 +126,18 @@ class _Subscripts:
     def without_dots(self, e: Expr) -> Expr:
         terms = list(e.args)
         while (
-            at := next((k for k, term in enumerate(terms) if _unsigned(term).op == "dots"), None)
+            at := next((k for k, term in enumerate(terms) if _unsigned(term).op is ops.DOTS), None)
         ) is not None:
             last = terms[at + 1] if at + 1 < len(terms) else terms[at]
             scripts = [script for name in last.names for script in parse_name(name)[2:] if script]
             for end in dict.fromkeys(sorted(piece for script in scripts for piece in script.split(","))):
                 found = self.pattern(terms[:at], last, end)
-                if found and (terms[at].op == "neg") == (last.op == "neg"):
+                if found and (terms[at].op is ops.NEG) == (last.op is ops.NEG):
                     terms[at - found[1] : at + 2] = self.spread(last, end, found[0])
                     break
             else:
                 raise self.error(
-                    node("dots"),
+                    node(ops.DOTS),
                     "The terms around these dots follow no regular pattern.",
                     r"Write them as x_1 + x_2 + \dots + x_n, or as a sum.",
                 )
@@ -159,27 +164,27 @@ class _Subscripts:
         letter = next(
             c for c in "ijklpqrs" if c != end and c not in last.names and not self.vocabulary.knows(c)
         )
-        bounds = node("range", "bounds", (sym(letter), num(first), self.parsed(end)))
-        total = node("over", "sum", (self.renamed(_unsigned(last), end, letter), bounds))
-        return [neg(total) if last.op == "neg" else total]
+        bounds = node(ops.RANGE, (sym(letter), num(first), self.parsed(end)), "bounds")
+        total = node(ops.OVER, (self.renamed(_unsigned(last), end, letter), bounds), "sum")
+        return [neg(total) if last.op is ops.NEG else total]
 
     def mentions_array(self, e: Expr) -> bool:
         return any(self.vocabulary.knows(parse_name(name)._replace(sub="").spelled()) for name in e.names)
 
     def survey(self, right: Expr, left: Expr | None) -> None:
         """Find the indices and the arrays, each of which gives away more of the other."""
-        self.on_the_left = left.names if left and left.op == "apply" else frozenset()
+        self.on_the_left = left.names if left and left.op is ops.APPLY else frozenset()
         for part in walk(right):
-            specs = part.args[1:] if part.op in ("over", "tensor") else ()
+            specs = part.args[1:] if part.op in (ops.OVER, ops.TENSOR) else ()
             for spec in specs:
-                named = spec.args[0] if spec.op == "range" else spec
-                if named.op == "sym" and (part.op == "over" or not self.vocabulary.knows(named.data)):
-                    self.summed.add(named.data)
-                if spec.data == "bounds" and self.counts_from is not ZERO:
+                named = spec.args[0] if spec.op is ops.RANGE else spec
+                if named.op is ops.SYM and (part.op is ops.OVER or not self.vocabulary.knows(named.name)):
+                    self.summed.add(named.name)
+                if spec.name == "bounds" and self.counts_from is not ZERO:
                     self.counts_from = ZERO if spec.args[1] is ZERO else ONE
-        self.indices = self.summed | {name.data for name in index_names(right)}
+        self.indices = self.summed | {name.name for name in index_names(right)}
         self.indices |= (
-            {arg.data for arg in left.args if arg.op == "sym"} if left and left.op == "sym" else set()
+            {arg.name for arg in left.args if arg.op is ops.SYM} if left and left.op is ops.SYM else set()
         )
         for _ in range(3):
             for spelling in right.names:
@@ -204,24 +209,24 @@ class _Subscripts:
         )
 
     def entry(self, e: Expr) -> Expr:
-        if e.op != "sym" or e.args:
+        if e.op is not ops.SYM or e.args:
             return e
-        base, parts = self.parts(e.data)
-        if not parts or self.is_own_name(e.data, base):
+        base, parts = self.parts(e.name)
+        if not parts or self.is_own_name(e.name, base):
             return e
         is_declared = canonical(base) in self.vocabulary.shaped
         if not is_declared and canonical(base) not in self.arrays:
             return e
         if base == "delta" and len(parts) == 2 and not self.vocabulary.knows(base):
-            return node("tensor", "kronecker", tuple(rewrite(part, self.entry) for part in parts))
-        if any(part.op == "num" for part in parts):
+            return node(ops.TENSOR, tuple(rewrite(part, self.entry) for part in parts), "kronecker")
+        if any(part.op is ops.NUM for part in parts):
             if self.counts_from is ONE and ZERO in parts:
                 return e
             if self.counts_from is None:
-                first = next(part.data for part in parts if part.op == "num")
+                first = next(part.value for part in parts if part.op is ops.NUM)
                 raise self.error(
                     e,
-                    f"{base} is an array, so {e.data} is ambiguous: subscripts may count from 0 or from 1.",
+                    f"{base} is an array, so {e.name} is ambiguous: subscripts may count from 0 or from 1.",
                     f"Write {base}[{max(first - 1, 0)}] or {base}[{first}]: brackets count from 0.",
                 )
         elif not all(self.letters_in(part) for part in parts):
@@ -233,4 +238,4 @@ class _Subscripts:
 
 
 def _unsigned(e: Expr) -> Expr:
-    return e.args[0] if e.op == "neg" else e
+    return e.args[0] if e.op is ops.NEG else e

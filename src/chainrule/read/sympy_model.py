@@ -8,11 +8,11 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from chainrule.core.errors import ChainruleError, Source, listed, nearest
-from chainrule.core.expr import add, replace, sym
-from chainrule.core.limits import roomy
-from chainrule.core.names import canonical
-from chainrule.core.system import Data, Definition, System, Variable
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source, listed, nearest
+from chainrule.ir.expr import add, replace, sym
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Data, Definition, System, Variable
 from chainrule.read.assemble import Draft, assemble
 from chainrule.read.declarations import literal_shape, read_declarations
 from chainrule.read.from_sympy import SympyReader
@@ -24,7 +24,6 @@ from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary
 
 
-@roomy
 def read_equations(
     equations: Iterable[Any],
     *,
@@ -143,16 +142,16 @@ def _add(equation: Any, reader: SympyReader, draft: Draft) -> None:
             "Give Eq(name, formula). If SymPy turns it into True or False, give the pair (name, formula).",
         )
     left = statement.left
-    if left is None or left.op not in ("sym", "apply"):
+    if left is None or left.op not in (ops.SYM, ops.APPLY):
         raise ChainruleError(f"{str(equation)[:60]} has no name on its left.", "Write name = formula.")
-    draft.refuse_second(left.data, None)
-    if left.op == "apply":
-        reader.vocabulary.functions.add(canonical(left.data))
-        draft.functions[left.data] = Definition(
-            left.data, tuple(arg.data for arg in left.args), statement.right
+    draft.refuse_second(left.name, None)
+    if left.op is ops.APPLY:
+        reader.vocabulary.functions.add(canonical(left.name))
+        draft.functions[left.name] = Definition(
+            left.name, tuple(arg.name for arg in left.args), statement.right
         )
     else:
-        draft.statements[left.data] = statement
+        draft.statements[left.name] = statement
 
 
 def _infer_shapes(draft: Draft, shaped: set[str]) -> None:
@@ -165,7 +164,7 @@ def _infer_shapes(draft: Draft, shaped: set[str]) -> None:
         if statement.has_tensors and statement.left is not None:
             both = statement.right + statement.left
             sizes = size_names_in(both)
-            own = {idx: sym(f"{idx.data}#{place}") for idx in index_names(both) if idx.data not in sizes}
+            own = {idx: sym(f"{idx.name}#{place}") for idx in index_names(both) if idx.name not in sizes}
             together.append(replace(both, own))
     known |= infer_shapes(add(*together), (), known, spare)
     for name in known.keys() - draft.statements.keys():

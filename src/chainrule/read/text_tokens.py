@@ -6,9 +6,9 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Rational
-from chainrule.core.limits import MAX_DIGITS
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import Rational
+from chainrule.ir.limits import MAX_DIGITS
 from chainrule.read.vocabulary import Token, Vocabulary
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻ"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.limits import MAX_CHARACTERS, MAX_NESTING
-from chainrule.core.names import canonical, parse_name
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.limits import MAX_CHARACTERS, MAX_NESTING
+from chainrule.ir.names import canonical, parse_name
 from chainrule.read.latex_tokens import LatexTokens
 from chainrule.read.text_tokens import text_tokens
 from chainrule.read.vocabulary import Token, Vocabulary

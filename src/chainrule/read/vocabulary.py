@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from chainrule.core.names import canonical
+from chainrule.ir.names import canonical
 
 # (kind, value, start, end). The kind is "num", "name", or the sign itself.
 Token = tuple[str, Any, int, int]

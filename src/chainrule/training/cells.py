@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
+from chainrule.ir.errors import ChainruleError
 
 Where = Callable[[int], str]  # names the cell at a place in a column
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
-from chainrule.algebra.shapes import length
-from chainrule.codegen.batching import POINTS
-from chainrule.codegen.loops.statements import Flattener, Statement
-from chainrule.core.expr import walk
-from chainrule.core.indices import shape_of
-from chainrule.core.limits import roomy
+from chainrule.backends.batching import POINTS
+from chainrule.backends.loops.statements import Flattener, Statement
+from chainrule.ir import ops
+from chainrule.ir.expr import walk
+from chainrule.ir.indices import shape_of
 from chainrule.numeric.backends import function_type, has_numba, require_numba
+from chainrule.rewrite.shapes import length
 from chainrule.training import floats
 from chainrule.training.job import Job, Loop
 from chainrule.training.loops import numpy_loop, python_loop
@@ -54,7 +54,6 @@ def whole_loop(job: Job) -> Loop:
     return machine_loop(job)
 
 
-@roomy
 def loop_maker(job: Job) -> Maker:
     backend = job.options.backend
     if backend == "numba":
@@ -85,7 +84,7 @@ class _Count:
     """The operations in the code of one update, and the entries that they run over."""
 
     def __init__(self, job: Job) -> None:
-        self.sizes = {**job.sizes, job.row_size or POINTS.data: job.batch}
+        self.sizes = {**job.sizes, job.row_size or POINTS.name: job.batch}
         statements = Flattener(job.batched.shapes, blas=False).add(job.batched.assignments).statements
         rule = sum(equation.body.size for equation in job.rule.equations) // 2
         self.operations = rule + sum(map(_operations, statements))
@@ -101,8 +100,8 @@ class _Count:
 
 
 def _operations(statement: Statement) -> int:
-    parts = [part for part in walk(statement.body) if part.args and part.op != "sym"]
-    weights = [_WEIGHT_OF_A_CALL if part.op == "call" else max(1, len(part.args) - 1) for part in parts]
+    parts = [part for part in walk(statement.body) if part.args and part.op is not ops.SYM]
+    weights = [_WEIGHT_OF_A_CALL if part.op is ops.CALL else max(1, len(part.args) - 1) for part in parts]
     return (statement.mode != "set") + sum(weights)
 
 

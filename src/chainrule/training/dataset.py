@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import ONE, Expr, as_number
-from chainrule.core.limits import MAX_ENTRIES
-from chainrule.core.system import System, Variable
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.expr import ONE, Expr, as_number
+from chainrule.ir.limits import MAX_ENTRIES
+from chainrule.ir.system import System, Variable
 from chainrule.numeric.compiled import is_chunked
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.text import shape_text
@@ -218,7 +218,7 @@ def _class_count(variable: Variable, system: System) -> int:
     """As the model fixes it, or 0."""
     given = {v.name: np.asarray(v.value) for v in system.parameters if v.value is not None}
     size = variable.shape[-1]
-    return int(as_number(size) or {**system.sizes, **sizes_from(system.parameters, given)}.get(size.data, 0))
+    return int(as_number(size) or {**system.sizes, **sizes_from(system.parameters, given)}.get(size.name, 0))
 
 
 def _lazy_onehot(variable: Variable, column: Any, system: System) -> Any:

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
-from chainrule.read.files import decoded
+from chainrule.files import decoded
+from chainrule.ir.errors import ChainruleError
 from chainrule.training import bulk, cells
 from chainrule.training.tables import SAMPLE_ROWS, Table, header_row, is_blank, refuse_summary
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import INF, walk
-from chainrule.core.system import Equation, needed
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import INF, walk
+from chainrule.ir.system import Equation, needed
 from chainrule.training.dataset import Dataset
 from chainrule.training.forward import Forward
 from chainrule.training.job import Job

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.system import System
-from chainrule.derive.backprop import Backward
+from chainrule.autodiff.backprop import Backward
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.system import System
 from chainrule.training.dataset import Dataset
 from chainrule.training.descent import Descent, StreamedDescent
 from chainrule.training.faults import divergence, runaway

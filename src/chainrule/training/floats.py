@@ -8,10 +8,11 @@ from collections.abc import Callable
 from math import exp, log1p
 from typing import Any
 
-from chainrule.codegen.arrays import ATOM, POWER, ArrayPrinter, Axes, Code
-from chainrule.codegen.program import Program
-from chainrule.core.expr import Expr, walk
-from chainrule.functions import function_of
+from chainrule.backends.arrays import ATOM, POWER, ArrayPrinter, Axes, Code
+from chainrule.backends.program import Program
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, walk
+from chainrule.ir.functions import function_of
 
 
 def _sigmoid(x: float) -> float:
@@ -43,7 +44,7 @@ def can_print(program: Program) -> bool:
     if not program.is_scalar or any(variable.classes for variable in program.arguments):
         return False
     parts = walk(*[assignment.body for assignment in program.assignments])
-    return all(function_of(part.data).numpy.lstrip("@") in _CALLS for part in parts if part.op == "call")
+    return all(function_of(part.name).numpy.lstrip("@") in _CALLS for part in parts if part.op is ops.CALL)
 
 
 class FloatPrinter(ArrayPrinter):
@@ -56,13 +57,13 @@ class FloatPrinter(ArrayPrinter):
         return Code(f"{name}({', '.join(arguments)})")
 
     def _num(self, e: Expr, axes: Axes) -> Code:
-        return Code(repr(float(e.data)))
+        return Code(repr(float(e.value)))
 
     def _const(self, e: Expr, axes: Axes) -> Code:
-        return Code(e.data)
+        return Code(e.name)
 
     def _pow(self, e: Expr, axes: Axes) -> Code:
         base, exponent = [self.emit(part, axes) for part in e.args]
-        if e.args[1].op == "num" and e.args[1].data.denominator == 1:
+        if e.args[1].op is ops.NUM and e.args[1].value.denominator == 1:
             return Code(f"{base.within(ATOM)}**{exponent.text}", POWER)
         return self.numpy("pow", base.text, exponent.text)  # ** would make a negative base complex

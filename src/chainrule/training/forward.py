@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.codegen.batching import over_points
-from chainrule.codegen.program import build_program
-from chainrule.core.errors import ChainruleError
-from chainrule.core.system import Equation, System, needed
+from chainrule.backends.batching import over_points
+from chainrule.backends.program import build_program
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.system import Equation, System, needed
 from chainrule.numeric.compiled import Compiled, is_chunked
 from chainrule.training.dataset import Dataset
 

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainrule.algebra.shapes import length
-from chainrule.codegen.batching import averaged, over_points
-from chainrule.codegen.program import Program
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.limits import MAX_ENTRIES
-from chainrule.core.system import System, Variable, sizes_in
-from chainrule.derive.backprop import Backward
+from chainrule.autodiff.backprop import Backward
+from chainrule.backends.batching import averaged, over_points
+from chainrule.backends.program import Program
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.limits import MAX_ENTRIES
+from chainrule.ir.system import System, Variable, sizes_in
 from chainrule.numeric.compiled import gradient_program
 from chainrule.numeric.values import sizes_from
+from chainrule.rewrite.shapes import length
 from chainrule.training.dataset import Dataset
 from chainrule.training.options import Options
-from chainrule.training.rules import GRADIENT_ONLY, RULES, Rule
+from chainrule.training.rules import GRADIENT_ONLY, RULES, UpdateRule
 
 _CALL_COST = 1000  # what one NumPy call costs, in entries
 
@@ -46,7 +47,7 @@ class Job:
     program: Program
     data: Dataset  # the rows to train on
     options: Options
-    rule: Rule
+    rule: UpdateRule
     sizes: Mapping[str, int]
     start: Mapping[str, Any]  # by parameter
     compiled: dict[Any, Any] = field(default_factory=dict)  # shared with the jobs for parts of its rows
@@ -159,7 +160,7 @@ def row_size(system: System, data: Dataset) -> str | None:
     if data.by_row:
         return None
     size = system.variables[next(iter(data.arrays))].shape[0]
-    return str(size.data) if size.op == "size" else None
+    return str(size.name) if size.op is ops.SIZE else None
 
 
 def fixing_rows(system: System, data: Dataset) -> Variable | None:
@@ -179,9 +180,9 @@ def sizes_of(system: System, data: Dataset) -> dict[str, int]:
     counted: dict[str, int] = {}
     for name, array in {**data.constants, **data.arrays}.items():
         classes = system.variables[name].classes
-        if classes and classes.op == "size":
+        if classes and classes.op is ops.SIZE:
             count = len(data.labels.get(name, ())) or int(array.max()) + 1
-            counted[classes.data] = max(count, counted.get(classes.data, 1))
+            counted[classes.name] = max(count, counted.get(classes.name, 1))
     sizes = counted | sizes
     if unknown := [name for name in system.size_names if name not in sizes]:
         raise ChainruleError(

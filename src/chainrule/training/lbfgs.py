@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
+from chainrule.ir.errors import ChainruleError
 from chainrule.training.choice import choose_loop
 from chainrule.training.faults import divergence
 from chainrule.training.record import Mark, Progress, Record, marked_epochs

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.codegen import runtime
-from chainrule.codegen.arrays import ArrayPrinter, Code
-from chainrule.codegen.identifiers import Identifiers
-from chainrule.codegen.module import size_names
-from chainrule.core.limits import roomy
+from chainrule.backends import runtime
+from chainrule.backends.arrays import ArrayPrinter, Code
+from chainrule.backends.identifiers import Identifiers
+from chainrule.backends.module import size_names
 from chainrule.training import floats
 from chainrule.training.job import Job, Loop, State
 
@@ -131,7 +130,6 @@ class _Source:
 class _PythonSource(_Source):
     printer_type = floats.FloatPrinter
 
-    @roomy
     def text(self) -> str:
         job, name = self.job, self.name
         theta = _listed(map(name, job.start))
@@ -169,7 +167,6 @@ class _DirectPrinter(ArrayPrinter):
 class _NumpySource(_Source):
     printer_type = _DirectPrinter
 
-    @roomy
     def text(self) -> str:
         job, name = self.job, self.name
         memory = _listed(name(f"{kept} of ") for kept in job.rule.memory)

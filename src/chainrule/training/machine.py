@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.algebra.shapes import length
-from chainrule.codegen.batching import POINTS
-from chainrule.codegen.loops.descent import ORDER, TABLE, UPDATES, Plan, Slot, compile_descent
-from chainrule.codegen.loops.nests import LANES
-from chainrule.codegen.loops.statements import Flattener, Statement
-from chainrule.core.expr import ZERO, Expr, node, num, replace, rewriter, sym, walk
-from chainrule.core.indices import Shape, fresh, index
-from chainrule.core.limits import roomy
+from chainrule.backends.batching import POINTS
+from chainrule.backends.loops.descent import ORDER, TABLE, UPDATES, Plan, Slot, compile_descent
+from chainrule.backends.loops.nests import LANES
+from chainrule.backends.loops.statements import Flattener, Statement
+from chainrule.ir import ops
+from chainrule.ir.expr import ZERO, Expr, index, num, replace, rewriter, size_named, sym, walk
+from chainrule.ir.indices import Shape, fresh
+from chainrule.rewrite.shapes import length
 from chainrule.training.job import Job, Loop, State
 
 _THETA, _GRADIENT, _MEMORY, _SETTINGS = range(4)  # the first buffers; the data's follow
@@ -31,7 +31,7 @@ def _aligned(array: Any, dtype: Any) -> Any:
 
 
 def machine_loop(job: Job) -> Loop:
-    planner, dtype = roomy(_Planner)(job), job.options.dtype
+    planner, dtype = _Planner(job), job.options.dtype
     machine = compile_descent(planner.plan)
     start = job.first_state()
     own = [start.theta, start.theta, start.memory, list(job.settings.values())]
@@ -57,8 +57,8 @@ class _Planner:
     def __init__(self, job: Job) -> None:
         self.job, self.is_single = job, job.data.by_row and job.batch == 1
         self.program = job.program if self.is_single else job.batched
-        self.rows = node("size", job.row_size or POINTS.data)
-        self.sizes = {**job.sizes, self.rows.data: job.batch}
+        self.rows = size_named(job.row_size or POINTS.name)
+        self.sizes = {**job.sizes, self.rows.name: job.batch}
         flattener = Flattener(self.program.shapes, blas=False).add(self.program.assignments)
         self.shapes: dict[str, Shape] = flattener.shapes
         self.slots: list[Slot] = []
@@ -76,7 +76,7 @@ class _Planner:
             tuple(self.shapes.items()),
             tuple(self.slots),
             tuple(self.sizes.items()),
-            self.rows.data,
+            self.rows.name,
             job.data.count % job.batch == 0,
             self.program.value,
             job.options.dtype,
@@ -88,9 +88,9 @@ class _Planner:
         return has_rows and self.job.batch > min(length(shape[-1], self.sizes), 4 * LANES)
 
     def entry(self, e: Expr) -> Expr:
-        if e.op == "sym" and e.data in self.labels:
-            return self.in_table(e.data, e.args)
-        return sym(e.data, *_turned(e.args)) if e.op == "sym" and e.data in self.turned else e
+        if e.op is ops.SYM and e.name in self.labels:
+            return self.in_table(e.name, e.args)
+        return sym(e.name, *_turned(e.args)) if e.op is ops.SYM and e.name in self.turned else e
 
     def in_table(self, name: str, subscripts: tuple[Expr, ...]) -> Expr:
         row, *others = (ZERO, *subscripts) if self.is_single else subscripts
@@ -111,7 +111,7 @@ class _Planner:
                 self.give(name, np.moveaxis(array, 0, -1) if name in self.turned else array, is_label)
                 continue
             self.give(f"table of {name}", array, is_label)
-            self.shapes[f"table of {name}"] = (node("size", TABLE), *shape[not self.is_single :])
+            self.shapes[f"table of {name}"] = (size_named(TABLE), *shape[not self.is_single :])
             indices = fresh(shape)
             if is_label:
                 self.labels.add(name)
@@ -137,9 +137,9 @@ class _Planner:
         vectors = ["theta", "g", *[equation.name for equation in rule.equations]]
         meaning: dict[Expr, Expr] = {sym(name): sym(f"rule's {name}", entry) for name in vectors}
         meaning |= {sym(name): sym(f"rule's {name}") for name in rule.settings}
-        meaning[sym("t")] = node("size", UPDATES)
+        meaning[sym("t")] = size_named(UPDATES)
         for part in walk(*[equation.body for equation in rule.equations]):
-            if part.op == "pow" and part.names.isdisjoint(vectors):  # worked out once, not in every lane
+            if part.op is ops.POW and part.names.isdisjoint(vectors):  # worked out once, not in every lane
                 statements.append(Statement(sym(f"power {len(statements)}"), (), replace(part, meaning)))
                 meaning[part] = statements[-1].target
         for equation in rule.equations:
@@ -156,4 +156,4 @@ def _turned(axes: tuple[Expr, ...]) -> tuple[Expr, ...]:
 
 
 def _shapes_of(meaning: Mapping[Expr, Expr], count: Expr) -> dict[str, Shape]:
-    return {e.data: (count,) * len(e.args) for e in meaning.values() if e.op == "sym"}
+    return {e.name: (count,) * len(e.args) for e in meaning.values() if e.op is ops.SYM}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from chainrule.core.errors import ChainruleError, listed, nearest
+from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.numeric.backends import dtype_named, one_of
 from chainrule.read.settings import TRAIN_OPTIONS, optimizer_named, option_value
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainrule.algebra.normal import tidy
-from chainrule.algebra.terms import summands
-from chainrule.core.expr import Expr, add, neg, walk
-from chainrule.core.names import parse_name
-from chainrule.core.system import Equation, System
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, add, neg, walk
+from chainrule.ir.names import parse_name
+from chainrule.ir.system import Equation, System
+from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.terms import summands
 from chainrule.training.cells import label_text
 from chainrule.training.dataset import Dataset
 from chainrule.training.forward import Forward
@@ -64,11 +65,11 @@ def _roles_for(
 
     for equation in system.consumers[target]:
         for part in walk(equation.body):
-            found = _difference(part, target) if part.op == "add" else None
+            found = _difference(part, target) if part.op is ops.ADD else None
             if found and (behind := features(found[1])):
                 indices, body = found
-                if body.op == "sym" and body.args == indices:
-                    return Roles(target, behind, body.data, None, True)
+                if body.op is ops.SYM and body.args == indices:
+                    return Roles(target, behind, body.name, None, True)
                 name = next(n for n in (f"{target}_hat", "prediction", "#fit") if n not in system.taken)
                 return Roles(target, behind, name, Equation(name, indices, body), True)
     variable = system.variables[target]
@@ -84,11 +85,11 @@ def _difference(total: Expr, target: str) -> tuple[tuple[Expr, ...], Expr] | Non
     """In `something - y` or `y - something`: the subscripts of y, and the something."""
     terms = list(summands(total))
     for term in terms:
-        bare = term.args[0] if term.op == "neg" else term
-        if bare.op == "sym" and bare.data == target and len(terms) > 1:
+        bare = term.args[0] if term.op is ops.NEG else term
+        if bare.op is ops.SYM and bare.name == target and len(terms) > 1:
             rest = add(*[other for other in terms if other is not term])
-            if all(idx.op == "idx" for idx in bare.args) and rest.free == set(bare.args):
-                return bare.args, tidy(rest if term.op == "neg" else neg(rest))
+            if all(idx.op is ops.IDX for idx in bare.args) and rest.free == set(bare.args):
+                return bare.args, normalize(rest if term.op is ops.NEG else neg(rest))
     return None
 
 

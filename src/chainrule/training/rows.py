@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.system import System
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.system import System
 from chainrule.training.cells import label_text
 from chainrule.training.dataset import Dataset, load
 from chainrule.training.fit import constant_notes
@@ -62,7 +62,7 @@ def evaluate_rows(
 
     shapes = {equation.name: equation.shape for equation in (*unnamed, *system.equations)}
     rows = row_size(system, data)
-    per_row = [name for name in names if data.by_row or (shapes[name] and shapes[name][0].data == rows)]
+    per_row = [name for name in names if data.by_row or (shapes[name] and shapes[name][0].name == rows)]
     main = [name for name in per_row if name == result or (roles and name == roles.prediction)]
     predictor = Predictor(system, sizes, data, roles)
     if saved:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from chainrule.core.expr import call, sym
-from chainrule.core.system import Equation
+from chainrule.ir.expr import call, sym
+from chainrule.ir.system import Equation
 
 # In a rule, theta is one parameter, g its gradient, and t the number of the update, from 1.
 theta, g, t, eta, mu, m, v = map(sym, ("theta", "g", "t", "eta", "mu", "m", "v"))
@@ -14,7 +14,7 @@ beta1, beta2, epsilon, mhat, vhat = map(sym, ("beta1", "beta2", "epsilon", "mhat
 
 
 @dataclass(frozen=True)
-class Rule:
+class UpdateRule:
     title: str
     equations: tuple[Equation, ...]  # in order; each replaces the value of its left side
     settings: Mapping[str, str] = field(default_factory=dict)  # the option behind each constant
@@ -22,12 +22,12 @@ class Rule:
 
 
 RULES = {
-    "sgd": Rule(
+    "sgd": UpdateRule(
         "gradient descent",
         (Equation("theta", (), theta - eta * g, caption="a step against the gradient"),),
         {"eta": "lr"},
     ),
-    "momentum": Rule(
+    "momentum": UpdateRule(
         "gradient descent with momentum",
         (
             Equation("v", (), mu * v + g, caption="the velocity"),
@@ -36,7 +36,7 @@ RULES = {
         {"eta": "lr", "mu": "momentum"},
         ("v",),
     ),
-    "adam": Rule(
+    "adam": UpdateRule(
         "Adam",
         (
             Equation("m", (), beta1 * m + (1 - beta1) * g, caption="the running mean of the gradient"),
@@ -50,4 +50,4 @@ RULES = {
     ),
 }
 # Moves nothing, and leaves the gradient in memory for the caller.
-GRADIENT_ONLY = Rule("the gradient", (Equation("v", (), g),), memory=("v",))
+GRADIENT_ONLY = UpdateRule("the gradient", (Equation("v", (), g),), memory=("v",))

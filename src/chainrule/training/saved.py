@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.saving import write_files
+from chainrule.files import write_files
+from chainrule.ir.errors import ChainruleError
 from chainrule.training.dataset import Labels
 
 FORMAT, VERSION = "chainrule-params", 1

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
+from chainrule.ir.errors import ChainruleError
 from chainrule.training.delimited import Delimited
 from chainrule.training.tables import Arrays, Sheet, Table
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.codegen.program import build_program
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, replace, sym
-from chainrule.core.system import Equation, Variable
+from chainrule.backends.program import build_program
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, replace, sym
+from chainrule.ir.system import Equation, Variable
 from chainrule.numeric.compiled import Compiled
 from chainrule.training.job import Job, Loop, State
 
@@ -66,7 +66,7 @@ def _rule_function(job: Job, kind: type[Compiled]) -> Callable[[State, Any], Sta
         latest[equation.left] = equations[-1].left
     arguments = [Variable(name) for name in ("theta", "g", "t", *rule.memory, *rule.settings)]
     results = {name: f"new {name}" for name in rule.memory}
-    value = latest.get(sym("theta"), sym("theta")).data
+    value = latest.get(sym("theta"), sym("theta")).name
     function = kind(
         build_program(arguments, equations, [], value, results), job.system, dtype=job.options.dtype
     )

@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
+from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.chunked import with_known_chunks
 from chainrule.numeric.compiled import is_chunked
 from chainrule.training.cells import bad_cell

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError, listed
-from chainrule.core.names import canonical
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.ir.names import canonical
 from chainrule.numeric.compiled import is_chunked
 from chainrule.training import cells
 from chainrule.training.cells import Where

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from itertools import islice, product
 from typing import Any
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import compare, sym
-from chainrule.core.names import canonical
+from chainrule.calculus import Problem
+from chainrule.calculus.numbers import query_of
+from chainrule.calculus.singularities import peaks
+from chainrule.calculus.values import all_hold, value_or_none
 from chainrule.document.blocks import Math, Plot, say, series
 from chainrule.document.figures import INK, PALETTE, plain_name
 from chainrule.document.integrals.subject import IntegralSubject
 from chainrule.document.numbers import number
 from chainrule.document.working import math
-from chainrule.integration import Problem
-from chainrule.integration.landmarks import peaks
-from chainrule.integration.numbers import query_of
-from chainrule.integration.values import all_hold, value_or_none
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import compare, sym
+from chainrule.ir.names import canonical
 
 
 def _parameters(subject: IntegralSubject, values: Mapping[str, Any]) -> dict[str, float] | None:

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import INF, Expr, neg, sym
-from chainrule.core.limits import roomy
-from chainrule.core.names import canonical
+from chainrule.calculus import Problem
 from chainrule.document.blocks import (
     Block,
     Equations,
@@ -29,7 +26,9 @@ from chainrule.document.integrals.subject import DensitySubject, IntegralSubject
 from chainrule.document.integrals.wording import Wording, line_pieces
 from chainrule.document.numbers import answer, check_digits, number
 from chainrule.document.working import math, tally
-from chainrule.integration import Problem
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import INF, Expr, neg, sym
+from chainrule.ir.names import canonical
 from chainrule.printing.breaking import Piece, pieces
 from chainrule.printing.symbols import digits_latex
 
@@ -137,7 +136,6 @@ def _area(subject: IntegralSubject, values: Values, support: Problem | None) -> 
     return [plot] if plot else []
 
 
-@roomy
 def integral_blocks(
     subject: IntegralSubject, values: Values | None = None, digits: int = 4, heading: bool = False
 ) -> list[Block]:
@@ -148,7 +146,6 @@ def integral_blocks(
     return blocks + ([Section(["Working"], working)] if heading and working else working)
 
 
-@roomy
 def density_blocks(
     density: DensitySubject,
     intervals: Sequence[IntegralSubject] = (),

@@ -8,23 +8,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from chainrule.core.errors import ChainruleError, listed, nearest
-from chainrule.core.expr import INF, Expr, as_number, has, names_in_order, neg, rewrite, sym
-from chainrule.core.limits import roomy
-from chainrule.core.names import canonical
-from chainrule.core.steps import Step
-from chainrule.core.system import Variable
-from chainrule.derive.working import Working
+from chainrule.autodiff.working import Working
+from chainrule.calculus import TIME_LIMIT, Problem, Solution, solve
+from chainrule.calculus.densities import WHOLE_LINE, Distribution
+from chainrule.calculus.lines import IntegralStep
+from chainrule.calculus.numbers import Numbers
+from chainrule.calculus.solving import as_tree
 from chainrule.document.subject import Subject
-from chainrule.integration import TIME_LIMIT, Problem, Solution, solve
-from chainrule.integration.densities import WHOLE_LINE, Distribution
-from chainrule.integration.lines import IntegralStep
-from chainrule.integration.numbers import Numbers
-from chainrule.integration.solving import as_tree
+from chainrule.evaluation import Setting
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.expr import INF, Expr, as_number, has, names_in_order, neg, rewrite, sym
+from chainrule.ir.names import canonical
+from chainrule.ir.steps import Step
+from chainrule.ir.system import Variable
 from chainrule.printing.latex import Style
 from chainrule.read.formula import Formula, read_formula
 from chainrule.read.tokens import name_of
-from chainrule.verify import Setting
 
 
 @dataclass(eq=False)
@@ -40,8 +40,8 @@ class IntegralSubject(Subject):
     @property
     def wants_decimal(self) -> bool:
         """Whether the result is an exact number that is not yet written as a decimal."""
-        plain = self.result.args[0] if self.result.op == "neg" else self.result
-        return bool(self.solution.problem.bounds) and not plain.names and plain.op != "num"
+        plain = self.result.args[0] if self.result.op is ops.NEG else self.result
+        return bool(self.solution.problem.bounds) and not plain.names and plain.op is not ops.NUM
 
     def is_decimal(self, digits: int) -> bool:
         """Whether so many decimals give the result exactly."""
@@ -96,7 +96,7 @@ class _Reader:
         if isinstance(self.formula.symbols, dict):
             self.formula.symbols.update({**other.symbols, **self.formula.symbols})
         return rewrite(
-            other.equation.body, lambda e: sym(self.spelled(e.data), *e.args) if e.op == "sym" else e
+            other.equation.body, lambda e: sym(self.spelled(e.name), *e.args) if e.op is ops.SYM else e
         )
 
     def bounds(self, lower: Any, upper: Any) -> tuple[Expr, ...]:
@@ -117,8 +117,8 @@ class _Reader:
                         f"{text.strip()[:60]!r} cannot be read as an assumption.",
                         "Write a comparison, such as sigma > 0.",
                     ) from None
-                found += condition.args if condition.op == "and" else [condition]
-        if any(condition.op != "cmp" or condition.data == "==" for condition in found):
+                found += condition.args if condition.op is ops.AND else [condition]
+        if any(condition.op is not ops.CMP or condition.name == "==" for condition in found):
             raise ChainruleError(
                 "An assumption is one inequality.", "To fix a parameter, give it a value with --at."
             )
@@ -128,8 +128,8 @@ class _Reader:
         if self.wrt:
             return self.spelled(self.wrt)
         left = self.formula.statement.left
-        if left is not None and left.op == "apply" and len(left.args) == 1 and left.args[0].op == "sym":
-            return str(left.args[0].data)
+        if left is not None and left.op is ops.APPLY and len(left.args) == 1 and left.args[0].op is ops.SYM:
+            return str(left.args[0].name)
         names = [n for n in self.formula.variables if not any(n in bound.names for bound in bounds)]
         open_names = [name for name in names if canonical(name) not in self.valued] or names
         if "x" in names or not names:
@@ -164,7 +164,6 @@ class _Reader:
         return problem
 
 
-@roomy
 def integral_subject(
     text: Any,
     wrt: Any = None,
@@ -177,12 +176,12 @@ def integral_subject(
     """The integral of a formula or, if the formula is itself an integral, that one."""
     reader = _Reader(text, wrt, valued)
     body, bounds = reader.formula.equation.body, reader.bounds(lower, upper)
-    is_own = body.op == "integral" and (not reader.wrt or reader.spelled(reader.wrt) == body.args[1].data)
+    is_own = body.op is ops.INTEGRAL and (not reader.wrt or reader.spelled(reader.wrt) == body.args[1].name)
     if is_own and not (bounds and body.args[2:]):
-        body, name, bounds = body.args[0], body.args[1].data, bounds or body.args[2:]
+        body, name, bounds = body.args[0], body.args[1].name, bounds or body.args[2:]
     elif is_own and reader.wrt:
         raise ChainruleError("The integral has its bounds already.", "Leave out --from and --to.")
-    elif has(body, "integral") and not reader.wrt:
+    elif has(body, ops.INTEGRAL) and not reader.wrt:
         raise ChainruleError(
             "The formula holds an integral, so it is not clear whether to integrate it again.",
             "Use eval for its value, or name the variable of the outer integral with --wrt.",
@@ -228,7 +227,6 @@ class DensitySubject:
         return replace(subject, probability_of=self.random_variable, support=self.distribution.problem)
 
 
-@roomy
 def density_subject(
     text: Any,
     wrt: Any = None,

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from chainrule.core.expr import INF, Expr, has, neg, sym, walk
+from chainrule.calculus import Solution
+from chainrule.calculus.lines import Bracket, IntegralStep, Named
+from chainrule.calculus.values import SPECIAL
 from chainrule.document.blocks import Inline, Math, say, series
-from chainrule.integration import Solution
-from chainrule.integration.lines import Bracket, IntegralStep, Named
-from chainrule.integration.values import SPECIAL
+from chainrule.ir import ops
+from chainrule.ir.expr import INF, Expr, has, neg, sym, walk
 from chainrule.printing.breaking import Piece, led_by, pieces, width
 from chainrule.printing.latex import Style, to_latex
 from chainrule.printing.layout import PRODUCT, precedence
@@ -19,21 +20,21 @@ _MOST_LAWS, _WIDEST = 3, 30
 
 def line_pieces(e: Expr, style: Style) -> list[Piece]:
     """As `pieces`, but an integral sign needs no brackets, and a long integrand may break."""
-    if not has(e, "integral"):
+    if not has(e, ops.INTEGRAL):
         return pieces(e, style)
-    if e.op == "add":
+    if e.op is ops.ADD:
         found: list[Piece] = []
         for term in e.args:
-            sign, size = ("- ", term.args[0]) if term.op == "neg" else ("+ " if found else "", term)
+            sign, size = ("- ", term.args[0]) if term.op is ops.NEG else ("+ " if found else "", term)
             found += led_by("{}" + sign if found else sign, line_pieces(size, style))
         return found
-    if e.op == "neg" and e.args[0].op != "add":
+    if e.op is ops.NEG and e.args[0].op is not ops.ADD:
         return led_by("-", line_pieces(e.args[0], style))
-    if e.op == "mul" and e.args[-1].op == "integral" and len(e.args) == 2:
+    if e.op is ops.MUL and e.args[-1].op is ops.INTEGRAL and len(e.args) == 2:
         factor = to_latex(e.args[0], style)
         factor = rf"\left({factor}\right)" if precedence(e.args[0]) < PRODUCT else factor
         return led_by(factor + " ", line_pieces(e.args[1], style), width(e.args[0]))
-    if e.op == "integral" and width(e) > _WIDEST and e.args[0].op == "add":
+    if e.op is ops.INTEGRAL and width(e) > _WIDEST and e.args[0].op is ops.ADD:
         inside = pieces(e.args[0], style)
         limits = "".join(
             f"{mark}{{{to_latex(end, style)}}}" for mark, end in zip("_^", e.args[2:], strict=False)
@@ -94,7 +95,7 @@ class Wording:
         left, value = self.show(entry.left), self.show(entry.value)
         if entry.per is None:
             return self.inline(f"{left} = {value}")
-        if entry.value.op == "add" or (not self.style and has(entry.value, "div")):
+        if entry.value.op is ops.ADD or (not self.style and has(entry.value, ops.DIV)):
             value = rf"\left({value}\right)" if self.style else f"({value})"
         factor = {"1": "", "-1": "-"}.get(value, value + (r" \, " if self.style else " "))
         return self.inline(f"d{left} = {factor}d{self.show(entry.per)}")
@@ -139,12 +140,12 @@ class Wording:
             found.append(
                 [f"No closed form was found{stopped}. With values for its parameters it is a number."]
             )
-        angles = [part for part in walk(solution.result) if part.data == "atan" and self.name in part.names]
-        if not solution.problem.bounds and any(part.data in ("tan", "cot") for part in walk(*angles)):
+        angles = [part for part in walk(solution.result) if part.name == "atan" and self.name in part.names]
+        if not solution.problem.bounds and any(part.name in ("tan", "cot") for part in walk(*angles)):
             found.append(
                 ["This holds between the poles of the tangent. With bounds, its jumps are allowed for."]
             )
-        special = dict.fromkeys(part.data[0] for part in walk(solution.result) if part.op == "fn")
+        special = dict.fromkeys(part.name for part in walk(solution.result) if part.op is ops.FN)
         return found + [[f"{name} is {SPECIAL[name][1]}."] for name in special]
 
     def small(self, error: float) -> str:

@@ -6,8 +6,6 @@ import math as floats
 from collections.abc import Callable
 from typing import Any
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.expr import Expr, add, mul, neg, node, sym
 from chainrule.document.blocks import (
     BLANK,
     Block,
@@ -22,80 +20,82 @@ from chainrule.document.blocks import (
     Table,
     say,
 )
-from chainrule.document.model.study import Study
+from chainrule.document.model.context import ModelContext
 from chainrule.document.numbers import substituted
 from chainrule.document.working import math, row
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, add, digits_leaf, mul, neg, sym
 from chainrule.printing.numbers import full_digits, literal
 from chainrule.printing.symbols import digits_latex, entry_latex
 
 DEFAULT_RATE, _MOST_ROWS, _STEP = 0.1, 24, 1e-6
 
 
-def rate_of(study: Study, lr: float | None) -> float:
+def rate_of(context: ModelContext, lr: float | None) -> float:
     if lr is not None and not (isinstance(lr, (int, float)) and floats.isfinite(lr) and lr >= 0):
         raise ChainruleError(f"The rate is {lr}, but must be a number of at least 0.", "Try --lr 0.1.")
-    return float(study.system.train.get("lr", DEFAULT_RATE) if lr is None else lr)
+    return float(context.system.train.get("lr", DEFAULT_RATE) if lr is None else lr)
 
 
-def after_step(study: Study, rate: float) -> dict[str, Any]:
+def after_step(context: ModelContext, rate: float) -> dict[str, Any]:
     """The parameters after one step of gradient descent."""
-    values, gradients = study.values, study.backward.names
-    return {name: values[name] - rate * values[gradients[name]] for name in study.moving} if values else {}
+    values, gradients = context.values, context.backward.names
+    return {name: values[name] - rate * values[gradients[name]] for name in context.moving} if values else {}
 
 
 def _sampled(names: list[str]) -> list[str]:
     return names if len(names) <= _MOST_ROWS else names[:: -(-len(names) // (_MOST_ROWS // 2))]
 
 
-def _rate_latex(study: Study, rate: float) -> str:
-    if study.scene is None:
+def _rate_latex(context: ModelContext, rate: float) -> str:
+    if context.scene is None:
         return digits_latex(full_digits(rate))
-    return study.scene.latex(sym(study.system.output), rate, stage="rate", digits=12)
+    return context.scene.latex(sym(context.system.output), rate, stage="rate", digits=12)
 
 
-def _update_row(study: Study, name: str, eta: Expr, rate: float, moved: dict[str, Any]) -> Row:
-    own, gradient = sym(name), sym(study.backward.names[name])
+def _update_row(context: ModelContext, name: str, eta: Expr, rate: float, moved: dict[str, Any]) -> Row:
+    own, gradient = sym(name), sym(context.backward.names[name])
     sides = [add(own, neg(mul(eta, gradient)))]
-    is_array = bool(study.system.variables[name].shape)
-    if moved and not is_array and study.scene:
-        slope = study.scene.literal(gradient, study.values[gradient.data], "factor")
-        step = mul(node("literal", _rate_latex(study, rate)), slope)
-        sides.append(add(study.scene.literal(own, study.values[name]), neg(step)))
-        sides.append(study.scene.literal(own, moved[name], stage="next"))
+    is_array = bool(context.system.variables[name].shape)
+    if moved and not is_array and context.scene:
+        slope = context.scene.literal(gradient, context.values[gradient.name], "factor")
+        step = mul(digits_leaf(_rate_latex(context, rate)), slope)
+        sides.append(add(context.scene.literal(own, context.values[name]), neg(step)))
+        sides.append(context.scene.literal(own, moved[name], stage="next"))
     elif moved and not is_array:
-        sides.append(substituted(sides[0], {**study.values, eta.data: rate}, study.digits))
-        sides.append(literal(float(moved[name]), study.digits))
-    made = row(own, sides, study.style, sign=r"\leftarrow", given=1)
+        sides.append(substituted(sides[0], {**context.values, eta.name: rate}, context.digits))
+        sides.append(literal(float(moved[name]), context.digits))
+    made = row(own, sides, context.style, sign=r"\leftarrow", given=1)
     if moved and is_array:
-        made.sides = [*made.sides, [study.array(name, moved[name], "next")]]
+        made.sides = [*made.sides, [context.array(name, moved[name], "next")]]
     return made
 
 
-def update_section(study: Study, lr: float | None) -> Section:
-    system, rate = study.system, rate_of(study, lr)
+def update_section(context: ModelContext, lr: float | None) -> Section:
+    system, rate = context.system, rate_of(context, lr)
     eta = sym(next(name for name in ("eta", "alpha", "rate", "step_size") if name not in system.taken))
-    moved = after_step(study, rate)
-    rows = [_update_row(study, name, eta, rate, moved) for name in _sampled(study.moving)]
+    moved = after_step(context, rate)
+    rows = [_update_row(context, name, eta, rate, moved) for name in _sampled(context.moving)]
     opening = say(
         "Each parameter moves against its gradient, at the rate {}{}.",
-        Math(f"{math(eta, study.style).latex} = {_rate_latex(study, rate)}"),
+        Math(f"{math(eta, context.style).latex} = {_rate_latex(context, rate)}"),
         "" if lr is not None or "lr" in system.train else " (the model names none)",
     )
-    if len(rows) < len(study.moving):
-        opening.append(f" Here are {len(rows)} of the {len(study.moving):,}.")
-    closing = [Paragraph(_outcome(study, moved))] if moved else []
+    if len(rows) < len(context.moving):
+        opening.append(f" Here are {len(rows)} of the {len(context.moving):,}.")
+    closing = [Paragraph(_outcome(context, moved))] if moved else []
     return Section(["One step of gradient descent"], [Paragraph(opening), Equations(rows), *closing])
 
 
-def _word(study: Study, text: str, stage: str, name: str, place: tuple[int, ...] = ()) -> Inline:
-    return Changing(text, study.scene.key(sym(name), "text", stage, place)) if study.scene else text
+def _word(context: ModelContext, text: str, stage: str, name: str, place: tuple[int, ...] = ()) -> Inline:
+    return Changing(text, context.scene.key(sym(name), "text", stage, place)) if context.scene else text
 
 
-def _outcome(study: Study, moved: dict[str, Any]) -> list[Inline]:
-    output = study.system.output
-    before = float(study.values[output])
+def _outcome(context: ModelContext, moved: dict[str, Any]) -> list[Inline]:
+    output = context.system.output
+    before = float(context.values[output])
     try:
-        after = float(study.run(study.forward, {**study.values, **moved})[0])
+        after = float(context.run(context.forward, {**context.values, **moved})[0])
     except ChainruleError:
         return [
             "This step leaves the model's domain, so there is no new loss. A smaller rate would stay inside."
@@ -104,20 +104,20 @@ def _outcome(study: Study, moved: dict[str, Any]) -> list[Inline]:
     advice = " The step overshoots: a smaller rate would lower it." if after > before else ""
     return say(
         "With the new values, the {} {} {} from {} to {}.{}",
-        "loss" if study.system.is_loss else "output",
-        study.symbol(output),
-        _word(study, verb, "verb", output),
-        Math(study.value(output).latex, BLANK),
-        Math(study.value(output, after, "next").latex, BLANK),
-        _word(study, advice, "advice", output),
+        "loss" if context.system.is_loss else "output",
+        context.symbol(output),
+        _word(context, verb, "verb", output),
+        Math(context.value(output).latex, BLANK),
+        Math(context.value(output, after, "next").latex, BLANK),
+        _word(context, advice, "advice", output),
     )
 
 
-def _check_row(study: Study, name: str) -> list[Rich]:
+def _check_row(context: ModelContext, name: str) -> list[Rich]:
     import numpy as np
 
-    values, upstream, digits = study.values, study.backward.upstream, min(study.digits + 2, 8)
-    gradient = np.asarray(values[study.backward.names[name]])
+    values, upstream, digits = context.values, context.backward.upstream, min(context.digits + 2, 8)
+    gradient = np.asarray(values[context.backward.names[name]])
     # Rounding keeps the choice among equal entries from depending on the machine.
     largest = np.argmax(np.round(abs(gradient) / (abs(gradient).max() or 1), 9))
     place = tuple(map(int, np.unravel_index(largest, gradient.shape)))
@@ -125,13 +125,13 @@ def _check_row(study: Study, name: str) -> list[Rich]:
     def output(by: float) -> float:
         moved = np.array(values[name], dtype=float)
         moved[place] += by
-        result = study.run(study.forward, {**values, name: moved[()]})[0]
+        result = context.run(context.forward, {**values, name: moved[()]})[0]
         return float(np.sum(result * values[upstream.name]) if upstream else result)
 
     derived = float(gradient[place])
     cells: list[Rich] = [
         [Math(entry_latex(name, place))],
-        [study.value(study.backward.names[name], derived, "now", place, digits)],
+        [context.value(context.backward.names[name], derived, "now", place, digits)],
     ]
     # Near a pole or the domain's edge, only a step in proportion to the value is small enough.
     size = abs(float(np.asarray(values[name])[place]))
@@ -139,8 +139,8 @@ def _check_row(study: Study, name: str) -> list[Rich]:
         estimate, verdict = _compared(output, step, derived)
         if verdict == "agrees":
             break
-    shown = [] if estimate is None else [study.value(name, estimate, "slope", place, digits)]
-    return [*cells, shown, [_word(study, verdict, "check", name, place)]]
+    shown = [] if estimate is None else [context.value(name, estimate, "slope", place, digits)]
+    return [*cells, shown, [_word(context, verdict, "check", name, place)]]
 
 
 def _compared(output: Callable[[float], float], step: float, derived: float) -> tuple[float | None, str]:
@@ -158,19 +158,19 @@ def _compared(output: Callable[[float], float], step: float, derived: float) -> 
     ) > noise else 0.0, "agrees" if agrees else "on a kink" if is_kinked else "differs"
 
 
-def check_section(study: Study) -> list[Block]:
+def check_section(context: ModelContext) -> list[Block]:
     rows = [
-        _check_row(study, name)
-        for name in _sampled([name for name in study.wrt if name not in study.system.definitions])
+        _check_row(context, name)
+        for name in _sampled([name for name in context.wrt if name not in context.system.definitions])
     ]
-    target = study.symbol(study.backward.target).latex
+    target = context.symbol(context.backward.target).latex
     opening = say(
         "A check that uses no calculus: nudge one value {} by a small {}, and compare the slope {} "
         "with the derived gradient.{}",
         Math("w"),
         Math("h"),
         Math(rf"\bigl({target}(w + h) - {target}(w - h)\bigr)/(2h)"),
-        "" if study.system.is_scalar else " One entry of each array is nudged.",
+        "" if context.system.is_scalar else " One entry of each array is nudged.",
     )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
     blocks: list[Block] = [Paragraph(opening), table]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from chainrule.core.expr import sym
-from chainrule.core.system import Variable
 from chainrule.document.blocks import Block, Controls, Math, Slider
-from chainrule.document.model.study import Study
+from chainrule.document.model.context import ModelContext
+from chainrule.ir.expr import sym
+from chainrule.ir.system import Variable
 from chainrule.printing.symbols import entry_latex
 
 _UNIT_NAMES = ("y", "t", "p", "label", "target")
@@ -26,26 +26,26 @@ def _span(variable: Variable, values: Any) -> tuple[float, float, float]:
     return float(f"{-reach:.3g}"), float(f"{reach:.3g}"), float(f"{power / 100:.3g}")
 
 
-def controls(study: Study, rate: float | None) -> list[Block]:
+def controls(context: ModelContext, rate: float | None) -> list[Block]:
     """`rate` is that of the button's step; None for no button."""
     import numpy as np
 
-    scene, system = study.scene, study.system
+    scene, system = context.scene, context.system
     if scene is None:
         return []
     sliders, arguments = [], []
-    for number, variable in enumerate(study.takes):
-        values = np.asarray(study.values[variable.name])
-        is_derived = variable.name in study.wrt
+    for number, variable in enumerate(context.takes):
+        values = np.asarray(context.values[variable.name])
+        is_derived = variable.name in context.wrt
         arguments.append(
             {
                 "value": values.tolist(),
                 "slot": scene.slot(sym(variable.name)),
-                "gradient": scene.slot(sym(study.backward.names[variable.name])) if is_derived else None,
-                "moves": variable.name in study.moving,
+                "gradient": scene.slot(sym(context.backward.names[variable.name])) if is_derived else None,
+                "moves": variable.name in context.moving,
             }
         )
-        for place in np.ndindex(values.shape) if variable in study.adjustable else ():
+        for place in np.ndindex(values.shape) if variable in context.adjustable else ():
             label = variable.name + (str(list(place)) if place else "")
             symbol = Math(entry_latex(variable.name, place))
             sliders.append(
@@ -60,9 +60,9 @@ def controls(study: Study, rate: float | None) -> list[Block]:
     setup = {
         "arguments": arguments,
         "output": scene.slot(sym(system.output)),
-        "isWeighted": study.backward.upstream is not None,
+        "isWeighted": context.backward.upstream is not None,
     }
     readout = None
-    if not study.backward.upstream:
-        readout = Math(f"{study.symbol(system.output).latex} = {study.value(system.output).latex}")
-    return [Controls(scene, sliders, rate if study.moving else None, readout, setup)]
+    if not context.backward.upstream:
+        readout = Math(f"{context.symbol(system.output).latex} = {context.value(system.output).latex}")
+    return [Controls(scene, sliders, rate if context.moving else None, readout, setup)]

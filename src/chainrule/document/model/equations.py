@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from chainrule.core.expr import Expr, call, sym, walk
-from chainrule.core.names import parse_name
-from chainrule.core.system import Equation, System, Variable
 from chainrule.document.blocks import (
     Block,
     Equations,
@@ -19,9 +16,13 @@ from chainrule.document.blocks import (
     Table,
     say,
 )
-from chainrule.document.model.study import Study, form_of
+from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.numbers import term_values
 from chainrule.document.working import math, row, shape_math
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, call, sym, walk
+from chainrule.ir.names import parse_name
+from chainrule.ir.system import Equation, System, Variable
 from chainrule.printing.breaking import pieces
 from chainrule.printing.latex import PLAIN, Style, to_latex
 
@@ -42,19 +43,19 @@ def legend(*formulas: Expr, style: Style = PLAIN) -> list[Block]:
     used, sigmoid = set(), math(call("sigmoid", sym("u")), style)
     sentences = {**_LEGEND, "sigmoid": say("{} is the sigmoid, {}.", sigmoid, Math("1/(1 + e^{-u})"))}
     for part in walk(*formulas):
-        if part.op in ("mul", "call") and part.data in sentences:
-            used.add(part.data)
-        elif part.op == "delta" or (
-            part.op == "tensor" and part.data in ("sum", "mean") and len(part.args) > 1
+        if part.op in (ops.MUL, ops.CALL) and part.name in sentences:
+            used.add(part.name)
+        elif part.op is ops.DELTA or (
+            part.op is ops.TENSOR and part.name in ("sum", "mean") and len(part.args) > 1
         ):
-            used.add("delta" if part.op == "delta" else "axis")
+            used.add("delta" if part.op is ops.DELTA else "axis")
     words = [part for sign, sentence in sentences.items() if sign in used for part in (*sentence, " ")]
     return [Paragraph(words[:-1], is_aside=True)] if words else []
 
 
 def sides_of(equation: Equation) -> tuple[Expr, Expr]:
     left = equation.written_left or sym(equation.name)
-    plain = left.with_args([arg.args[0] if arg.op == "range" else arg for arg in left.args])
+    plain = left.with_args([arg.args[0] if arg.op is ops.RANGE else arg for arg in left.args])
     return plain, equation.written or equation.body
 
 
@@ -74,12 +75,12 @@ def more(count: int) -> list[Block]:
     return [Paragraph([f"{count:,} more, of other forms, are left out."], is_aside=True)] if count else []
 
 
-def _groups(study: Study) -> list[list[Equation]]:
-    return study.patterns(study.system.equations, lambda equation: form_of(equation.body))
+def _groups(context: ModelContext) -> list[list[Equation]]:
+    return context.patterns(context.system.equations, lambda equation: form_of(equation.body))
 
 
-def _remark(study: Study, group: list[Equation], caption: str = "") -> list[Inline]:
-    others = study.likewise([study.symbol(equation.name) for equation in group[1:]])
+def _remark(context: ModelContext, group: list[Equation], caption: str = "") -> list[Inline]:
+    others = context.likewise([context.symbol(equation.name) for equation in group[1:]])
     return [*filter(None, [caption, "; " if caption and others else ""]), *others]
 
 
@@ -99,36 +100,36 @@ def _broadcasting(system: System) -> list[Block]:
     for equation in system.equations:
         if len(equation.indices) > 1 and not sides_of(equation)[0].args:
             for part in walk(equation.body):
-                if part.op == "sym" and part.args and set(part.args) < set(equation.indices):
+                if part.op is ops.SYM and part.args and set(part.args) < set(equation.indices):
                     words = "Beside a matrix, a vector such as {} is repeated along the axis that it lacks."
-                    return [Paragraph(say(words, math(sym(part.data), PLAIN)), is_aside=True)]
+                    return [Paragraph(say(words, math(sym(part.name), PLAIN)), is_aside=True)]
     return []
 
 
-def model_section(study: Study) -> Section:
-    system, groups = study.system, _groups(study)
+def model_section(context: ModelContext) -> Section:
+    system, groups = context.system, _groups(context)
     rows = [
-        row(f.left, [f.body], study.style, [f.caption] if f.caption else [])
+        row(f.left, [f.body], context.style, [f.caption] if f.caption else [])
         for f in system.functions.values()
     ]
-    for group in study.shown(groups):
+    for group in context.shown(groups):
         left, right = sides_of(group[0])
         rows.append(
             Row(
-                pieces(left, study.style),
-                [pieces(right, study.style)],
-                _remark(study, group, group[0].caption),
+                pieces(left, context.style),
+                [pieces(right, context.style)],
+                _remark(context, group, group[0].caption),
             )
         )
-    written = [sides_of(group[0])[1] for group in study.shown(groups)]
+    written = [sides_of(group[0])[1] for group in context.shown(groups)]
     return Section(
         ["The model"],
         [
             Equations(rows),
-            *more(study.left_out(groups)),
-            *legend(*written, style=study.style),
+            *more(context.left_out(groups)),
+            *legend(*written, style=context.style),
             *_broadcasting(system),
-            symbols_table(study),
+            symbols_table(context),
         ],
     )
 
@@ -139,52 +140,56 @@ def _role(variable: Variable, system: System) -> str:
     return {"param": "parameter"}.get(variable.role, variable.role)
 
 
-def _meaning(study: Study, variable: Variable) -> list[Inline]:
-    equation = study.system.definitions.get(variable.name)
+def _meaning(context: ModelContext, variable: Variable) -> list[Inline]:
+    equation = context.system.definitions.get(variable.name)
     parts: list[Rich] = [
         [words] for words in [variable.meaning or (equation.caption if equation else "")] if words
     ]
     parts += [["each row sums to 1"]] if variable.onehot else []
     parts += (
-        [say("whole numbers from 0 to {}", math(variable.classes - 1, study.style))]
+        [say("whole numbers from 0 to {}", math(variable.classes - 1, context.style))]
         if variable.classes
         else []
     )
     return say("; ".join(["{}"] * len(parts)), *parts)
 
 
-def symbols_table(study: Study) -> Table:
-    system = study.system
-    groups = study.patterns(study.variables.values(), lambda v: (_role(v, system), parse_name(v.name).stem))
+def symbols_table(context: ModelContext) -> Table:
+    system = context.system
+    groups = context.patterns(
+        context.variables.values(), lambda v: (_role(v, system), parse_name(v.name).stem)
+    )
     columns: dict[str, list[Rich]] = {"Symbol": [], "Role": [], "Shape": [], "Value": [], "Meaning": []}
-    for first, *others in study.shown(groups):
-        value = study.values.get(first.name, first.value) if not (first.shape or others) else None
-        span = say(", …, {} ({})", study.symbol(others[-1].name), f"{len(others) + 1:,}") if others else []
-        columns["Symbol"].append([study.symbol(first.name), *span])
+    for first, *others in context.shown(groups):
+        value = context.values.get(first.name, first.value) if not (first.shape or others) else None
+        span = say(", …, {} ({})", context.symbol(others[-1].name), f"{len(others) + 1:,}") if others else []
+        columns["Symbol"].append([context.symbol(first.name), *span])
         columns["Role"].append([_role(first, system)])
         columns["Shape"].append([] if system.is_scalar else [shape_math(first.shape)])
         is_given = isinstance(value, float) and first.role != "intermediate"
-        columns["Value"].append([study.value(first.name, value)] if is_given else [])
-        columns["Meaning"].append(_meaning(study, first))
+        columns["Value"].append([context.value(first.name, value)] if is_given else [])
+        columns["Meaning"].append(_meaning(context, first))
     kept = {header: cells for header, cells in columns.items() if any(cells)}
     align = "".join({"Value": "r", "Meaning": "p"}.get(header, "l") for header in kept)
     return Table([[header] for header in kept], list(zip(*kept.values(), strict=True)), align)
 
 
-def value_row(study: Study, name: str) -> Row:
-    is_given = any(variable.name == name for variable in study.takes)
-    return Row(pieces(sym(name), study.style), [[study.array(name)]], given=int(is_given))
+def value_row(context: ModelContext, name: str) -> Row:
+    is_given = any(variable.name == name for variable in context.takes)
+    return Row(pieces(sym(name), context.style), [[context.array(name)]], given=int(is_given))
 
 
-def forward_section(study: Study) -> Section:
-    groups = _groups(study)
-    rounding = f"Numbers are carried at full precision, and rounded to {study.digits} decimals only to print."
-    if not study.system.is_scalar:
-        given = [value_row(study, variable.name) for variable in study.system.arguments]
-        rows = [value_row(study, equation.name) for equation in study.system.equations]
-        for made, equation in zip(rows, study.system.equations, strict=True):
+def forward_section(context: ModelContext) -> Section:
+    groups = _groups(context)
+    rounding = (
+        f"Numbers are carried at full precision, and rounded to {context.digits} decimals only to print."
+    )
+    if not context.system.is_scalar:
+        given = [value_row(context, variable.name) for variable in context.system.arguments]
+        rows = [value_row(context, equation.name) for equation in context.system.equations]
+        for made, equation in zip(rows, context.system.equations, strict=True):
             left, right = sides_of(equation)
-            made.sides = [*([] if left.args else [pieces(right, study.style)]), *made.sides]
+            made.sides = [*([] if left.args else [pieces(right, context.style)]), *made.sides]
             made.given = len(made.sides) - 1
         return Section(
             ["Forward pass"],
@@ -196,23 +201,23 @@ def forward_section(study: Study) -> Section:
             ],
         )
     rows = []
-    for group in study.shown(groups):
+    for group in context.shown(groups):
         equation = group[0]
         left, right = sides_of(equation)
         stages = [
-            study.with_numbers(right),
-            term_values(equation.body, study.values, study.digits, study.scene),
+            context.with_numbers(right),
+            term_values(equation.body, context.values, context.digits, context.scene),
         ]
         rows.append(
             row(
                 left,
-                [right, *stages, study.number(equation.name)],
-                study.style,
-                _remark(study, group),
+                [right, *stages, context.number(equation.name)],
+                context.style,
+                _remark(context, group),
                 given=1,
             )
         )
     opening = Paragraph(
         ["Each equation in turn: the formula, the numbers put in, and the result. ", rounding]
     )
-    return Section(["Forward pass"], [opening, Equations(rows), *more(study.left_out(groups))])
+    return Section(["Forward pass"], [opening, Equations(rows), *more(context.left_out(groups))])

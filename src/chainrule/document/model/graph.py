@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from chainrule.core.expr import sym
-from chainrule.core.names import parse_name
 from chainrule.document.blocks import Block, Graph, Node, Section, say
-from chainrule.document.model.study import Study, form_of
+from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.render.folder import TEMPLATES
+from chainrule.ir.expr import sym
+from chainrule.ir.names import parse_name
 from chainrule.printing.numbers import rounded_digits
 from chainrule.printing.text import shape_text
 
@@ -29,49 +29,51 @@ def _quiet_fonts() -> Iterator[None]:
             del os.environ["FONTCONFIG_FILE"]
 
 
-def _node(study: Study, names: list[str]) -> Node:
-    variable, gradient = study.system.variables[names[0]], study.backward.names.get(names[0], "")
+def _node(context: ModelContext, names: list[str]) -> Node:
+    variable, gradient = context.system.variables[names[0]], context.backward.names.get(names[0], "")
     forward = backward = ""
     if len(names) > 1:
         forward = f"{len(names):,} of these"
     elif variable.shape:
         forward = shape_text(variable.shape)[1:-1].replace(",", " × ")
-    elif study.values:
-        forward = rounded_digits(float(study.values[variable.name]), study.digits)
+    elif context.values:
+        forward = rounded_digits(float(context.values[variable.name]), context.digits)
         backward = (
-            rounded_digits(float(study.values[gradient]), study.digits) if gradient in study.values else ""
+            rounded_digits(float(context.values[gradient]), context.digits)
+            if gradient in context.values
+            else ""
         )
     name = parse_name(variable.name)
     letters = max(
         1.3 * (1 if name.is_letter else len(name.stem)) + len(name.sub + name.sup),
         len(forward),
         len(backward),
-        study.digits + 4 if study.scene and not variable.shape else 0,  # room for what a slider brings
+        context.digits + 4 if context.scene and not variable.shape else 0,  # room for what a slider brings
     )
-    role = "output" if variable.name == study.system.output else variable.role
+    role = "output" if variable.name == context.system.output else variable.role
     size = (max(34.0, 14 + _LETTER * letters), 28.0 + _LINE * (bool(forward) + bool(backward)))
-    is_valued = bool(study.values) and len(names) == 1 and not variable.shape
+    is_valued = bool(context.values) and len(names) == 1 and not variable.shape
     made = Node(variable.name, role, 0, 0, *size, forward, backward, is_valued)
-    if study.scene and is_valued:
+    if context.scene and is_valued:
         made.keys = (
-            study.scene.key(sym(variable.name), "text"),
-            backward and study.scene.key(sym(gradient), "text"),
+            context.scene.key(sym(variable.name), "text"),
+            backward and context.scene.key(sym(gradient), "text"),
         )
     return made
 
 
-def graph_section(study: Study) -> list[Block]:
-    system = study.system
+def graph_section(context: ModelContext) -> list[Block]:
+    system = context.system
 
     def kind(name: str) -> object:
         equation = system.definitions.get(name)
         return parse_name(name).stem, system.variables[name].role, equation and form_of(equation.body)
 
-    groups = study.patterns(system.variables, kind)
+    groups = context.patterns(system.variables, kind)
     if len(groups) > _MOST_NODES:
         return []
     home = {name: place for place, group in enumerate(groups) for name in group}
-    nodes = [_node(study, group) for group in groups]
+    nodes = [_node(context, group) for group in groups]
     links = sorted({(home[name], home[eq.name]) for eq in system.equations for name in eq.body.names})
     graph = _laid_out(nodes, links)
     graph.caption = ["An arrow leads from each quantity to the equations that use it. Parameters are shaded."]
@@ -81,7 +83,7 @@ def graph_section(study: Study) -> list[Block]:
             "is the gradient of {} by it, "
             "which flows back up.",
             graph.caption,
-            study.symbol(study.backward.target),
+            context.symbol(context.backward.target),
         )
     return [Section(["Computation graph"], [graph])]
 

@@ -6,11 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from chainrule.algebra.shapes import length
-from chainrule.codegen.module import NumpyModule
-from chainrule.core.expr import walk
-from chainrule.core.limits import roomy
-from chainrule.derive.backprop import Backward
+from chainrule.autodiff.backprop import Backward
+from chainrule.backends.module import NumpyModule
 from chainrule.document.blocks import (
     Block,
     Cell,
@@ -25,19 +22,21 @@ from chainrule.document.blocks import (
     series,
 )
 from chainrule.document.model import checks, equations, scalars, tensors
+from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.model.controls import controls
 from chainrule.document.model.graph import graph_section
-from chainrule.document.model.study import Study, form_of
 from chainrule.document.numbers import check_digits
 from chainrule.document.working import rewrite_blocks, tally
+from chainrule.evaluation import verdict_of
+from chainrule.ir import ops
+from chainrule.ir.expr import walk
 from chainrule.numeric.compiled import gradient_program
 from chainrule.numeric.values import sizes_from
-from chainrule.verify import verdict_of
+from chainrule.rewrite.shapes import length
 
 _MOST_CODE_LINES = 160
 
 
-@roomy
 def model_page(
     backward: Backward,
     values: Mapping[str, Any],
@@ -46,64 +45,64 @@ def model_page(
     wrt: Sequence[str] | None = None,
     training: Sequence[Block] = (),
 ) -> Page:
-    study = Study(backward, values, check_digits(digits), wrt)
-    study.go_live()
-    blocks = model_blocks(study, lr, wrt, training)
-    title = study.system.title or f"The gradients of {backward.target}"
-    return Page(title, [_summary(study), *tally(blocks), *blocks], symbols_of(study))
+    context = ModelContext(backward, values, check_digits(digits), wrt)
+    context.go_live()
+    blocks = model_blocks(context, lr, wrt, training)
+    title = context.system.title or f"The gradients of {backward.target}"
+    return Page(title, [_summary(context), *tally(blocks), *blocks], symbols_of(context))
 
 
-def symbols_of(study: Study) -> list[str]:
-    return [] if study.is_large else list(study.system.variables)
+def symbols_of(context: ModelContext) -> list[str]:
+    return [] if context.is_large else list(context.system.variables)
 
 
 def model_blocks(
-    study: Study, lr: float | None, wrt: Sequence[str] | None = None, training: Sequence[Block] = ()
+    context: ModelContext, lr: float | None, wrt: Sequence[str] | None = None, training: Sequence[Block] = ()
 ) -> list[Block]:
-    system, has_numbers, rate = study.system, bool(study.values), checks.rate_of(study, lr)
+    system, has_numbers, rate = context.system, bool(context.values), checks.rate_of(context, lr)
     is_trained = system.is_loss and any(v.role == "param" for v in system.arguments)
-    has_update = bool(study.moving) and (
+    has_update = bool(context.moving) and (
         (is_trained and (has_numbers or "lr" in system.train))
-        or (lr is not None and not study.backward.upstream)
+        or (lr is not None and not context.backward.upstream)
     )
-    sliders = controls(study, rate if has_update else None)
-    forward = [equations.forward_section(study)] if has_numbers else []
-    blocks: list[Block] = [equations.model_section(study)]
+    sliders = controls(context, rate if has_update else None)
+    forward = [equations.forward_section(context)] if has_numbers else []
+    blocks: list[Block] = [equations.model_section(context)]
     if system.is_scalar:
         blocks += [
             *sliders,
-            *graph_section(study),
+            *graph_section(context),
             *forward,
-            scalars.local_section(study),
-            scalars.backward_section(study),
+            scalars.local_section(context),
+            scalars.backward_section(context),
         ]
-        blocks += scalars.chains_section(study)
+        blocks += scalars.chains_section(context)
     else:
-        blocks += [tensors.gradients_section(study), *graph_section(study), *sliders, *forward]
-        blocks += [tensors.numbers_section(study)] if has_numbers else []
+        blocks += [tensors.gradients_section(context), *graph_section(context), *sliders, *forward]
+        blocks += [tensors.numbers_section(context)] if has_numbers else []
     if has_update:
-        blocks.append(checks.update_section(study, lr))
-    blocks += checks.check_section(study) if has_numbers else []
+        blocks.append(checks.update_section(context, lr))
+    blocks += checks.check_section(context) if has_numbers else []
     blocks += [replace(block, is_answer=True) if isinstance(block, Section) else block for block in training]
-    return blocks if study.is_unspecified else [*blocks, code_section(study, wrt)]
+    return blocks if context.is_unspecified else [*blocks, code_section(context, wrt)]
 
 
-def _summary(study: Study) -> Paragraph:
-    names: list[Inline] = [study.symbol(name) for name in study.wrt[:9]]
-    has_inputs = any(study.system.variables[name].role != "param" for name in study.wrt)
-    many = f"each of its {len(study.wrt):,} {'inputs and ' * has_inputs}parameters"
-    by = series(names) if len(study.wrt) <= 8 else [many]
-    words = say("How {} responds to {}, derived step by step.", study.symbol(study.backward.target), by)
-    if study.missing and len(study.missing) < len(study.system.arguments):
-        missing = series([study.symbol(variable.name) for variable in study.missing[:8]])
+def _summary(context: ModelContext) -> Paragraph:
+    names: list[Inline] = [context.symbol(name) for name in context.wrt[:9]]
+    has_inputs = any(context.system.variables[name].role != "param" for name in context.wrt)
+    many = f"each of its {len(context.wrt):,} {'inputs and ' * has_inputs}parameters"
+    by = series(names) if len(context.wrt) <= 8 else [many]
+    words = say("How {} responds to {}, derived step by step.", context.symbol(context.backward.target), by)
+    if context.missing and len(context.missing) < len(context.system.arguments):
+        missing = series([context.symbol(variable.name) for variable in context.missing[:8]])
         words += say(" There is no value for {}, so the working is in symbols alone.", missing)
-    if study.is_large:
+    if context.is_large:
         words.append(" A pattern that repeats is shown once.")
     return Paragraph(words)
 
 
-def code_section(study: Study, wrt: Sequence[str] | None) -> Section:
-    program = gradient_program(study.backward, wrt)
+def code_section(context: ModelContext, wrt: Sequence[str] | None) -> Section:
+    program = gradient_program(context.backward, wrt)
     source = NumpyModule(program).source()
     main, mark, helpers = source.partition("\n\n\ndef ")
     lines = main.splitlines()
@@ -122,12 +121,16 @@ def code_section(study: Study, wrt: Sequence[str] | None) -> Section:
         ]
     # A softmax that was called by name is not news.
     called = {
-        part.data
-        for part in walk(*[eq.written or eq.body for eq in study.system.equations])
-        if part.op == "tensor"
+        part.name
+        for part in walk(*[eq.written or eq.body for eq in context.system.equations])
+        if part.op is ops.TENSOR
     }
-    news = [step for step in program.rewrites if step.after.op != "entry" or step.after.data not in called]
-    rewrites = [group[0] for group in study.patterns(news, lambda step: form_of(step.before))]
+    news = [
+        step
+        for step in program.rewrites
+        if step.after.op not in ops.ARRAY_FUNCTIONS or step.after.op.value not in called
+    ]
+    rewrites = [group[0] for group in context.patterns(news, lambda step: form_of(step.before))]
     opening = say(
         "The same derivation as NumPy code, a line for each equation. {} writes it to a file.",
         Literal("chainrule code"),
@@ -138,33 +141,35 @@ def code_section(study: Study, wrt: Sequence[str] | None) -> Section:
             Paragraph(opening),
             Listing("\n".join(lines), has_cell=True),
             Cell(source.strip()),
-            Cell(_call(study)),
+            Cell(_call(context)),
             *(
                 [Fold(["Helper functions"], [Listing((mark + helpers).strip(), has_cell=True)])]
                 if helpers
                 else []
             ),
-            *rewrite_blocks(rewrites, study.style, lambda step: verdict_of(step, study.setting)),
+            *rewrite_blocks(rewrites, context.style, lambda step: verdict_of(step, context.setting)),
         ],
         "everything",
         is_answer=True,
     )
 
 
-def _call(study: Study) -> str:
+def _call(context: ModelContext) -> str:
     """A use of the code, at the document's values or else at random ones."""
     import numpy as np
 
-    sizes = {name: 6 - place % 3 for place, name in enumerate(study.system.size_names)}
+    sizes = {name: 6 - place % 3 for place, name in enumerate(context.system.size_names)}
     sizes |= {
-        **study.system.sizes,
-        **sizes_from(study.takes, {v.name: np.asarray(v.value) for v in study.takes if v.value is not None}),
+        **context.system.sizes,
+        **sizes_from(
+            context.takes, {v.name: np.asarray(v.value) for v in context.takes if v.value is not None}
+        ),
     }
-    lines = ["values = {"] if study.values else ["rng = np.random.default_rng(0)", "values = {"]
-    for v in study.takes:
+    lines = ["values = {"] if context.values else ["rng = np.random.default_rng(0)", "values = {"]
+    for v in context.takes:
         shape = tuple(max(1, length(size, sizes)) for size in v.shape)
-        if study.values:
-            value = repr(np.asarray(study.values[v.name]).tolist()).replace("inf", "np.inf")
+        if context.values:
+            value = repr(np.asarray(context.values[v.name]).tolist()).replace("inf", "np.inf")
         elif v.value is not None:
             continue
         elif v.classes:

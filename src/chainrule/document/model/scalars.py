@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from math import isfinite
 
-from chainrule.core.expr import Expr, add, diff, mul, sym
 from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say
+from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.model.equations import legend, more
-from chainrule.document.model.study import Study, form_of
 from chainrule.document.working import math, row, steps_block
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, add, diff, mul, sym
 
 _MOST_PATHS, _MOST_LINKS = 4, 10
 _ROUTINE = ("sum over paths", "local derivatives")
@@ -18,13 +19,15 @@ def _link(user: str, name: str) -> Expr:
     return diff(sym(user), sym(name))
 
 
-def local_section(study: Study) -> Section:
-    definitions, scalar = study.system.definitions, study.backward.locals.scalar
-    forms = {name: form_of(equation.body) for name, equation in definitions.items()} if study.is_large else {}
-    groups = study.patterns(
-        study.links, lambda link: (forms[link[0]], form_of(scalar(definitions[link[0]], link[1])))
+def local_section(context: ModelContext) -> Section:
+    definitions, scalar = context.system.definitions, context.backward.locals.scalar
+    forms = (
+        {name: form_of(equation.body) for name, equation in definitions.items()} if context.is_large else {}
     )
-    groups = [sorted(group, key=lambda link: [study.places[name] for name in link]) for group in groups]
+    groups = context.patterns(
+        context.links, lambda link: (forms[link[0]], form_of(scalar(definitions[link[0]], link[1])))
+    )
+    groups = [sorted(group, key=lambda link: [context.places[name] for name in link]) for group in groups]
     blocks: list[Block] = [
         Paragraph(
             [
@@ -34,51 +37,59 @@ def local_section(study: Study) -> Section:
         )
     ]
     results = []
-    for link, *others in study.shown(groups):
-        subject = study.subject(study.backward.local(*link))
+    for link, *others in context.shown(groups):
+        subject = context.subject(context.backward.local(*link))
         result = subject.working.body
         value = (
-            study.leaf(study.link(*link), study.link_values[link])
-            if study.values and result.op != "num"
+            context.leaf(context.link(*link), context.link_values[link])
+            if context.values and result.op is not ops.NUM
             else None
         )
-        remark = study.likewise([math(_link(*other), study.style) for other in others])
+        remark = context.likewise([math(_link(*other), context.style) for other in others])
         blocks.append(
             Equations(
-                [row(_link(*link), [result, study.with_numbers(result), value], study.style, remark, given=0)]
+                [
+                    row(
+                        _link(*link),
+                        [result, context.with_numbers(result), value],
+                        context.style,
+                        remark,
+                        given=0,
+                    )
+                ]
             )
         )
         blocks.append(Fold(["Working"], [steps_block(subject)]))
         results.append(result)
     known = {
         part
-        for block in legend(*[eq.body for eq in study.system.equations], style=study.style)
+        for block in legend(*[eq.body for eq in context.system.equations], style=context.style)
         if isinstance(block, Paragraph)
         for part in block.parts
     }
     extra = [
         block
-        for block in legend(*results, style=study.style)
+        for block in legend(*results, style=context.style)
         if isinstance(block, Paragraph) and not known.issuperset(block.parts)
     ]
-    return Section(["Local derivatives"], [*blocks, *extra, *more(study.left_out(groups))], "steps")
+    return Section(["Local derivatives"], [*blocks, *extra, *more(context.left_out(groups))], "steps")
 
 
-def _groups(study: Study, names: list[str]) -> list[list[str]]:
-    backward = study.backward
-    groups = study.patterns(
+def _groups(context: ModelContext, names: list[str]) -> list[list[str]]:
+    backward = context.backward
+    groups = context.patterns(
         names,
         lambda name: (
-            name in study.system.definitions,
+            name in context.system.definitions,
             form_of(backward.equations[backward.names[name]].body),
         ),
     )
-    return [sorted(group, key=study.places.__getitem__) for group in groups]
+    return [sorted(group, key=context.places.__getitem__) for group in groups]
 
 
-def backward_section(study: Study, is_alone: bool = False) -> Section:
+def backward_section(context: ModelContext, is_alone: bool = False) -> Section:
     """One that `is_alone` has the working of the first links, and none that only repeats its rows."""
-    output, groups = study.symbol(study.system.output), _groups(study, study.order)
+    output, groups = context.symbol(context.system.output), _groups(context, context.order)
     opening = say(
         "Working back from {}, each gradient is the gradient of what uses the quantity, times the "
         "link between "
@@ -86,23 +97,23 @@ def backward_section(study: Study, is_alone: bool = False) -> Section:
         output,
     )
     blocks: list[Block] = [Paragraph(opening)]
-    for name, *others in study.shown(groups):
-        subject, gradient = study.gradient(name), study.backward.names[name]
+    for name, *others in context.shown(groups):
+        subject, gradient = context.gradient(name), context.backward.names[name]
         result, steps = subject.working.body, subject.working.steps
         is_direct = not steps or steps[0].rule != "sum over paths"
         is_routine = is_direct or all(step.rule in _ROUTINE for step in steps)
         chain = None if is_direct else steps[0].after
-        value = study.number(gradient) if result.op != "num" else None
-        remark = study.likewise([study.symbol(study.backward.names[other]) for other in others])
-        if name not in study.system.consumers:
-            remark = say("{} does not depend on {}", output, study.symbol(name))
+        value = context.number(gradient) if result.op is not ops.NUM else None
+        remark = context.likewise([context.symbol(context.backward.names[other]) for other in others])
+        if name not in context.system.consumers:
+            remark = say("{} does not depend on {}", output, context.symbol(name))
         blocks.append(
             Equations(
                 [
                     row(
                         sym(gradient),
-                        [chain, result, study.with_numbers(result), value],
-                        study.style,
+                        [chain, result, context.with_numbers(result), value],
+                        context.style,
                         remark,
                         given=0,
                     )
@@ -115,53 +126,55 @@ def backward_section(study: Study, is_alone: bool = False) -> Section:
                     ["Working" if is_routine else "Why it simplifies"], [steps_block(subject)], not is_routine
                 )
             )
-    return Section(["Backward pass"], [*blocks, *more(study.left_out(groups))])
+    return Section(["Backward pass"], [*blocks, *more(context.left_out(groups))])
 
 
-def _paths(study: Study, name: str) -> list[list[tuple[str, str]]] | None:
+def _paths(context: ModelContext, name: str) -> list[list[tuple[str, str]]] | None:
     """Each way from a name to the output, as links from the output back; None if there are too many."""
     found, waiting = (
         list[list[tuple[str, str]]](),
-        [[(user.name, name)] for user in study.system.consumers.get(name, ())],
+        [[(user.name, name)] for user in context.system.consumers.get(name, ())],
     )
     while waiting:
         path = waiting.pop(0)
         if len(path) > _MOST_LINKS or len(found) + len(waiting) >= _MOST_PATHS:
             return None
-        if path[0][0] == study.system.output:
+        if path[0][0] == context.system.output:
             found.append(path)
-        waiting += [[(user.name, path[0][0]), *path] for user in study.system.consumers.get(path[0][0], ())]
+        waiting += [[(user.name, path[0][0]), *path] for user in context.system.consumers.get(path[0][0], ())]
     return found
 
 
-def _factor(study: Study, link: tuple[str, str]) -> Expr:
-    return study.leaf(study.link(*link), study.link_values[link], "factor")
+def _factor(context: ModelContext, link: tuple[str, str]) -> Expr:
+    return context.leaf(context.link(*link), context.link_values[link], "factor")
 
 
-def chains_section(study: Study) -> list[Block]:
+def chains_section(context: ModelContext) -> list[Block]:
     rows, skipped = [], 0
-    for name, *others in study.shown(
+    for name, *others in context.shown(
         _groups(
-            study,
-            [name for name in study.order if name in set(study.wrt)] if not study.is_large else study.wrt,
+            context,
+            [name for name in context.order if name in set(context.wrt)]
+            if not context.is_large
+            else context.wrt,
         )
     ):
-        paths, gradient = _paths(study, name), study.backward.names[name]
+        paths, gradient = _paths(context, name), context.backward.names[name]
         if not paths:
             skipped += paths is None
             continue
         symbols = add(*[mul(*[_link(*link) for link in path]) for path in paths])
         numbers = None
-        if study.values and all(isfinite(study.link_values[link]) for path in paths for link in path):
-            numbers = add(*[mul(*[_factor(study, link) for link in path]) for path in paths])
-        remark = study.likewise([study.symbol(study.backward.names[other]) for other in others])
+        if context.values and all(isfinite(context.link_values[link]) for path in paths for link in path):
+            numbers = add(*[mul(*[_factor(context, link) for link in path]) for path in paths])
+        remark = context.likewise([context.symbol(context.backward.names[other]) for other in others])
         rows.append(
-            row(sym(gradient), [symbols, numbers, study.number(gradient)], study.style, remark, given=1)
+            row(sym(gradient), [symbols, numbers, context.number(gradient)], context.style, remark, given=1)
         )
     if not rows:
         return []
     opening = say(
-        "The same gradients, with every link from {} down written out.", study.symbol(study.system.output)
+        "The same gradients, with every link from {} down written out.", context.symbol(context.system.output)
     )
     closing = [
         Paragraph(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from chainrule.core.names import ACCENTS, GREEK, parse_name
 from chainrule.document.blocks import Graph, Node, Plot
 from chainrule.document.figures import INK
+from chainrule.ir.names import ACCENTS, GREEK, parse_name
 from chainrule.printing.symbols import name_latex
 
 _BLUE, _RED, _TINT, _GREY = "#1a5fb4", "#b93a16", "#edf3fb", "#5b6470"

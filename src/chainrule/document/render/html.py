@@ -10,12 +10,12 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from chainrule.core.names import ACCENTS, GREEK, parse_name
 from chainrule.document.blocks import Controls, Page, Plot, Section, all_blocks, plain
 from chainrule.document.figures import INK, image
 from chainrule.document.render.folder import TEMPLATES
 from chainrule.document.render.mathml import inside, live_mathml, mathml
 from chainrule.document.render.templates import Layout, Templates
+from chainrule.ir.names import ACCENTS, GREEK, parse_name
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.symbols import name_latex
 

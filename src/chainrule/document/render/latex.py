@@ -8,10 +8,10 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
-from chainrule.core.names import GREEK_NAMES
 from chainrule.document.blocks import Page, Row, plain
 from chainrule.document.render.files import Figures
 from chainrule.document.render.templates import Layout, Templates
+from chainrule.ir.names import GREEK_NAMES
 from chainrule.printing.breaking import Piece, led_by
 from chainrule.printing.symbols import name_latex, unmarked
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from chainrule.core.errors import ChainruleError
 from chainrule.document.blocks import Page
 from chainrule.document.render.files import Figures
 from chainrule.document.render.templates import Layout, Templates
 from chainrule.document.render.typst_math import string, typst_math
+from chainrule.ir.errors import ChainruleError
 
 _TEMPLATES = Templates(
     "typst", {"string": string, "text": lambda text: f"#{string(text)};", "math": typst_math}

@@ -11,9 +11,9 @@ from typing import Any, get_args
 
 from jinja2 import BaseLoader, Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError
 
-from chainrule.core.errors import ChainruleError, listed, nearest
 from chainrule.document.blocks import Block, Page, plain
 from chainrule.document.render.folder import TEMPLATES
+from chainrule.ir.errors import ChainruleError, listed, nearest
 
 KINDS = [kind.__name__.lower() for kind in get_args(Block)]
 _ENDINGS = {"html": "html", "latex": "tex", "typst": "typ", "markdown": "md"}

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.errors import ChainruleError
-from chainrule.core.names import ACCENTS, GREEK, parse_name
 from chainrule.document.blocks import Plot, say
 from chainrule.document.figures import INK, PALETTE, plain_name
 from chainrule.document.training.tables import entry_names, symbol
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.names import ACCENTS, GREEK, parse_name
 from chainrule.training.dataset import Dataset
 from chainrule.training.job import fixing_rows
 from chainrule.training.record import Record

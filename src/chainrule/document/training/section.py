@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from chainrule.core.limits import roomy
-from chainrule.core.system import Variable
 from chainrule.document.blocks import Block, Equations, Inline, Literal, Paragraph, Section, say, series
 from chainrule.document.model.equations import sides_of
 from chainrule.document.numbers import check_digits, number
@@ -14,12 +12,12 @@ from chainrule.document.training.pictures import fit_plots, loss_plot, surface_p
 from chainrule.document.training.tables import epoch_blocks, params_blocks, prediction_blocks, symbol
 from chainrule.document.training.update import update_blocks
 from chainrule.document.working import row
+from chainrule.ir.system import Variable
 from chainrule.training.predictions import Score
 from chainrule.training.record import Record
 from chainrule.training.summary import method_words
 
 
-@roomy
 def run_blocks(record: Record, digits: int = 4) -> list[Block]:
     check_digits(digits)
     blocks: list[Block] = [Paragraph([method_words(record), " ", *_outcome(record, digits)])]
@@ -54,7 +52,6 @@ def _outcome(record: Record, digits: int) -> list[Inline]:
     return words
 
 
-@roomy
 def model_blocks(record: Record) -> list[Block]:
     """The model's equations, for a page that is about the run alone."""
     system, style = record.job.system, model_style(record.job.backward)

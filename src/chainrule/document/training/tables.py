@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.core.expr import num, sym
 from chainrule.document.blocks import Block, Equations, Inline, Math, Paragraph, Rich, Row, Table, say, series
 from chainrule.document.numbers import array_piece, number
 from chainrule.document.working import math
+from chainrule.ir.expr import num, sym
 from chainrule.printing.latex import PLAIN
 from chainrule.printing.symbols import name_latex
 from chainrule.training.record import Record

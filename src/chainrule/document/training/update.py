@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.algebra.point import lookup_in, to_float
-from chainrule.algebra.precise import Evaluator
-from chainrule.core.expr import Expr, node, num, replace, sym
 from chainrule.document.blocks import Block, Equations, Fold, Inline, Math, Paragraph, Row, say, series
 from chainrule.document.numbers import substituted
 from chainrule.document.training.tables import symbol
 from chainrule.document.working import math, row
+from chainrule.evaluation.point import lookup_in, to_float
+from chainrule.evaluation.precise import Evaluator
+from chainrule.ir.expr import Expr, digits_leaf, num, replace, sym
 from chainrule.printing.latex import PLAIN
 from chainrule.printing.numbers import full_digits, literal
 from chainrule.printing.symbols import digits_latex
@@ -92,7 +92,7 @@ def _worked(record: Record, name: str, subscripts: list[Expr], at: dict[str, Any
     values = {"t": 1.0, **dict.fromkeys(job.rule.memory, 0.0), **job.settings}
     values |= {key: float(value) for key, value in at.items()}
     # Settings are exact, so they are never rounded.
-    exact = {sym(key): node("literal", full_digits(value)) for key, value in job.settings.items()}
+    exact = {sym(key): digits_leaf(full_digits(value)) for key, value in job.settings.items()}
     entry = math(sym(name, *subscripts), PLAIN).latex
     slope = Math(rf"\frac{{\partial {symbol(job.system.output).latex}}}{{\partial {entry}}}")
     shown = math(literal(values["g"], digits), PLAIN)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from chainrule.core.expr import ONE, E, Expr, call, compare, neg, node, sym
-from chainrule.core.names import canonical
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, E, Expr, call, compare, mul, neg, node, sym, typed_product
+from chainrule.ir.names import canonical
+from chainrule.ir.ops import Op
 from chainrule.read.parser.cursor import Cursor
 
 STARTS = frozenset((
@@ -45,7 +47,7 @@ class Arithmetic(Cursor):
             elif len(terms) == 1:
                 return terms[0]
             else:
-                return self.spanned(node("add", None, tuple(terms)), first)
+                return self.spanned(node(ops.ADD, tuple(terms)), first)
 
     def signed_term(self) -> Expr:
         kind = self.tokens[self.at][0]
@@ -60,17 +62,17 @@ class Arithmetic(Cursor):
         if kind == "...":
             self.at += 1
             self.saw_tensors = True
-            return self.spanned(node("dots"), self.at - 1)
+            return self.spanned(node(ops.DOTS), self.at - 1)
         first = self.at
         term = self.term()
         if (
             kind == "("
-            and term.op in ("mul", "div")
+            and term.op in (ops.MUL, ops.DIV)
             and (self.tokens[self.at][0] in "+-" or (first and self.tokens[first - 1][0] in "+-"))
             and self.is_one_bracket(first)
         ):
             self.needs_lowering = True
-            return node("group", "(", (term,))
+            return node(ops.GROUP, (term,), "(")
         return term
 
     last_bracket = (0, 0)
@@ -113,14 +115,16 @@ class Arithmetic(Cursor):
     def product(self, factors: list[Expr], signs: list[str], first: int) -> Expr:
         if not signs:
             return factors[0]
-        return self.spanned(node("mul", tuple(signs) if self.tensors else None, tuple(factors)), first)
+        return self.spanned(
+            typed_product(tuple(factors), tuple(signs)) if self.tensors else mul(*factors), first
+        )
 
     def check_adjacent(self, previous: Expr) -> None:
         if self.kind == "num" and self.source.text[self.tokens[self.at][2]] == "." and self.touches():
             raise self.error(
                 self.at, "A point follows a name or a number here.", "Put * before a factor, and write 0.5."
             )
-        if previous.op != "num" or self.tokens[self.at - 1][0] != "num":
+        if previous.op is not ops.NUM or self.tokens[self.at - 1][0] != "num":
             return
         first, kinds = self.at - 1, [token[0] for token in self.tokens[self.at : self.at + 7]]
         if kinds[0] == "num" and kinds[1] != "^":
@@ -149,7 +153,7 @@ class Arithmetic(Cursor):
             self.signed_term()
             a, below = self.typed(first, slash - 1), self.typed(slash + 1)
             raise self.ambiguous(first, f"{a}/({below})", f"({a}/1){below[1:]}")
-        return self.spanned(node("div", None, (top, bottom)), first)
+        return self.spanned(node(ops.DIV, (top, bottom)), first)
 
     def signed_power(self) -> Expr:
         kind = self.tokens[self.at][0]
@@ -167,14 +171,14 @@ class Arithmetic(Cursor):
         e = self.named() if kind == "name" else self.primary()
         while (kind := self.tokens[self.at][0]) in _POSTFIX:
             if kind == "[" and not (
-                self.touches() and self.tensors and e.op in ("tensor", "apply", "transpose", "pick")
+                self.touches() and self.tensors and e.op in (ops.TENSOR, ops.APPLY, ops.TRANSPOSE, ops.PICK)
             ):
                 break
             self.at += 1
             self.descend()
             if kind == "^":
                 e = self.raised(e, first)
-                if self.kind == "^" and self.tokens[self.at - 1][0] == "}" and e.op != "transpose":
+                if self.kind == "^" and self.tokens[self.at - 1][0] == "}" and e.op is not ops.TRANSPOSE:
                     self.at += 1
                     raise self.error(first, "A second exponent is ambiguous.", "Write (a^b)^c or a^(b^c).")
             elif kind == "!":
@@ -187,14 +191,14 @@ class Arithmetic(Cursor):
                 e = self.transposed(e)
             else:
                 self.saw_tensors = True
-                e = node("pick", None, (e, *self.subscripts("]" if kind == "[" else "}")))
+                e = node(ops.PICK, (e, *self.subscripts("]" if kind == "[" else "}")))
             self.spanned(e, first)
         self.depth = depth
         return e
 
     def transposed(self, e: Expr) -> Expr:
         self.saw_tensors = True
-        return node("transpose", None, (e,))
+        return node(ops.TRANSPOSE, (e,))
 
     def raised(self, base: Expr, first: int) -> Expr:
         start = self.at
@@ -213,11 +217,11 @@ class Arithmetic(Cursor):
             exponent = self.signed_power()
             self.check_exponent(base, first, start)
         is_bare = self.tokens[start][0] == "name" or (self.tokens[start][0] == "{" and self.at == start + 3)
-        if exponent is sym("T") and base is not E and base.op != "num" and is_bare:
+        if exponent is sym("T") and base is not E and base.op is not ops.NUM and is_bare:
             return self.transpose_or_power(base, first)
         if base is E:
             return call("e^", exponent)
-        return node("pow", "⊙" if entrywise and self.tensors else None, (base, exponent))
+        return node(ops.POW, (base, exponent), "⊙" if entrywise and self.tensors else "")
 
     def is_letter_t(self) -> bool:
         return self.tokens[self.at][:2] == ("name", "T")
@@ -228,7 +232,7 @@ class Arithmetic(Cursor):
     def check_exponent(self, base: Expr, first: int, start: int) -> None:
         if self.tokens[self.at - 1][0] != "num":
             return
-        is_growth = (base is E or base.op == "num") and (not self.latex or self.tokens[start][0] == "-")
+        is_growth = (base is E or base.op is ops.NUM) and (not self.latex or self.tokens[start][0] == "-")
         runs_on = is_growth and self.kind == "name" and self.touches()
         is_root = self.kind == "/" and self.tokens[self.at - 1][1] == 1 and self.at == start + 1
         if runs_on or is_root:
@@ -262,8 +266,8 @@ class Arithmetic(Cursor):
         parts: list[Expr] = []
         while not parts or self.accept(word):
             part = self.joined("and") if word == "or" else self.comparison()
-            parts += part.args if part.op == word else [part]
-        return parts[0] if len(parts) == 1 else node(word, None, tuple(parts))
+            parts += part.args if part.op is Op(word) else [part]
+        return parts[0] if len(parts) == 1 else node(Op(word), tuple(parts))
 
     def comparison(self) -> Expr:
         first = self.at
@@ -284,7 +288,7 @@ class Arithmetic(Cursor):
             raise self.error(
                 first, "A condition must be a comparison.", f"Write {self.typed(first)} > 0, say."
             )
-        return self.spanned(links[0] if len(links) == 1 else node("and", None, tuple(links)), first)
+        return self.spanned(links[0] if len(links) == 1 else node(ops.AND, tuple(links)), first)
 
     def holds_comparison(self) -> bool:
         """Whether the bracket that opens here is a condition, not the start of a formula."""

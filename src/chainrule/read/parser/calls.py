@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from chainrule.core.errors import nearest
-from chainrule.core.expr import INF, PI, E, Expr, as_number, call, node, sym, where
-from chainrule.core.names import canonical, is_probability, parse_name
-from chainrule.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
+from chainrule.ir import ops
+from chainrule.ir.errors import nearest
+from chainrule.ir.expr import INF, PI, E, Expr, as_number, axis_at, call, node, num, sym, unspecified, where
+from chainrule.ir.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
+from chainrule.ir.names import canonical, is_probability, parse_name
 from chainrule.read.parser.arithmetic import Arithmetic
 from chainrule.read.tokens import closing
 
@@ -46,7 +47,7 @@ class Calls(Arithmetic):
         vocabulary, name = self.vocabulary, canonical(word)
         if name in _CONSTANTS and name not in vocabulary.declared:
             return _CONSTANTS[name]
-        e = node("sym", vocabulary.first.setdefault(name, word))
+        e = sym(vocabulary.first.setdefault(name, word))
         self.source.spans.setdefault(e, (start, end))
         return e
 
@@ -75,10 +76,10 @@ class Calls(Arithmetic):
                 first, "E[...] may be an expectation or a product.", "Write mean(...), or E*(...)."
             )
         e = self.bare_name()
-        if after == "[" and e.op == "sym" and self.is_subscript(name):
+        if after == "[" and e.op is ops.SYM and self.is_subscript(name):
             self.at += 1
             self.saw_tensors = True
-            return self.spanned(sym(e.data, *self.subscripts("]")), first)
+            return self.spanned(sym(e.name, *self.subscripts("]")), first)
         return e
 
     def has_inner_subscript(self) -> bool:
@@ -105,8 +106,8 @@ class Calls(Arithmetic):
         if (
             closer == "}"
             and len(parts) == 1
-            and parts[0].op == "mul"
-            and all(a.op == "sym" for a in parts[0].args)
+            and parts[0].op is ops.MUL
+            and all(a.op is ops.SYM for a in parts[0].args)
         ):
             return parts[0].args
         return parts
@@ -130,7 +131,7 @@ class Calls(Arithmetic):
         e = self.sum()
         if self.accept(":"):
             self.saw_tensors = True
-            return self.spanned(node("range", None, (e, self.sum())), first)
+            return self.spanned(node(ops.RANGE, (e, self.sum())), first)
         return e
 
     def keyword_argument(self) -> Expr:
@@ -141,13 +142,13 @@ class Calls(Arithmetic):
         value = self.sum()
         self.saw_tensors = True
         if self.accept(".."):
-            return self.spanned(node("range", "bounds", (name, value, self.sum())), first)
+            return self.spanned(node(ops.RANGE, (name, value, self.sum()), "bounds"), first)
         place = as_number(value)
         if not is_axis or place is None or place.denominator != 1:
             raise self.error(
                 first, "The only argument that takes a name is axis.", "Write axis = 0, or the value alone."
             )
-        return node("axis", int(place))
+        return axis_at(int(place))
 
     def bracketed_arguments(self, condition_first: bool = False) -> tuple[Expr, ...]:
         opening = self.at
@@ -160,7 +161,7 @@ class Calls(Arithmetic):
         if self.kind != "(":
             raise self.error(first, f"{name} is a function, and needs its arguments.", f"Write {name}(...).")
         self.needs_lowering = True
-        return self.spanned(node("apply", name, self.bracketed_arguments()), first)
+        return self.spanned(node(ops.APPLY, self.bracketed_arguments(), name), first)
 
     def primed(self) -> Expr:
         first, word = self.at, self.tokens[self.at][1]
@@ -176,7 +177,7 @@ class Calls(Arithmetic):
                 raise self.error(first, "A prime needs a function of one argument.", "Write ∂f(x, y)/∂x.")
             if canonical(word) == "sigma":
                 return self.spanned(self.derivative_at("sigmoid", orders[0], args[0], first), first)
-            return self.spanned(node("fn", (self.vocabulary.spelling(word), orders), args), first)
+            return self.spanned(unspecified(self.vocabulary.spelling(word), orders, args), first)
         name = parse_name(word)
         if orders != (1,) or name.accent or canonical(word) in self.vocabulary.shaped or is_probability(word):
             raise self.error(first, "The meaning of this prime is not clear.", "Write X.T, or d/dx (...).")
@@ -219,7 +220,7 @@ class Calls(Arithmetic):
             return self.bare_name()
         self.at += 1
         args = self.bracketed_arguments()
-        return self.spanned(node("fn", (vocabulary.spelling(word), (0,) * len(args)), args), first)
+        return self.spanned(unspecified(vocabulary.spelling(word), (0,) * len(args), args), first)
 
     def is_bracketed_sum(self, opening: int) -> bool:
         at, end, is_sum = opening + 1, closing(self.tokens, opening), False
@@ -292,7 +293,9 @@ class Calls(Arithmetic):
             rest, is_plain = self.at, self.kind == "name"
             factor = self.power()
             repeats = any(factor.names & earlier.names for earlier in factors)
-            if (repeats or not is_plain or factor.op == "call") and any(earlier.names for earlier in factors):
+            if (repeats or not is_plain or factor.op is ops.CALL) and any(
+                earlier.names for earlier in factors
+            ):
                 head, a, b = self.typed(first, start - 1), self.typed(start, rest - 1), self.typed(rest)
                 raise self.ambiguous(first, f"{head}({a})*{b}", f"{head}({a}*{b})")
             factors.append(factor)
@@ -315,15 +318,15 @@ class Calls(Arithmetic):
 
     def called(self, name: str, args: tuple[Expr, ...], lowered: tuple[Expr, ...], first: int) -> Expr:
         if len(args) == 1 and not lowered and name in _OF_ONE_ARGUMENT:
-            return node("call", name, args)
+            return node(ops.CALL, args, name)
         if name in ("log", "logb") and len(args + lowered) == 2:
             value, base = args + lowered
-            named = {2: "log2", 10: "log10"}.get(base.data) if base.op == "num" else None
+            named = {num(2): "log2", num(10): "log10"}.get(base)
             return call(named, value) if named else call("logb", value, base)
         is_pointwise = name in ("max", "min") and len(args) > 1 and not lowered and not self.tensors
         if name in TENSOR_FUNCTIONS and not is_pointwise:
             self.saw_tensors = True
-            return node("tensor", name, args + lowered)
+            return node(ops.TENSOR, args + lowered, name)
         if lowered:
             raise self.error(first, f"{name} takes no subscript.", "Only log has a base.")
         if name == "where":
@@ -337,6 +340,6 @@ class Calls(Arithmetic):
             raise self.error(
                 first, f"{name} takes {wanted} argument(s), not {len(args)}.", "A decimal has a point: 1.5."
             )
-        if name == "polygamma" and (args[0].op != "num" or args[0].data not in range(100)):
+        if name == "polygamma" and (args[0].op is not ops.NUM or args[0].value not in range(100)):
             raise self.error(first, "The order of polygamma must be a small whole number.")
         return call(name, *args)

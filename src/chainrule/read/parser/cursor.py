@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from chainrule.core.errors import ChainruleError, Source
-from chainrule.core.expr import Expr
-from chainrule.core.limits import MAX_NESTING
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import Expr
+from chainrule.ir.limits import MAX_NESTING
 from chainrule.read.tokens import too_deep
 from chainrule.read.vocabulary import Token, Vocabulary
 

@@ -4,10 +4,25 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from chainrule.algebra.normal import COMPARISONS
-from chainrule.core.expr import ONE, Expr, Rational, as_number, call, diff, mul, node, num, walk, where
-from chainrule.core.limits import MAX_ORDER
+from chainrule.ir import ops
+from chainrule.ir.expr import (
+    ONE,
+    Expr,
+    Rational,
+    as_number,
+    call,
+    diff,
+    mul,
+    node,
+    num,
+    sym,
+    unspecified,
+    walk,
+    where,
+)
+from chainrule.ir.limits import MAX_ORDER
 from chainrule.read.parser.calls import Calls
+from chainrule.rewrite.normal import COMPARISONS
 
 _FENCES = {"⌊": ("⌋", "floor"), "⌈": ("⌉", "ceil"), "|(": ("|)", "|"), "|": ("|", "|")}
 _OPPOSITE = {"<": ">=", ">": "<=", "<=": ">", ">=": "<", "==": "!=", "!=": "=="}
@@ -29,7 +44,7 @@ class Parser(Calls):
             return self.named()
         if kind == "num":
             self.at += 1
-            return node("num", value)
+            return num(value)
         method = _STARTS.get(kind)
         if method is None:
             raise self.unexpected()
@@ -59,7 +74,7 @@ class Parser(Calls):
 
     def square_bracket(self) -> Expr:
         self.needs_lowering = True
-        return node("group", "[", (self.enclosed("]"),))
+        return node(ops.GROUP, (self.enclosed("]"),), "[")
 
     def braces(self) -> Expr:
         return self.enclosed("}")
@@ -86,7 +101,7 @@ class Parser(Calls):
     def binomial(self) -> Expr:
         self.at += 1
         n, k = self.operand(), self.operand()
-        return call("factorial", n) / mul(call("factorial", k), call("factorial", node("add", None, (n, -k))))
+        return call("factorial", n) / mul(call("factorial", k), call("factorial", node(ops.ADD, (n, -k))))
 
     def root(self) -> Expr:
         kind = self.kind
@@ -113,7 +128,7 @@ class Parser(Calls):
         closer, name = _FENCES[kind]
         inside = self.enclosed(closer, "|" if kind == "|" else "")
         doubled = [token[0] for token in (self.tokens[first + 1], self.tokens[self.at - 2])] == ["|", "|"]
-        if kind == "|" and doubled and inside.op == "call" and inside.data == "|":
+        if kind == "|" and doubled and inside.op is ops.CALL and inside.name == "|":
             return self.norm_of(inside.args[0])
         return call(name, inside)
 
@@ -128,13 +143,13 @@ class Parser(Calls):
             is_frobenius = self.tokens[self.at + (self.kind == "{")][1] == "F"
             order = self.subscripts("}")
             order = () if is_frobenius else order
-        norm = node("tensor", "norm", (inside, *order))
+        norm = node(ops.TENSOR, (inside, *order), "norm")
         return norm if exponent is None else norm**exponent
 
     def inner_product(self) -> Expr:
         self.at += 1
         self.saw_tensors = True
-        return node("tensor", "dot", self.arguments("⟩", self.at - 1))
+        return node(ops.TENSOR, self.arguments("⟩", self.at - 1), "dot")
 
     def summation(self) -> Expr:
         first = self.at
@@ -150,12 +165,12 @@ class Parser(Calls):
         if upper is not None and len(specs) == 1:
             specs = (
                 self.spanned(
-                    node("range", "bounds", (specs[0], ONE if lower is None else lower, upper)), first
+                    node(ops.RANGE, (specs[0], ONE if lower is None else lower, upper), "bounds"), first
                 ),
             )
         elif upper is not None or lower is not None:
             raise self.error(first, "This sum needs one index, with both bounds.", r"Write \sum_{i=1}^{n}.")
-        return node("over", "sum", (self.signed_term(), *specs))
+        return node(ops.OVER, (self.signed_term(), *specs), "sum")
 
     def lower_limit(self) -> tuple[tuple[Expr, ...], Expr | None]:
         opening = self.at
@@ -202,7 +217,7 @@ class Parser(Calls):
                 if self.peek() == "[" and self.tokens[first + 1][2] == self.tokens[first][3]
                 else self.bare_name()
             )
-        if variable is None or variable.op != "sym":
+        if variable is None or variable.op is not ops.SYM:
             raise self.error(
                 first, "A variable must stand here.", "Write dx, with a name that is not a constant."
             )
@@ -223,13 +238,13 @@ class Parser(Calls):
 
     def differentiated(self, formula: Expr, variables: list[Expr], numerator: Expr | None) -> Expr:
         """∂J/∂θ says that J depends on θ, even where nothing else does."""
-        names = {variable.data for variable in variables}
+        names = {variable.name for variable in variables}
         bare = numerator is not None or self.tokens[self.at - 1][0] == "name"
-        if formula.op == "sym" and not formula.args and formula.data not in names and bare:
+        if formula.op is ops.SYM and not formula.args and formula.name not in names and bare:
             slots = tuple(dict.fromkeys(variables))
-            return node("fn", (formula.data, tuple(map(variables.count, slots))), slots)
-        if formula.op == "fn" and not any(formula.data[1]) and names.isdisjoint(formula.names):
-            return self.differentiated(node("sym", formula.data[0]), variables, formula)
+            return unspecified(formula.name, tuple(map(variables.count, slots)), slots)
+        if formula.op is ops.FN and not any(formula.orders) and names.isdisjoint(formula.names):
+            return self.differentiated(sym(formula.name), variables, formula)
         for variable in reversed(variables):
             formula = diff(formula, variable)
         return formula
@@ -239,9 +254,9 @@ class Parser(Calls):
         self.at += 1
         variables = list(self.subscripts("}")) if self.accept("_") else []
         formula = self.power()
-        if not variables and formula.op == "fn":
+        if not variables and formula.op is ops.FN:
             variables = list(formula.args)
-        if len(variables) != 1 or variables[0].op != "sym":
+        if len(variables) != 1 or variables[0].op is not ops.SYM:
             raise self.error(first, "∇ needs the name that it differentiates by.", r"Write \nabla_W L.")
         return self.differentiated(formula, variables, formula)
 
@@ -260,7 +275,7 @@ class Parser(Calls):
         if variable is None:
             self.close("differential", first)
             variable = self.variable()
-        return node("integral", None, (integrand, variable, *[bounds[kind] for kind in "_^" if bounds]))
+        return node(ops.INTEGRAL, (integrand, variable, *[bounds[kind] for kind in "_^" if bounds]))
 
     def lone_differential(self) -> Expr:
         self.at += 1
@@ -291,8 +306,8 @@ class Parser(Calls):
 
 
 def _cover_everything(conditions: list[Expr]) -> bool:
-    comparisons = [part for part in walk(*conditions) if part.op == "cmp"]
-    if any(c.op == "cmp" and node("cmp", _OPPOSITE[c.data], c.args) in conditions for c in conditions):
+    comparisons = [part for part in walk(*conditions) if part.op is ops.CMP]
+    if any(c.op is ops.CMP and node(ops.CMP, c.args, _OPPOSITE[c.name]) in conditions for c in conditions):
         return True
     sides = {side for comparison in comparisons for side in comparison.args}
     marks = sorted({value for side in sides if (value := as_number(side)) is not None})
@@ -300,10 +315,10 @@ def _cover_everything(conditions: list[Expr]) -> bool:
         return False
 
     def holds(condition: Expr, x: Rational) -> bool:
-        if condition.op != "cmp":
-            return (all if condition.op == "and" else any)(holds(part, x) for part in condition.args)
+        if condition.op is not ops.CMP:
+            return (all if condition.op is ops.AND else any)(holds(part, x) for part in condition.args)
         values = [x if (value := as_number(side)) is None else value for side in condition.args]
-        return bool(COMPARISONS[condition.data](*values))
+        return bool(COMPARISONS[condition.name](*values))
 
     between = [as_number(num(a + b) / 2) or 0 for a, b in pairwise(marks)]
     return all(any(holds(c, x) for c in conditions) for x in (marks[0] - 1, *marks, *between, marks[-1] + 1))

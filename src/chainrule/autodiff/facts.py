@@ -1,0 +1,92 @@
+"""Sums that are known: declared, as for one-hot rows, or proved from the definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, Expr, rewrite
+from chainrule.ir.indices import size_of, total
+from chainrule.ir.steps import Move
+from chainrule.ir.system import Equation, Variable, unfold
+from chainrule.rewrite.forms import cost, expand
+from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.recorder import Recorder
+from chainrule.rewrite.terms import term_of
+
+_MOST_UNFOLDINGS, _MOST_COST = 4, 40
+
+
+class _Fact(NamedTuple):
+    value: Expr
+    given: tuple[Equation, ...]
+    note: str
+
+
+class Facts:
+    def __init__(self, variables: Mapping[str, Variable], definitions: Mapping[str, Equation]) -> None:
+        self.variables, self.definitions = variables, definitions
+        self.known: dict[Expr, _Fact | None] = {}
+        self.place: dict[str, int] = {}
+
+    def use(self, recorder: Recorder) -> bool:
+        used: dict[Expr, _Fact] = {}
+
+        def rule(e: Expr) -> Expr:
+            term = term_of(e.args[0]) if e.op is ops.SUM else None
+            for k in e.args[1:] if term else ():
+                inside = [factor for factor in term.factors if k in factor[0].free] if term else []
+                if term and len(inside) == 1 and inside[0][1] == 1:
+                    row = total(inside[0][0], [k])
+                    if fact := self.about(row):
+                        used[row] = fact
+                        rest = term.times(inside[0][0], -1).times(fact.value).built()
+                        return total(rest, [idx for idx in e.args[1:] if idx is not k])
+            return e
+
+        after = rewrite(recorder.line, rule)
+        if not used:
+            return False
+        moves = [Move("use a fact", row, fact.value, note=fact.note) for row, fact in used.items()]
+        given = dict.fromkeys(equation for fact in used.values() for equation in fact.given)
+        return recorder.record("use a fact", normalize(after), moves, given)
+
+    def about(self, row: Expr) -> _Fact | None:
+        if row not in self.known:
+            self.known[row] = (
+                self.prove(row) if row.args[0].op in (ops.SYM, ops.ADD, *ops.ARRAY_FUNCTIONS) else None
+            )
+        return self.known[row]
+
+    def is_onehot_row(self, e: Expr) -> bool:
+        entry = e.args[0] if e.op is ops.SUM and len(e.args) == 2 else e
+        variable = self.variables.get(entry.name) if entry.op is ops.SYM and entry is not e else None
+        if not (variable and variable.onehot and entry.args[-1] is e.args[1]):
+            return False
+        return same(size_of(e.args[1]), variable.shape[-1]) and not any(
+            e.args[1] in s.free for s in entry.args[:-1]
+        )
+
+    def prove(self, row: Expr) -> _Fact | None:
+        if self.is_onehot_row(row):
+            return _Fact(ONE, (), f"{row.args[0].name} is declared onehot, so each of its rows sums to 1.")
+        if any(self.variables[name].role in ("gradient", "upstream") for name in row.names):
+            return None
+        self.place = self.place or {name: place for place, name in enumerate(self.definitions)}
+        e, given = (
+            rewrite(row, lambda part: spelled_out(part) if part.op in ops.ARRAY_FUNCTIONS else part),
+            list[Equation](),
+        )
+        while True:
+            e = normalize(rewrite(expand(e), lambda part: ONE if self.is_onehot_row(part) else part))
+            if not e.names:
+                names = " and ".join(equation.name for equation in given) or "softmax"
+                return _Fact(e, tuple(given), f"This follows from the definition of {names}.")
+            defined = [name for name in e.names if name in self.place]
+            if not defined or len(given) == _MOST_UNFOLDINGS or cost(e) > _MOST_COST:
+                return None
+            # The latest first, so that each name is opened everywhere at once.
+            given.append(self.definitions[max(defined, key=self.place.__getitem__)])
+            e = unfold(e, {given[-1].name: given[-1]}.get)

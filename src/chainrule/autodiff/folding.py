@@ -1,0 +1,148 @@
+"""Folding forward names back into a derivative: exp(Z)/Σexp(Z) is P, and X - μ is s·N."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import product
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, neg, sym
+from chainrule.ir.indices import in_order, size_of, substitute, total
+from chainrule.ir.steps import Move
+from chainrule.ir.system import Equation
+from chainrule.rewrite.fingerprint import outline
+from chainrule.rewrite.forms import cost, denominators
+from chainrule.rewrite.normal import is_call, normalize, opened, same
+from chainrule.rewrite.recognise import recognise, subscripts_in
+from chainrule.rewrite.recorder import Recorder
+from chainrule.rewrite.terms import Term, term_of
+
+_PRODUCTS = (ops.MUL, ops.DIV, ops.POW)
+
+
+def _match(pattern: Expr, indices: tuple[Expr, ...], target: Expr) -> tuple[Expr, ...] | None:
+    """The subscripts at which the pattern is the target."""
+    if (
+        pattern.op != target.op
+        or len(pattern.args) != len(target.args)
+        or len(pattern.names) > len(target.names)
+    ):
+        return None
+    if pattern is target:
+        return indices
+    if pattern.size != target.size and len(pattern.names) == len(target.names):
+        return None
+    if not pattern.names <= target.names or not pattern.free.issuperset(indices):
+        return None
+    offered = list(dict.fromkeys([*subscripts_in(target), *in_order(target.free)])) if indices else []
+    choices = [
+        [s for s in offered if s.op is ops.SYM or (s.op is ops.IDX and same(size_of(s), size_of(idx)))]
+        for idx in indices
+    ]
+    for subscripts in product(*choices):
+        if same(substitute(pattern, dict(zip(indices, subscripts, strict=True))), target):
+            return subscripts
+    return None
+
+
+class Folder:
+    def __init__(self, equations: Iterable[Equation]) -> None:
+        self.rules: list[Equation] = []
+        self.original = {equation.name: equation for equation in equations}
+        for equation in self.original.values():
+            plain = normalize(equation.body)
+            for body in dict.fromkeys([plain, recognise(plain)]):
+                factors = term_of(body).factors
+                is_alias = len(factors) == 1 and factors[0][0].op is ops.SYM and factors[0][1] == 1
+                if body.names and not is_alias and body.free.issuperset(equation.indices):
+                    self.rules.append(equation.with_body(body))
+        self.done: dict[Expr, Expr] = {}
+
+    def fold(self, recorder: Recorder) -> None:
+        line = recorder.line
+        for _ in range(4):
+            line, previous = normalize(self.folded(line)), line
+            if line is previous:
+                break
+        if line is not recorder.line:
+            used = [
+                eq
+                for eq in self.original.values()
+                if eq.name in line.names and eq.name not in recorder.line.names
+            ]
+            used = used or [self.original[rule.name] for rule in self.rules if rule.name in line.names]
+            moves = [Move("reuse forward values", eq.left, eq.body) for eq in dict.fromkeys(used)]
+            recorder.record("reuse forward values", line, moves, self.original.values())
+
+    def folded(self, e: Expr) -> Expr:
+        if not e.args or e.op is ops.SYM:
+            return e
+        if e not in self.done:
+            whole = self.whole(e)
+            if whole is None:
+                # A product first: its parts may match on their own too, but say less.
+                pivoted = self.in_product(e) if e.op in _PRODUCTS or e.name == "sqrt" else e
+                whole = pivoted if pivoted is not e else e.with_args([self.folded(arg) for arg in e.args])
+            self.done[e] = whole
+        return self.done[e]
+
+    def whole(self, e: Expr) -> Expr | None:
+        for rule in self.rules:
+            subscripts = _match(rule.body, rule.indices, e)
+            if subscripts is not None:
+                return sym(rule.name, *subscripts)
+        for rule in self.rules if is_call(e, "sigmoid") else ():
+            subscripts = _match(rule.body, rule.indices, e.with_args([normalize(neg(e.args[0]))]))
+            if subscripts is not None:
+                return 1 - sym(rule.name, *subscripts)
+        return None
+
+    def in_product(self, e: Expr) -> Expr:
+        flat, bound = opened(term_of(e))
+        best = e
+        for rule in self.rules if e.size < 400 else ():
+            if rule.body.op not in (*_PRODUCTS, ops.NEG) and rule.body.name != "sqrt":
+                continue
+            for pivot, power in term_of(rule.body).factors:
+                for candidate in self.pivots(flat, rule, pivot, power):
+                    result = normalize(total(candidate.built(), bound))
+                    if (
+                        cost(result) < cost(e)
+                        and _burden(result) < _burden(best)
+                        and _divides_by_no_more(result, e, rule)
+                    ):
+                        best = result
+        return best
+
+    def pivots(self, term: Term, rule: Equation, pivot: Expr, power: Fraction | int) -> Iterable[Term]:
+        """The term with one factor of a rule's right side written through the rule's name."""
+        for base, has in term.factors:
+            times = Fraction(has, power)
+            turned = [normalize(neg(base))] if base.op is ops.ADD and has.denominator == 1 else []
+            for form in [base, *turned] if times.denominator == 1 else ():
+                subscripts = _match(pivot, rule.indices, form)
+                if subscripts is None:
+                    continue
+                start = term if form is base else term.copy().times(base, -has).times(neg(form), has)
+                for count in (int(times), 1 if times > 0 else -1):
+                    yield (
+                        start.copy()
+                        .times(sym(rule.name, *subscripts), count)
+                        .times(rule.at(subscripts), -count)
+                    )
+
+
+def _burden(e: Expr) -> tuple[int, int]:
+    return cost(e), len(denominators(e))
+
+
+def _divides_by_no_more(after: Expr, before: Expr, rule: Equation) -> bool:
+    """A fold may not add a denominator: H/Z is 0/0 where the formula was fine."""
+    allowed = set(map(outline, denominators(before)))
+    factors = term_of(rule.body).factors
+    is_root = len(factors) == 1 and outline(factors[0][0]) in allowed
+    return all(
+        outline(base) in allowed or (is_root and base.op is ops.SYM and base.name == rule.name)
+        for base in denominators(after)
+    )

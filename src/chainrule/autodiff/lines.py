@@ -1,0 +1,91 @@
+"""Differentiation line by line, as it is written on a board."""
+
+from __future__ import annotations
+
+from chainrule.autodiff import rules
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, add, diff, mul, replace, sym, walk
+from chainrule.ir.names import canonical
+from chainrule.ir.steps import Move
+from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.recorder import Recorder
+
+_TRIVIAL = ("constant rule", "identity rule", "linear rule", "entry rule")
+_SPARE_LETTERS = "uvwpqrstabcnmghk"
+
+
+def write_out(recorder: Recorder, x: Expr) -> None:
+    """Apply rules until no derivative is left. One step uses one rule, wherever it fits."""
+    known: dict[Expr, Move] = {}
+    while pending := [part for part in walk(recorder.line) if part.op is ops.DIFF]:
+        for part in pending:
+            if part not in known:
+                known[part] = _move(part, x)
+        moves = [known[part] for part in pending]
+        main = next((move for move in moves if move.rule not in _TRIVIAL), moves[0])
+        chosen = [move for move in moves if move.rule == main.rule]
+        chosen += [move for move in moves if move.rule in _TRIVIAL and move.rule != main.rule]
+        after = replace(recorder.line, {move.before: move.after for move in chosen})
+        recorder.record(main.rule, after, chosen, note=main.note)
+
+
+def _is_plain_multiple(term: Expr, x: Expr) -> bool:
+    return term.size <= 5 and rules.constant_part(term, x.name)[1] is x
+
+
+def _move(pending: Expr, x: Expr) -> Move:
+    e = pending.args[0]
+    rule = rules.rule_for(e, x)
+    terms = [term for term in (e.args if e.op is ops.ADD else (e,)) if x.name in term.names]
+    plain = [term for term in terms if _is_plain_multiple(term, x)]
+    if e is not x and terms and plain == terms and (e.size <= 7 or len(e.names) > 1):
+        a, b = _letters("ab", e, x)
+        law = (diff(add(mul(a, x), b), x), a)
+        return Move("linear rule", pending, normalize(rules.Differentiator()(e, x)), law)
+    inline = (
+        e.op is ops.ADD and len(plain) < len(terms) and all(term.size <= 5 for term in terms if term in plain)
+    )
+
+    def d(part: Expr) -> Expr:
+        return rules.rule_for(x, x).result(d, x) if inline and part is x and not x.args else diff(part, x)
+
+    after = rule.result(d, *rule.parts)
+    return Move(rule.name, pending, after, *_general_form(rule, e, x), rule.note)
+
+
+def _letters(wanted: str, e: Expr, x: Expr) -> list[Expr]:
+    """Letters for a general form, other than those that the formula already uses."""
+    used = {canonical(name) for name in (*(e.names if len(e.names) < 99 else ()), x.name)}
+    found = []
+    for letter in wanted:
+        free = next(
+            (c for c in letter + _SPARE_LETTERS if c not in used and (c == letter or c not in wanted)), letter
+        )
+        used.add(free)
+        found.append(sym(free))
+    return found
+
+
+def _general_form(
+    rule: rules.DerivativeRule, e: Expr, x: Expr
+) -> tuple[tuple[Expr, Expr] | None, tuple[tuple[Expr, Expr], ...]]:
+    variable = sym("x") if x.args else x
+    if rule.name in ("sum rule", "constant multiple rule"):
+        first, second = _letters("uv" if e.op is ops.ADD else "cu", e, variable)
+        example = add(first, second) if e.op is ops.ADD else mul(first, second)
+        slopes = diff(first, variable), diff(second, variable)
+        return (diff(example, variable), add(*slopes) if e.op is ops.ADD else mul(first, slopes[1])), ()
+    if not rule.letters or rule.form is None:
+        return None, ()
+    names = iter(_letters("".join(c for c in rule.letters if c not in "x="), e, variable))
+    stand_ins = [
+        variable if c == "x" else part if c == "=" else next(names)
+        for c, part in zip(rule.letters, rule.parts, strict=True)
+    ]
+    law = diff(rule.form(*stand_ins), variable), rule.result(lambda part: diff(part, variable), *stand_ins)
+    bindings = [
+        (name, part)
+        for name, part, c in zip(stand_ins, rule.parts, rule.letters, strict=True)
+        if c not in "x="
+    ]
+    return law, tuple(bindings)

@@ -1,0 +1,87 @@
+"""Symmetric matrices, such as XᵀX and its inverse: their transposes can go, and their terms can merge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, replace, rewrite, walk
+from chainrule.ir.indices import delta, element, in_order, shape_of
+from chainrule.ir.steps import Move
+from chainrule.ir.system import Equation
+from chainrule.rewrite.fingerprint import fingerprint
+from chainrule.rewrite.lift import lift
+from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.recorder import Recorder
+from chainrule.rewrite.terms import Factor, Term, sum_of, terms_of
+
+
+def _flipped(entry: Expr) -> Expr:
+    return entry.with_args((*entry.args[:-2], entry.args[-1], entry.args[-2]))
+
+
+class Symmetry:
+    def __init__(self, definition: Callable[[str], Equation | None]) -> None:
+        self.definition = definition
+        self.known: dict[object, bool] = {}
+
+    def is_symmetric(self, e: Expr) -> bool:
+        """Whether this is an entry of a matrix that its definition makes symmetric."""
+        equation = self.definition(e.name) if e.op is ops.SYM and len(e.args) == 2 else None
+        if equation is None and e.op is not ops.INV:
+            return False
+        key = equation or e.args[0]
+        if key not in self.known:
+            indices = equation.indices if equation else e.args[0].args[1:]
+            entry = equation.at if equation else lambda at: element(e.args[0], at)
+            self.known[key] = same(*shape_of(indices)) and self.mark(entry(indices)) == self.mark(
+                entry(indices[::-1])
+            )
+        return self.known[key]
+
+    def mark(self, e: Expr) -> int:
+        """A fingerprint that ignores the order of a symmetric matrix's subscripts, as it does a delta's."""
+
+        def blurred(part: Expr) -> Expr:
+            inner = part.with_args([blurred(arg) for arg in part.args])
+            return (
+                inner.with_args((*inner.args[:-2], delta(*inner.args[-2:])))
+                if self.is_symmetric(part)
+                else inner
+            )
+
+        return fingerprint(blurred(normalize(e)))
+
+    def given(self, entries: list[Expr]) -> list[Equation]:
+        found = []
+        for part in walk(*entries):
+            if part.op is ops.SYM and self.is_symmetric(part) and (equation := self.definition(part.name)):
+                found += [equation, *self.given([equation.body])]
+        return list(dict.fromkeys(found))
+
+    def use(self, recorder: Recorder) -> None:
+        if not any(map(self.is_symmetric, walk(recorder.line))):
+            return
+        line = normalize(
+            rewrite(recorder.line, lambda part: self.merged(part) if part.op is ops.ADD else part)
+        )
+        axes = tuple(in_order(line.free))
+
+        def length(e: Expr) -> int:
+            return (lift(e, axes) or e).size
+
+        for entry in [part for part in walk(line) if self.is_symmetric(part)][:8]:
+            line = min(line, normalize(replace(line, {entry: _flipped(entry)})), key=length)
+        entries = [part for part in walk(recorder.line) if self.is_symmetric(part)]
+        note = "By its definition, this matrix is symmetric."
+        recorder.record(
+            "symmetry", line, [Move("symmetry", entries[0], _flipped(entries[0]))], self.given(entries), note
+        )
+
+    def merged(self, e: Expr) -> Expr:
+        first: dict[int, list[Factor]] = {}
+        terms = []
+        for term in terms_of(e):
+            like = first.setdefault(self.mark(Term(1, term.factors).built()), term.factors)
+            terms.append(term.with_factors(like))
+        return sum_of(terms)

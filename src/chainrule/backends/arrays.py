@@ -1,0 +1,373 @@
+"""Formulas in index form as NumPy expressions on whole arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from chainrule.backends.cse import Assignment, Scatter, is_plain_product
+from chainrule.backends.products import operands_of
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, has, mul
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import Shape, element, in_order, shape_of, size_of
+from chainrule.ir.ops import Visitor
+from chainrule.printing.text import brief
+from chainrule.rewrite.lift import lift
+from chainrule.rewrite.normal import same
+from chainrule.rewrite.terms import Term, term_of
+
+Axes = tuple[Expr, ...]
+COMPARISON, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)
+
+
+class Code(NamedTuple):
+    text: str
+    precedence: int = ATOM
+
+    def within(self, at_least: int) -> str:
+        return self.text if self.precedence >= at_least else f"({self.text})"
+
+
+def _own(e: Expr, axes: Axes) -> Axes:
+    return tuple([axis for axis in axes if axis in e.free]) if axes else ()
+
+
+def tuple_text(parts: Sequence[object]) -> str:
+    return f"({parts[0]},)" if len(parts) == 1 else "(" + ", ".join(map(str, parts)) + ")"
+
+
+def axis_text(places: Sequence[int]) -> str:
+    return f"axis={places[0] if len(places) == 1 else tuple_text(places)}"
+
+
+def _times(left: Code, right: Code) -> Code:
+    is_mixed = "*" in left.text or "/" in left.text
+    return Code(f"{left.within(UNARY if is_mixed else PRODUCT)} @ {right.within(UNARY)}", PRODUCT)
+
+
+class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
+    """`emit(e, axes)` is the array whose axes are those of `axes` that `e` has, in that order."""
+
+    def __init__(
+        self,
+        shapes: Mapping[str, Shape],
+        name: Callable[[str], str],
+        labels: Sequence[str] = (),
+        dtype: str = "float64",
+    ) -> None:
+        self.dtype = dtype
+        self.shapes, self.name, self.labels = shapes, name, set(labels)
+        self.helpers: dict[str, None] = {}
+        self.in_subscript = False
+
+    @property
+    def real(self) -> str:
+        """The code for the type of real numbers."""
+        return "np." + self.dtype
+
+    def as_real(self, name: str) -> Code:
+        return Code(f"{name}.astype({self.real})")
+
+    def helper(self, name: str, *arguments: str) -> Code:
+        self.helpers[name] = None
+        return Code(f"{name}({', '.join(arguments)})")
+
+    def numpy(self, name: str, *arguments: str) -> Code:
+        return Code(f"np.{name}({', '.join(arguments)})")
+
+    def shape(self, shape: Shape) -> str:
+        return tuple_text([self.integer(size, ()).text for size in shape])
+
+    def integer(self, e: Expr, axes: Axes) -> Code:
+        """A size or a subscript."""
+        outer, self.in_subscript = self.in_subscript, True
+        code = self.spread(e, axes)
+        self.in_subscript = outer
+        is_whole = (
+            e.op in (ops.SIZE, ops.NUM, ops.IDX, ops.SYM)
+            or e.free
+            or e.names
+            or not any(c in code.text for c in "/.")
+        )
+        return code if is_whole else Code(f"int({code.text})")
+
+    def assignment(self, assignment: Assignment) -> str:
+        body, axes = assignment.body, assignment.indices
+        if not axes and is_plain_product(body):
+            return self.emit(body, ()).text
+        code, shape = self.spread(body, axes), self.shape(shape_of(axes)) if axes else ""
+        for scatter in assignment.scatters:
+            code = self.scattered(code, assignment, scatter)
+        if not assignment.scatters and len(body.free) < len(axes):
+            code = (
+                self.numpy("zeros", shape, *([] if self.dtype == "float64" else [self.real]))
+                if body is ZERO
+                else self.numpy("full", shape, code.text, self.real)
+            )
+        elif not body.names and not axes:
+            code = self.numpy(self.dtype, code.text)
+        return code.text
+
+    def scattered(self, start: Code, assignment: Assignment, scatter: Scatter) -> Code:
+        shape = shape_of(assignment.indices)
+        leading, trailing = self.split_subscripts(scatter.subscripts, shape)
+        axes = tuple(idx for idx in scatter.over if idx not in trailing)
+        subscripts = tuple_text([self.integer(subscript, axes).text for subscript in leading])
+        helper = "add_at" if self.is_safe(leading, shape) else "add_inside"
+        values = self.spread(scatter.value, axes + trailing).text
+        return self.helper(helper, start.text, self.shape(shape), subscripts, values)
+
+    def emit(self, e: Expr, axes: Axes) -> Code:
+        if is_plain_product(e) and not self.labels:
+            return Code(" * ".join([self.name(factor.name) for factor in e.args]), PRODUCT)
+        code: Code = self.methods[e.op](self, e, _own(e, axes))
+        if self.dtype == "float64" or self.in_subscript:
+            return code
+        # NumPy makes a float64 of plain numbers, and that would widen every array that it meets.
+        operands = e.args[1:] if e.op is ops.WHERE else e.args
+        is_wide = e.op is ops.DELTA or (
+            e.op in (ops.CALL, ops.WHERE, *ops.BINDERS) and not any(x.names for x in operands)
+        )
+        return self.numpy(self.dtype, code.text) if is_wide else code
+
+    def spread(self, e: Expr, axes: Axes) -> Code:
+        """The same, with axes of length 1 where needed to broadcast against all of `axes`."""
+        code = self.emit(e, axes)
+        if not axes or len(e.free) == len(axes):
+            return code
+        marks = [":" if axis in e.free else "None" for axis in axes]
+        while marks and marks[0] == "None":
+            marks.pop(0)
+        return Code(f"{code.within(ATOM)}[{', '.join(marks)}]") if "None" in marks else code
+
+    def reordered(self, code: Code, has: Axes, wanted: Axes) -> Code:
+        if has == wanted:
+            return code
+        order = [has.index(axis) for axis in wanted]
+        return Code(code.within(ATOM) + (".T" if len(has) == 2 else f".transpose{tuple_text(order)}"))
+
+    def _num(self, e: Expr, axes: Axes) -> Code:
+        return Code(str(e.value) if e.value.denominator == 1 and e.value < 2**31 else repr(float(e.value)))
+
+    def _const(self, e: Expr, axes: Axes) -> Code:
+        return Code("np." + e.name)
+
+    def _size(self, e: Expr, axes: Axes) -> Code:
+        return Code(self.name(e.name))
+
+    def _idx(self, e: Expr, axes: Axes) -> Code:
+        return self.numpy(
+            "arange",
+            self.integer(size_of(e), ()).text,
+            *([] if self.in_subscript else [f"dtype={self.real}"]),
+        )
+
+    def split_subscripts(self, subscripts: Axes, shape: Shape) -> tuple[Axes, Axes]:
+        """The subscripts that need arrays of positions, and those after them that take a whole axis."""
+        count = len(subscripts)
+        while count and self.is_whole_axis(subscripts, count - 1, shape):
+            count -= 1
+        return subscripts[:count], subscripts[count:]
+
+    def is_whole_axis(self, subscripts: Axes, place: int, shape: Shape) -> bool:
+        idx = subscripts[place]
+        return (
+            idx.op is ops.IDX
+            and same(size_of(idx), shape[place])
+            and sum(idx in s.free for s in subscripts) == 1
+        )
+
+    def is_safe(self, subscripts: Axes, shape: Shape) -> bool:
+        """Whether they are sure to stay inside the array. Labels are checked as arguments."""
+        return all(
+            s is ZERO
+            or (s.op is ops.SYM and self.is_safe(s.args, self.shapes[s.name]))
+            or (s.op is ops.IDX and same(size_of(s), size))
+            for s, size in zip(subscripts, shape, strict=False)
+        )
+
+    def _sym(self, e: Expr, axes: Axes) -> Code:
+        code = Code(self.name(e.name))
+        if e.name in self.labels and not self.in_subscript:
+            code = self.as_real(code.text)
+        if not e.args:
+            return code
+        shape = self.shapes[e.name]
+        leading, trailing = self.split_subscripts(e.args, shape)
+        gathered = tuple(axis for axis in axes if axis not in trailing)
+        subscripts = [self.integer(subscript, gathered).text for subscript in leading]
+        if leading and self.is_safe(leading, shape):
+            code = Code(f"{code.text}[{', '.join(subscripts)}]")
+        elif leading:
+            code = self.helper("take", code.text, *subscripts)
+        return self.reordered(code, gathered + trailing, axes)
+
+    def _add(self, e: Expr, axes: Axes) -> Code:
+        parts = [self.spread(e.args[0], axes).within(SUM)]
+        for term in e.args[1:]:
+            sign, operand = (" - ", term.args[0]) if term.op is ops.NEG else (" + ", term)
+            parts.append(sign + self.spread(operand, axes).within(PRODUCT))
+        return Code("".join(parts), SUM)
+
+    def _neg(self, e: Expr, axes: Axes) -> Code:
+        code = self.emit(e.args[0], axes)
+        # In front of a matrix product, a bare minus would copy the whole left operand.
+        at_least = POWER if "@" in code.text else PRODUCT
+        return Code("-" + code.within(at_least), min(UNARY, max(code.precedence, PRODUCT)))
+
+    def _mul(self, e: Expr, axes: Axes) -> Code:
+        first, *rest = [self.spread(factor, axes) for factor in e.args]
+        return Code(
+            " * ".join(
+                [
+                    first.within(UNARY if "@" in first.text else PRODUCT),
+                    *[code.within(UNARY) for code in rest],
+                ]
+            ),
+            PRODUCT,
+        )
+
+    def _div(self, e: Expr, axes: Axes) -> Code:
+        top, bottom = [self.spread(part, axes) for part in e.args]
+        return Code(f"{top.within(PRODUCT)} / {bottom.within(UNARY)}", PRODUCT)
+
+    def _pow(self, e: Expr, axes: Axes) -> Code:
+        base, exponent = [self.spread(part, axes) for part in e.args]
+        return Code(f"{base.within(ATOM)}**{exponent.within(UNARY)}", POWER)
+
+    def _call(self, e: Expr, axes: Axes) -> Code:
+        name = function_of(e.name).numpy
+        arguments = [self.spread(arg, axes).text for arg in e.args]
+        return self.helper(name[1:], *arguments) if name.startswith("@") else self.numpy(name, *arguments)
+
+    def _cmp(self, e: Expr, axes: Axes) -> Code:
+        is_whole = (
+            bool(e.free)
+            and not e.names
+            and not has(e, ops.DIV, ops.POW, ops.CALL, ops.WHERE, *ops.BINDERS, ops.CONST)
+        )
+        left, right = [(self.integer if is_whole else self.spread)(part, axes).within(SUM) for part in e.args]
+        return Code(f"{left} {e.name} {right}", COMPARISON)
+
+    def _and(self, e: Expr, axes: Axes) -> Code:
+        sign, precedence = (" & ", AND) if e.op is ops.AND else (" | ", OR)
+        return Code(sign.join([self.spread(part, axes).within(SUM) for part in e.args]), precedence)
+
+    _or = _and
+
+    def _where(self, e: Expr, axes: Axes) -> Code:
+        condition, *branches = [self.spread(part, axes).text for part in e.args]
+        return self.numpy("where", condition, *[text + ".0" if text.isdigit() else text for text in branches])
+
+    def _delta(self, e: Expr, axes: Axes) -> Code:
+        left, right = [self.integer(part, axes).within(SUM) for part in e.args]
+        return self.numpy("where", f"{left} == {right}", "1.0", "0.0")
+
+    def whole(self, e: Expr, axes: Axes) -> Code:
+        code = self.spread(e, axes)
+        return (
+            code
+            if len(e.free) == len(axes)
+            else self.numpy("broadcast_to", code.text, self.shape(shape_of(axes)))
+        )
+
+    def _softmax(self, e: Expr, axes: Axes) -> Code:
+        scores = self.whole(element(e.args[0], e.args[1:]), axes)
+        return self.helper(e.op.value, scores.text, axis_text([axes.index(e.args[1])]))
+
+    _log_softmax = _softmax
+
+    def matrices(self, array: Expr, stack: Axes) -> str:
+        return self.whole(array.args[0], stack + array.args[1:]).text
+
+    def _det(self, e: Expr, axes: Axes) -> Code:
+        return self.numpy("linalg.det", self.matrices(e.args[0], axes))
+
+    def _logdet(self, e: Expr, axes: Axes) -> Code:
+        return self.helper("logdet", self.matrices(e.args[0], axes))
+
+    def _inv(self, e: Expr, axes: Axes) -> Code:
+        array, subscripts = e.args[0], e.args[1:]
+        stack = tuple(axis for axis in axes if axis not in subscripts)
+        written = None if stack else lift(array.args[0], array.args[1:])
+        inverse = self.helper("inv", self.matrices(array, stack), repr(brief(written or array.args[0])))
+        return self.reordered(inverse, stack + subscripts, axes)
+
+    def _sum(self, e: Expr, axes: Axes) -> Code:
+        term, over = term_of(e.args[0]), e.args[1:]
+        if self.is_contraction(term, over, bool(axes)):
+            return self.contraction(term, over, axes)
+        return self.reduced("sum", e, axes)
+
+    def _max(self, e: Expr, axes: Axes) -> Code:
+        return self.reduced(e.op.value, e, axes)
+
+    _min = _logsumexp = _max
+
+    def reduced(self, name: str, e: Expr, axes: Axes) -> Code:
+        body, over = e.args[0], e.args[1:]
+        order = self.natural_order(body, axes + over)
+        places = [order.index(idx) for idx in over]
+        inner = self.whole(body, order).text
+        if name == "logsumexp":
+            code = self.helper("logsumexp", inner, axis_text(places))
+        else:
+            code = self.numpy(name, inner, *([axis_text(places)] if axes else []))
+        return self.reordered(code, tuple(axis for axis in order if axis in axes), axes)
+
+    def natural_order(self, e: Expr, axes: Axes) -> Axes:
+        """The order in which an array that has all these axes stores them."""
+        waiting = [e]
+        while waiting:
+            part = waiting.pop()
+            if part.op is ops.SYM and len(part.args) == len(axes) and set(part.args) == set(axes):
+                return part.args
+            waiting += [
+                arg for arg in reversed(part.args) if part.op is not ops.SYM and arg.free.issuperset(axes)
+            ]
+        return axes
+
+    def operands(self, term: Term, over: Axes, has_axes: bool) -> list[Expr]:
+        """The arrays to multiply. Weights on the summed axes alone are an array of their own."""
+        operands = operands_of(term)
+        weights = [factor for factor in term.factors if factor[0].free == set(over)]
+        if len(operands) == 1 and has_axes and 0 < len(weights) < len(term.factors):
+            others = [factor for factor in term.factors if factor not in weights]
+            return [Term(1, part, term.decimal).built() for part in (others, weights)]
+        is_dot = not has_axes and len(over) == 1 and [power for _, power in term.factors] == [1, 1]
+        return [base for base, _ in term.factors] if is_dot else operands
+
+    def is_contraction(self, term: Term, over: Axes, has_axes: bool) -> bool:
+        """Whether a product of matrices spares building the product that is summed."""
+        operands = self.operands(term, over, has_axes)
+        return len(operands) > 1 and mul(*operands).free.issuperset(over)
+
+    def contraction(self, term: Term, over: Axes, axes: Axes) -> Code:
+        operands = self.operands(term, over, bool(axes))
+        is_plain = len(operands) == 2 and len(over) == 1 and all(over[0] in x.free for x in operands)
+        code = self.matmul(operands[0], operands[1], over[0], axes) if is_plain else None
+        code, scale = code or self.product_of(operands, axes, over), term.with_factors(()).built()
+        if scale is ONE:
+            return code
+        return Code(f"{self.emit(scale, ()).within(PRODUCT)} * {code.within(UNARY)}", PRODUCT)
+
+    def matmul(self, a: Expr, b: Expr, k: Expr, axes: Axes) -> Code | None:
+        for left, right in ((a, b), (b, a)):
+            if right.free == {k}:
+                return _times(self.emit(left, (*axes, k)), self.emit(right, (k,)))
+        for left, right in ((a, b), (b, a)):
+            if len(axes) > 1 and axes[-2] in left.free - right.free and axes[-1] in right.free - left.free:
+                return _times(
+                    self.spread(left, (*axes[:-1], k)), self.spread(right, (*axes[:-2], k, axes[-1]))
+                )
+        return None
+
+    def product_of(self, operands: list[Expr], axes: Axes, over: Axes) -> Code:
+        letters = dict(zip(in_order((*axes, *over)), "ijklpqrstuvwabcdefghmnoxyz", strict=False))
+        orders = [self.natural_order(operand, _own(operand, axes + over)) for operand in operands]
+        formula = ",".join("".join(map(letters.__getitem__, order)) for order in orders)
+        arrays = [self.emit(operand, order).text for operand, order in zip(operands, orders, strict=True)]
+        return self.numpy(
+            "einsum", f'"{formula}->{"".join(map(letters.__getitem__, axes))}"', *arrays, "optimize=True"
+        )

@@ -1,0 +1,63 @@
+"""A program for one point or one row, as a program for many."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from chainrule.backends.cse import Assignment, Scatter
+from chainrule.backends.program import Program
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, index, rewriter, size_named, sym
+from chainrule.ir.indices import fresh, total
+
+POINTS = size_named("number of points")
+_POINT = index(999, POINTS)  # beyond the indices of any formula
+
+
+def over_points(program: Program, arguments: Collection[str]) -> Program:
+    """These arguments, and all that depends on them, gain a first axis."""
+    varying = set(arguments)
+    subscripted = rewriter(
+        lambda e: sym(e.name, _POINT, *e.args) if e.op is ops.SYM and e.name in varying else e
+    )
+
+    def widened(scatter: Scatter) -> Scatter:
+        subscripts = map(subscripted, scatter.subscripts)
+        return Scatter((_POINT, *scatter.over), (_POINT, *subscripts), subscripted(scatter.value))
+
+    assignments = []
+    for a in program.assignments:
+        if not varying.isdisjoint(a.names):
+            varying.add(a.name)
+            a = Assignment(a.name, (_POINT, *a.indices), subscripted(a.body), tuple(map(widened, a.scatters)))
+        assignments.append(a)
+    shapes = {name: (POINTS, *shape) if name in varying else shape for name, shape in program.shapes.items()}
+    variables = [replace(v, shape=shapes[v.name]) for v in program.arguments]
+    return replace(program, arguments=variables, forward=assignments, backward=[], shapes=shapes)
+
+
+def averaged(program: Program) -> Program:
+    """Each result of `over_points` as its mean over the points."""
+    shapes, means = dict(program.shapes), {}
+    made = {assignment.name: assignment for assignment in program.assignments}
+    read = {name for assignment in program.assignments for name in assignment.names}
+    for name in dict.fromkeys([program.value, *program.results.values()]):
+        if shapes[name][:1] != (POINTS,):
+            continue
+        mean, shapes[f"mean of {name}"] = f"mean of {name}", shapes[name][1:]
+        indices: tuple[Expr, ...] = fresh(shapes[mean])
+        body = sym(name, _POINT, *indices)
+        if name in made and name not in read and not made[name].scatters:
+            # Summed as it is made, a gradient needs no copy for each point.
+            _, (_, *own), body, _, _ = made.pop(name)
+            indices = tuple(own)
+        means[name] = Assignment(mean, indices, total(body, [_POINT]) / POINTS)
+    names = {name: assignment.name for name, assignment in means.items()}
+    return replace(
+        program,
+        forward=[*made.values(), *means.values()],
+        shapes=shapes,
+        value=names.get(program.value, program.value),
+        results={key: names.get(name, name) for key, name in program.results.items()},
+    )

@@ -1,0 +1,198 @@
+"""Temporaries: for work that is done twice, and for lines that Python could not compile."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from chainrule.backends.products import operands_of
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, sym, walk
+from chainrule.ir.indices import fresh, shape_of
+from chainrule.ir.ops import Kind
+from chainrule.rewrite.fingerprint import labelled
+from chainrule.rewrite.terms import term_of
+
+_MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING = 40, 24, 9
+_STEMS: dict[Kind, str] = {ops.SOFTMAX: "probs", ops.LOG_SOFTMAX: "log_probs", ops.INV: "inverse"}
+
+
+class Scatter(NamedTuple):
+    """For each value of the indices `over`, add `value` to the entry at `subscripts`."""
+
+    over: tuple[Expr, ...]
+    subscripts: tuple[Expr, ...]
+    value: Expr
+
+
+class Assignment(NamedTuple):
+    """`name[indices] = body`, and then the scatters."""
+
+    name: str
+    indices: tuple[Expr, ...]
+    body: Expr
+    scatters: tuple[Scatter, ...] = ()
+    caption: str = ""
+
+    @property
+    def formulas(self) -> list[Expr]:
+        return [self.body, *[e for s in self.scatters for e in (s.value, *s.subscripts, *s.over)]]
+
+    @property
+    def names(self) -> set[str]:
+        """All that it reads."""
+        return {name for e in self.formulas for name in e.names}
+
+
+def is_plain_product(e: Expr) -> bool:
+    """A few scalars' names multiplied. Large models are mostly these, and no pass has work to do on one."""
+    if e.op is not ops.MUL or len(e.args) > 4:
+        return False
+    for factor in e.args:  # noqa: SIM110 - all() takes twice as long
+        if factor.args or factor.op is not ops.SYM:
+            return False
+    return True
+
+
+def is_mask(e: Expr) -> bool:
+    return e.op is ops.WHERE and e.args[1:] == (ONE, ZERO)
+
+
+def share(assignments: Sequence[Assignment], taken: set[str]) -> list[Assignment]:
+    return _Eliminator(assignments, taken).result
+
+
+def _axes(e: Expr) -> tuple[Expr, ...]:
+    """The free indices, in the order of the widest array that they subscript."""
+    if not e.free:
+        return ()
+    arrays = sorted((part for part in walk(e) if part.op is ops.SYM), key=lambda part: -len(part.args))
+    return tuple(dict.fromkeys(idx for idx in walk(*arrays, e) if idx.op is ops.IDX and idx in e.free))
+
+
+def _plain_entry(e: Expr) -> Expr:
+    """softmax(Z)[i, t[i]] and inv(A)[i, i] are entries of a whole array, which is computed once."""
+    return e.with_args((e.args[0], *fresh(shape_of(e.args[0].args[1:]), e)))
+
+
+class _Eliminator:
+    def __init__(self, assignments: Sequence[Assignment], taken: set[str]) -> None:
+        self.uses: Counter[object] = Counter()
+        self.keys: dict[Expr, tuple[object, tuple[Expr, ...]]] = {}
+        self.named: dict[object, tuple[str, tuple[int, ...]]] = {}
+        self.done: dict[Expr, tuple[Expr, int]] = {}
+        self.taken, self.numbers = taken, dict[str, Iterator[int]]()
+        self.result: list[Assignment] = []
+        for assignment in assignments:
+            for e in (assignment.body, *[scatter.value for scatter in assignment.scatters]):
+                self.count(e)
+        for assignment in assignments:
+            self.add(assignment)
+
+    def key(self, e: Expr) -> tuple[object, tuple[Expr, ...]]:
+        """What equal arrays share, and the axes in an order on which they agree."""
+        if not e.free and e.op not in (*ops.BINDERS, *ops.ARRAY_FUNCTIONS):
+            return e, ()
+        if e not in self.keys:
+            others = dict.fromkeys(e.free, "other")
+            axes = tuple(sorted(_axes(e), key=lambda idx: labelled(e, others | {idx: "this"})))
+            self.keys[e] = labelled(e, {idx: ("axis", k) for k, idx in enumerate(axes)}), axes
+        return self.keys[e]
+
+    def count(self, e: Expr) -> None:
+        if e.args and e.op is not ops.SYM and not is_plain_product(e):
+            key = self.key(_plain_entry(e) if e.op in ops.ARRAY_FUNCTIONS and len(e.args) > 1 else e)[0]
+            self.uses[key] += 1
+            if self.uses[key] == 1 or e.op is ops.ARRAY:  # an array's node is never named, but its body is
+                for arg in e.args:
+                    self.count(arg)
+
+    def add(self, assignment: Assignment) -> None:
+        body, whole = assignment.body, not assignment.scatters
+        if whole and is_plain_product(body):
+            self.result.append(assignment)
+            return
+        can_lend = (
+            whole and bool(body.args) and body.op is not ops.SYM and body.free == set(assignment.indices)
+        )
+        is_plain = (
+            body.op not in ops.ARRAY_FUNCTIONS
+            or len(set(body.args[1:]) & (body.free - body.args[0].free)) == len(body.args) - 1
+        )
+        key, axes = (
+            self.key(_plain_entry(body) if body.op in ops.ARRAY_FUNCTIONS and len(body.args) > 1 else body)
+            if can_lend
+            else (None, ())
+        )
+        if can_lend and is_plain and key not in self.named:
+            shared = self.inside(body)[0]
+            if self.is_worth_naming(body):
+                self.named[key] = (
+                    assignment.name,
+                    tuple(self.key(body)[1].index(idx) for idx in assignment.indices),
+                )
+        else:
+            shared = self.shared(body)[0]
+        scatters = tuple(
+            scatter._replace(value=self.shared(scatter.value)[0]) for scatter in assignment.scatters
+        )
+        self.result.append(assignment._replace(body=shared, scatters=scatters))
+
+    def is_worth_naming(self, e: Expr) -> bool:
+        if (
+            e.op in (ops.CMP, ops.AND, ops.OR)
+            or e.op is ops.ARRAY
+            or not (e.names or (e.op is ops.WHERE and e.free))
+        ):
+            return False
+        if e.op in (ops.CALL, *ops.BINDERS, *ops.ARRAY_FUNCTIONS):
+            return True
+        if not e.free or e.op is ops.NEG:
+            return e.size >= _WORTH_NAMING
+        # An outer product is left alone: a sum over it never builds it.
+        return e.op not in (ops.MUL, ops.DIV) or len(operands_of(term_of(e))) == 1
+
+    def temporary(self, body: Expr, axes: tuple[Expr, ...]) -> str:
+        stem = "mask" if is_mask(body) else _STEMS.get(body.op, "t")
+        for number in self.numbers.setdefault(stem, count(1)):
+            name = stem if number == 1 and stem != "t" else f"{stem}{number}"
+            if name not in self.taken and f"{stem}_{number}" not in self.taken:
+                break
+        self.result.append(Assignment(name, axes, body))
+        return name
+
+    def shared(self, e: Expr) -> tuple[Expr, int]:
+        """The formula with temporaries in it, and how deep it still is."""
+        if not e.args or e.op is ops.SYM or is_plain_product(e):
+            return e, 0
+        whole = _plain_entry(e) if e.op in ops.ARRAY_FUNCTIONS and len(e.args) > 1 else e
+        key, axes = self.key(whole)
+        if key not in self.named:
+            if e not in self.done:
+                self.done[e] = self.inside(whole)
+            body, depth = self.done[e]
+            is_needed = whole is not e or (
+                depth > _MOST_DEPTH and e.op not in (ops.CMP, ops.AND, ops.OR) and e.op is not ops.ARRAY
+            )
+            if not (is_needed or (self.uses[key] > 1 and self.is_worth_naming(e))):
+                return body, depth
+            stored = _axes(body)
+            self.named[key] = (self.temporary(body, stored), tuple(map(axes.index, stored)))
+        name, order = self.named[key]
+        places = dict(zip(whole.args[1:], e.args[1:], strict=True)) if whole is not e else {}
+        return sym(name, *[places.get(axes[place], axes[place]) for place in order]), 0
+
+    def inside(self, e: Expr) -> tuple[Expr, int]:
+        parts = [self.shared(arg) for arg in e.args]
+        args, depth = [part for part, _ in parts], 1 + max([0, *[depth for _, depth in parts]])
+        if e.op in (ops.ADD, ops.MUL) and len(args) > _MOST_TERMS:
+            first = args[0]
+            for start in range(1, len(args), _MOST_TERMS):
+                chunk = e.with_args([first, *args[start : start + _MOST_TERMS]])
+                if start + _MOST_TERMS >= len(args):
+                    return chunk, depth
+                axes = _axes(chunk)
+                first = sym(self.temporary(chunk, axes), *axes)
+        return e.with_args(args), depth

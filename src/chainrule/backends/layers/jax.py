@@ -1,0 +1,80 @@
+"""A program as a `jax.custom_vjp`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from chainrule.backends.arrays import Axes, Code
+from chainrule.backends.cse import Assignment
+from chainrule.backends.idioms import IdiomPrinter
+from chainrule.backends.layers.module import LayerModule
+from chainrule.backends.module import helper_sources
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, walk
+
+
+class JaxPrinter(IdiomPrinter):
+    has_windows = False
+
+    @property
+    def real(self) -> str:
+        return "like"
+
+    def numpy(self, name: str, *arguments: str) -> Code:
+        if name == self.dtype:
+            name, arguments = "asarray", (*arguments, self.real)
+        if name == "zeros":
+            arguments = (*arguments, self.real)
+        return Code(f"jnp.{name}({', '.join(arguments)})")
+
+    def helper(self, name: str, *arguments: str) -> Code:
+        return super().helper(name, *arguments, *([self.real] if name.startswith("add_") else []))
+
+    def _const(self, e: Expr, axes: Axes) -> Code:
+        return Code("jnp." + e.name)
+
+
+class JaxModule(LayerModule):
+    library = "JAX"
+    printer_type = JaxPrinter
+    imports = ("import jax", "import jax.numpy as jnp")
+    sources = {name: text.replace("np.", "jnp.") for name, text in helper_sources().items()} | helper_sources(
+        "layers/jax_runtime.py"
+    )
+
+    @cached_property
+    def compared(self) -> set[str]:
+        """The arrays whose largest or smallest entry is looked for."""
+        parts = walk(*[e for assignment in self.program.assignments for e in assignment.formulas])
+        return {name for e in parts if e.op in (ops.MAX, ops.MIN) for name in e.names}
+
+    def formula(self, assignment: Assignment) -> str:
+        # XLA may compute an array twice and round it in two ways, and then no entry equals its maximum.
+        code = super().formula(assignment)
+        return f"jax.lax.optimization_barrier({code})" if assignment.name in self.compared else code
+
+    def applied(self) -> str:
+        return f"custom({', '.join([*self.counts, '*arguments'])})"
+
+    def wiring(self) -> list[str]:
+        static = f", nondiff_argnums={tuple(range(len(self.counts)))}" if self.counts else ""
+        call = f"lambda *arguments: forward(*arguments)[0]{static}"
+        return [f"custom = jax.custom_vjp({call})\ncustom.defvjp(forward, backward)"]
+
+    def faults(self) -> list[str]:
+        """Under jit nothing can be refused, so bad labels make every result NaN."""
+        arguments = self.program.arguments
+        return [self.helper("onehot_fault", self.name(v.name)) for v in arguments if v.onehot] + [
+            self.helper("label_fault", self.name(v.name)) for v in arguments if v.classes
+        ]
+
+    def opening(self, is_forward: bool) -> list[str]:
+        reals = [self.name(v.name) for v in self.program.arguments if not v.classes]
+        lines = [f"    like = {reals[0]}.dtype" if reals else "    like = jnp.result_type(float)"]
+        if faults := self.faults():
+            lines.append(f"    fault = {' + '.join(faults)}  # NaN for classes that a trace could not refuse")
+            lines += [] if is_forward else [f"    {self.seed} = {self.seed} + fault"]
+        return lines
+
+    def output(self) -> str:
+        return super().output() + (" + fault" if self.faults() else "")

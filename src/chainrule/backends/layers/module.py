@@ -1,0 +1,134 @@
+"""What the torch and jax modules share: `forward`, `backward`, and `value_and_grad` over the two."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from chainrule.backends.identifiers import comment
+from chainrule.backends.module import NumpyModule, open_sizes, with_callees, wrapped
+from chainrule.backends.program import Program
+from chainrule.printing.text import shape_text
+
+
+def unpacked(names: Sequence[str], source: str) -> str:
+    line = wrapped("[", list(names), f"] = {source}")
+    return line if len(names) == 1 or "\n" in line else f"    {', '.join(names)} = {source}"
+
+
+def _before(definitions: Sequence[str], lines: Sequence[str]) -> list[str]:
+    """The lines, after those of the definitions that they use."""
+    kept = list(lines)
+    for definition in reversed(definitions):
+        name = definition.split()[0]
+        if any(
+            re.search(rf"(?<![.\w]){name}\b", line.partition("  # ")[0])
+            for line in "\n".join(kept).split("\n")
+        ):
+            kept.insert(0, definition)
+    return kept
+
+
+class LayerModule(NumpyModule):
+    """`program` has the gradient of every real argument. `value_and_grad` returns those in `wrt`."""
+
+    is_long = False
+    library: str
+    imports: Sequence[str]
+    own_names = (
+        *NumpyModule.own_names,
+        *["forward", "backward", "layer", "saved", "value", "grads", "needs", "arguments", "like", "fault"],
+        *["torch", "jax", "jnp", "math", "ctx", "Layer", "custom", "partial", "len", "isinstance"],
+    )
+
+    def __init__(self, program: Program, wrt: Sequence[str]) -> None:
+        super().__init__(program)
+        self.wrt = wrt
+        self.upstream = next((v for v in program.arguments if v.role == "upstream"), None)
+        self.program = replace(program, arguments=[v for v in program.arguments if v is not self.upstream])
+        self.seed = self.name(self.upstream.name if self.upstream else f"d{program.value} ")
+        self.arrays = [self.name(v.name) for v in self.program.arguments]
+        self.counts = [self.name(size) for size in open_sizes(self.program)]
+        read = {name for assignment in program.backward for name in assignment.names}
+        read.update(program.results.values())
+        self.saved = [*self.arrays, *[self.name(a.name) for a in program.forward if a.name in read]]
+
+    def source(self) -> str:
+        parts = [self.layer(), self.forward(), self.backward(), *self.wiring(), self.value_and_grad()]
+        helpers = with_callees(self.printer.helpers, self.sources)
+        return "\n".join([*self.header(*self.imports), "\n\n\n".join([*parts, *helpers])]) + "\n"
+
+    def wiring(self) -> list[str]:
+        """The definitions that hand `forward` and `backward` to the library."""
+        raise NotImplementedError
+
+    def applied(self) -> str:
+        raise NotImplementedError
+
+    def opening(self, is_forward: bool) -> list[str]:
+        """The lines that a pass starts with, once it has its arrays and sizes."""
+        return []
+
+    def output(self) -> str:
+        value = self.name(self.program.value)
+        return self.helper("filled", value, "batch") if self.program.is_scalar else value
+
+    def converted(self) -> list[str]:
+        """Numbers, lists and arrays of any type, as the library's arrays of one type."""
+        self.printer.helpers["as_arrays"] = None
+        labels = [place for place, v in enumerate(self.program.arguments) if v.classes]
+        options = f", whole={labels}" if labels else ""
+        options += ", broadcast=True" if self.program.is_scalar else ""
+        return [wrapped("arguments = as_arrays([", self.arrays, f"]{options})")]
+
+    def layer(self) -> str:
+        shape = self.program.shapes[self.program.value]
+        output = self.name(self.program.value) + (shape_text(shape) if shape else "")
+        about = f'    """{self.name(self.program.value)}, for {self.library} to differentiate."""'
+        head = wrapped("def layer(", [*self.arrays, *self.counts], "):", "")
+        remark = f"  # {comment(output)}" if shape else ""
+        return "\n".join([head, about, *self.converted(), f"    return {self.applied()}{remark}"])
+
+    def forward(self) -> str:
+        head = wrapped("def forward(", [*self.counts, *self.arrays], "):", "")
+        lines = [
+            *self.section("", self.program.forward),
+            "",
+            wrapped(f"return {self.output()}, [", self.saved, "]"),
+        ]
+        return "\n".join([head, *self.argument_checks(), *_before(self.opening(True), lines)])
+
+    def backward(self) -> str:
+        head = f"def backward({', '.join([*self.counts, 'saved', self.seed, *self.more])}):"
+        sizes = [f"    {self.name(size)} = {code}" for size, code in self.size_sources().items()]
+        returned = wrapped("return (", self.gradients(), ")" if len(self.arrays) > 1 else ",)")
+        lines = _before([*sizes, *self.opening(False)], [*self.backward_lines(), "", returned])
+        return "\n".join([head, unpacked(self.saved, "saved"), *lines])
+
+    more: Sequence[str] = ()  # further parameters of `backward`
+
+    def backward_lines(self) -> list[str]:
+        return self.section("", self.program.backward)
+
+    def gradients(self) -> list[str]:
+        scale = "" if self.upstream else f"{self.seed} * "
+        results = self.program.results
+        return [
+            scale + self.name(results[v.key]) if v.key in results else "None" for v in self.program.arguments
+        ]
+
+    def value_and_grad(self) -> str:
+        counts = "".join(f"{count}, " for count in self.counts)
+        extra = [v for v in [self.upstream] if v]
+        head = self.signature([*self.program.arguments, *extra])
+        lines = [
+            *["    " + line for line in self.renaming([*self.program.arguments, *extra])],
+            *self.converted(),
+        ]
+        lines.append(f"    value, saved = forward({counts}*arguments)")
+        seed = self.helper("seed_for", "value", *[self.name(v.name) for v in extra])
+        lines.append(f"    grads = backward({counts}saved, {seed})")
+        places = {v.name: (v.key, place) for place, v in enumerate(self.program.arguments)}
+        pairs = ["{!r}: grads[{}]".format(*places[name]) for name in self.wrt]
+        return "\n".join([head, *lines, wrapped("return value, {", pairs, "}")])

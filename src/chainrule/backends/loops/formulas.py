@@ -1,0 +1,171 @@
+"""Formulas as vector instructions, at one place inside a nest of loops."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from chainrule.backends.loops.elementary import EXACT, IN_DOUBLE
+from chainrule.backends.loops.lanes import BIT, DOUBLE, INT, LONG, Value
+from chainrule.backends.loops.nests import LANES, Window, is_contiguous
+from chainrule.backends.loops.statements import is_over_cosh_squared
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import Shape, size_of
+from chainrule.ir.ops import KindTable
+from chainrule.rewrite.normal import same
+from chainrule.rewrite.terms import magnitude
+
+_MOST_MULTIPLIED = 8  # higher powers would gather too much rounding
+_FOLDS = KindTable(
+    {ops.ADD: operator.add, ops.MUL: operator.mul, ops.AND: operator.and_, ops.OR: operator.or_}
+)
+
+
+class Array(NamedTuple):
+    pointer: Value
+    element: Any
+    shape: Shape
+    window: Window | None = None
+
+
+class LoopContext:
+    """The loops that are open. `idx` is the innermost one's index, which differs from lane to lane."""
+
+    def __init__(
+        self, builder: Any, real: Any, arrays: Mapping[str, Array], sizes: Mapping[str, Value]
+    ) -> None:
+        self.builder, self.real, self.arrays, self.sizes = builder, real, arrays, sizes
+        self.zero = Value(builder, LONG(0))
+        self.idx: Expr | None = None
+        self.positions: dict[Expr, Value] = {}  # of each index; for `idx`, in the first lane
+        self.starts: dict[Expr, Value] = {}  # the position at which each loop's turn began
+        self.widen(LANES)
+
+    def widen(self, lanes: int) -> None:
+        """From here on, vectors have so many lanes."""
+        self.lanes = lanes
+        self.steps = Value(self.builder, ir.Constant(ir.VectorType(LONG, lanes), list(range(lanes))))
+        self.mask = Value(self.builder, ir.Constant(ir.VectorType(BIT, lanes), [1] * lanes))
+        self.known: dict[Expr, Value] = {}
+
+    def inside(self) -> LoopContext:
+        """A copy for a block of code, whose values are of no use after it."""
+        inner = object.__new__(LoopContext)
+        vars(inner).update(vars(self))
+        inner.positions, inner.starts, inner.known = dict(self.positions), dict(self.starts), dict(self.known)
+        return inner
+
+    def number(self, value: float, element: Any = None) -> Value:
+        return Value(self.builder, ir.Constant(ir.VectorType(element or self.real, self.lanes), None)).like(
+            value
+        )
+
+    def is_integer(self, e: Expr) -> bool:
+        if e.op in (ops.ADD, ops.MUL, ops.NEG):
+            return all(map(self.is_integer, e.args))
+        if e.op is ops.SYM:
+            return e.name in self.arrays and self.arrays[e.name].element == LONG
+        return e.op in (ops.IDX, ops.SIZE) or (
+            e.op is ops.NUM and e.value.denominator == 1 and e.value < 2**20
+        )
+
+    def integer(self, e: Expr, first_lane: bool = False) -> Value:
+        """A size or a subscript: a scalar, unless it differs from lane to lane."""
+        if e.op is ops.IDX:
+            return self.positions[e] + self.steps if e is self.idx and not first_lane else self.positions[e]
+        if e.op is ops.SIZE:
+            return self.sizes[e.name]
+        if e.op is ops.NUM:
+            return self.zero.like(int(e.value))
+        if e.op in (ops.ADD, ops.MUL, ops.NEG) and self.is_integer(e):
+            parts = [self.integer(arg, first_lane) for arg in e.args]
+            return -parts[0] if e.op is ops.NEG else reduce(_FOLDS[e.op], parts)
+        if self.is_integer(e):
+            value = self.load(e)
+        else:
+            precise = self.inside()
+            precise.real, precise.known = DOUBLE, {}
+            value = precise.value(e).intrinsic("rint").to(LONG)
+        return value if self.idx in e.free and not first_lane else value.lane(INT(0))
+
+    def locate(self, entry: Expr, first_lane: bool = False) -> tuple[Value, Value | None]:
+        """The offset of an entry and, if a subscript may run past the edge, where it does not."""
+        array, offset, inside = self.arrays[entry.name], self.zero, None
+        window = array.window
+        for place, (subscript, size) in enumerate(zip(entry.args, array.shape, strict=True)):
+            position = self.integer(subscript, first_lane)
+            if window and place == window.place:
+                offset = offset * window.loop.lanes + (position - self.starts[subscript])
+            elif not (window and place in window.dropped):
+                offset = offset * self.integer(size) + position
+            if not (subscript.op is ops.IDX and same(size_of(subscript), size)):
+                position = self.integer(subscript)
+                fits = (position > -1) & (position < self.integer(size))
+                inside = fits if inside is None else inside & fits
+        return offset, inside
+
+    def load(self, entry: Expr) -> Value:
+        """Outside its array an entry is NaN, for a `where` to discard."""
+        array, idx = self.arrays[entry.name], self.idx
+        missing = self.number(-1 if array.element == LONG else math.nan, array.element)
+        if idx is not None and idx in entry.free:
+            offset, inside = self.locate(entry, is_contiguous(entry, idx))
+            return array.pointer.load(offset, self.mask if inside is None else self.mask & inside, missing)
+        offset, inside = self.locate(entry)
+        place = array.pointer.at(offset if inside is None else inside.choose(offset, 0))
+        found = offset.new(self.builder.load(place)).spread(self.lanes)
+        return found if inside is None else inside.choose(found, missing)
+
+    def value(self, e: Expr) -> Value:
+        if e not in self.known:
+            self.known[e] = self.computed(e)
+        return self.known[e]
+
+    def computed(self, e: Expr) -> Value:
+        op, args = e.op, e.args
+        if op in (ops.NUM, ops.CONST):
+            return self.number(float(e.value) if op is ops.NUM else getattr(math, e.name))
+        if op in (ops.IDX, ops.SIZE, ops.SYM):
+            return (self.load(e) if op is ops.SYM else self.integer(e)).to(self.real).spread(self.lanes)
+        if op in (ops.CMP, ops.DELTA):
+            left, right = map(self.integer if all(map(self.is_integer, args)) else self.value, args)
+            holds = left.compare(e.name or "==", right).spread(self.lanes)
+            return holds if op is ops.CMP else holds.choose(self.number(1), 0)
+        if op is ops.POW:
+            return self.power(*args)
+        if is_over_cosh_squared(e):
+            return self.value(args[0]) * self.call("sech_squared", self.value(args[1].args[0].args[0]))
+        parts = [self.value(arg) for arg in args]
+        if op is ops.CALL:
+            return self.call(function_of(e.name).name, *parts)
+        if op is ops.WHERE:
+            return parts[0].choose(parts[1], parts[2])
+        return (
+            -parts[0]
+            if op is ops.NEG
+            else parts[0] / parts[1]
+            if op is ops.DIV
+            else reduce(_FOLDS[op], parts)
+        )
+
+    def call(self, name: str, *arguments: Value) -> Value:
+        if name in EXACT:
+            return EXACT[name](*arguments)
+        return IN_DOUBLE[name](*[argument.to(DOUBLE) for argument in arguments]).to(self.real)
+
+    def power(self, base: Expr, exponent: Expr) -> Value:
+        number, x = as_number(exponent), self.value(base)
+        if not number or number.denominator > 2 or magnitude(number) > _MOST_MULTIPLIED:
+            return self.call("pow", x, self.value(exponent))
+        factors = [x if number > 0 else 1 / x] * int(magnitude(number))
+        if number.denominator == 2:
+            root = self.call("sqrt", x)
+            factors.append(root if number > 0 else 1 / root)
+        return reduce(operator.mul, factors)

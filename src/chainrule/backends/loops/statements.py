@@ -1,0 +1,166 @@
+"""A program as statements that each do one thing: fill an array, reduce into one, or call the library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import NamedTuple
+
+from chainrule.backends.cse import Assignment
+from chainrule.backends.products import operands_of
+from chainrule.ir import ops
+from chainrule.ir.expr import INF, ONE, TWO, ZERO, Expr, add, call, compare, mul, sym, walk, where
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import Shape, reduction, shape_of, size_of, substitute, total
+from chainrule.rewrite.fingerprint import labelled
+from chainrule.rewrite.normal import is_call, same
+from chainrule.rewrite.terms import term_of
+
+Axes = tuple[Expr, ...]
+REDUCTIONS = ("sum", "max", "min")
+_LIBRARY_ONLY = ("factorial", "polygamma")
+
+
+class Statement(NamedTuple):
+    """For each value of the indices in `domain`, set `target` to `body`, or reduce `body` into it."""
+
+    target: Expr
+    domain: Axes
+    body: Expr
+    mode: str = "set"  # or one of REDUCTIONS, or "library": NumPy computes the whole array
+
+    @property
+    def name(self) -> str:
+        return str(self.target.name)
+
+    @property
+    def reads(self) -> list[Expr]:
+        return [part for part in walk(self.body, *self.target.args) if part.op is ops.SYM]
+
+
+class Flattener:
+    """Gives every reduction a statement of its own. With `blas`, matrix products go to the library."""
+
+    def __init__(self, shapes: Mapping[str, Shape], blas: bool = True) -> None:
+        self.shapes, self.blas = dict(shapes), blas
+        self.statements: list[Statement] = []
+        self.known: dict[object, str] = {}
+        self.names = (name for number in count(1) if (name := f"part {number}") not in self.shapes)
+
+    def add(self, assignments: Iterable[Assignment]) -> Flattener:
+        for name, indices, body, scatters, _ in assignments:
+            target = sym(name, *indices)
+            is_whole = not scatters and body.free == set(indices)
+            parts = [self.flat(body, indices, name if is_whole else "")]
+            for over, subscripts, value in scatters:
+                heap = self.declared(shape_of(indices))
+                self.statements.append(Statement(sym(heap, *subscripts), over, self.flat(value, over), "sum"))
+                parts.append(sym(heap, *indices))
+            if parts != [target]:
+                self.statements.append(Statement(target, indices, add(*parts)))
+        return self
+
+    def declared(self, shape: Shape, name: str = "") -> str:
+        name = name or next(self.names)
+        self.shapes[name] = shape
+        return name
+
+    def stored(self, e: Expr, order: Axes, name: str = "", is_library: bool = False) -> Expr:
+        """An array that holds a flat formula, or one reduction of a flat formula."""
+        axes = tuple(idx for idx in dict.fromkeys(order) if idx in e.free)
+        key = labelled(e, {idx: ("axis", place) for place, idx in enumerate(axes)})
+        if key not in self.known:
+            target = sym(self.known.setdefault(key, self.declared(shape_of(axes), name)), *axes)
+            if e.op in ops.BINDERS and not is_library:
+                self.statements.append(Statement(target, axes + e.args[1:], e.args[0], e.op.value))
+            else:
+                self.statements.append(Statement(target, axes, e, "library" if is_library else "set"))
+        return sym(self.known[key], *axes)
+
+    def plain(self, e: Expr, order: Axes) -> Expr:
+        """The same as an array whose subscripts are distinct indices over whole axes."""
+        is_plain = (
+            e.op is ops.SYM
+            and len(e.free) == len(e.args)
+            and all(
+                idx.op is ops.IDX and same(size_of(idx), size)
+                for idx, size in zip(e.args, self.shapes[e.name], strict=True)
+            )
+        )
+        if is_plain:
+            return e
+        widest = [part.args for part in walk(e) if part.op is ops.SYM and set(part.args) == e.free]
+        return self.stored(e, widest[0] if widest else order)
+
+    def flat(self, e: Expr, order: Axes, name: str = "") -> Expr:
+        """The formula with no reduction left in it. If it is one as a whole, that takes the name."""
+        if not e.args or e.op is ops.SYM:
+            return e
+        if e.op in (ops.SOFTMAX, ops.LOG_SOFTMAX):
+            return self.softmax(e, order)
+        if e.op in ops.ARRAY_FUNCTIONS or (e.op is ops.CALL and function_of(e.name).name in _LIBRARY_ONLY):
+            return self.stored(e, order, name, is_library=True)
+        # As arrays of their own, these join the loop of the forward pass, which has their exponential.
+        if is_over_cosh_squared(e) and e.args[1].free:
+            top, bottom = (self.flat(arg, order) for arg in e.args)
+            return mul(top, self.stored(ONE / bottom, order))
+        if is_call(e, "sigmoid") and e.free and not name:
+            return self.stored(e.with_args([self.flat(e.args[0], order)]), order)
+        if e.op not in ops.BINDERS:
+            return e.with_args([self.flat(arg, order) for arg in e.args])
+        over = e.args[1:]
+        inner = (*[idx for idx in order if idx not in over], *over)
+        body = self.flat(e.args[0], inner)
+        if e.op is ops.LOGSUMEXP:
+            top, shifted = self.shifted(body, over, inner)
+            logarithm = self.log_of_sum(shifted, over, inner)
+            return where(compare("==", call("abs", top), INF), top, top + logarithm)
+        if e.op is ops.SUM and self.blas:
+            term = term_of(body)
+            operands = operands_of(term)
+            if len(operands) == 2 and _is_matrix_product(operands[0], operands[1], over):
+                scale = term.with_factors(()).built()
+                product = total(mul(*[self.plain(operand, inner) for operand in operands]), over)
+                stored = self.stored(product, order, name if scale is ONE else "", is_library=True)
+                return stored if scale is ONE else mul(scale, stored)
+        return self.stored(reduction(e.op, body, over), order, name)
+
+    def shifted(self, scores: Expr, over: Axes, order: Axes) -> tuple[Expr, Expr]:
+        scores = self.plain(scores, order) if scores.free else scores
+        top = self.stored(reduction(ops.MAX, scores, over), order)
+        return top, add(scores, -top)
+
+    def log_of_sum(self, shifted: Expr, over: Axes, order: Axes) -> Expr:
+        """The 1 of the largest term is kept apart, so that tiny terms count."""
+        is_below = compare("<", shifted, ZERO)
+        powers = self.stored(call("exp", shifted), order)
+        small = self.stored(total(where(is_below, powers, shifted), over), order)
+        ties = self.stored(total(where(is_below, ZERO, ONE), over), order)
+        return self.stored(call("log1p", add(small, ties - 1)), order)
+
+    def softmax(self, e: Expr, order: Axes) -> Expr:
+        (scores, idx), subscript = e.args[0].args, e.args[1]
+        inner = tuple(
+            idx if axis is subscript else axis for axis in order if axis is not idx or idx is subscript
+        )
+        inner = inner if idx in inner else (*inner, idx)
+        _, shifted = self.shifted(self.flat(scores, inner), (idx,), inner)
+        if e.op is ops.SOFTMAX:
+            powers = self.stored(call("exp", shifted), inner)
+            entry = mul(powers, self.stored(ONE / self.stored(total(powers, (idx,)), inner), inner))
+        else:
+            entry = add(shifted, -self.log_of_sum(shifted, (idx,), inner))
+        return substitute(entry, {idx: subscript})
+
+
+def is_over_cosh_squared(e: Expr) -> bool:
+    """Whether it has the slope of tanh as a factor, in the form that programs give it."""
+    bottom = e.args[-1]
+    return (
+        e.op is ops.DIV and bottom.op is ops.POW and bottom.args[1] is TWO and is_call(bottom.args[0], "cosh")
+    )
+
+
+def _is_matrix_product(a: Expr, b: Expr, over: Axes) -> bool:
+    """A matrix times a vector reads each entry once, so it gains more from fusion than from BLAS."""
+    return set(over) <= a.free & b.free and not (a.free <= b.free or b.free <= a.free)

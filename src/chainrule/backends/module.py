@@ -1,0 +1,335 @@
+"""A program as the source of a stand-alone NumPy module."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from chainrule.backends.cse import Assignment, is_plain_product
+from chainrule.backends.identifiers import Identifiers, comment
+from chainrule.backends.idioms import IdiomPrinter
+from chainrule.backends.program import Program
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number, walk
+from chainrule.ir.indices import shape_of, size_of
+from chainrule.ir.system import Variable, sizes_in
+from chainrule.printing.text import shape_text, to_text
+from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.terms import summands
+
+_WIDTH = 96
+_MOST_KEYWORDS = 200
+_MOST_FREED = 300  # a longer model of scalars is rarely given arrays
+
+
+@cache
+def helper_sources(runtime: str = "runtime.py") -> dict[str, str]:
+    text = (Path(__file__).parent / runtime).read_text(encoding="utf-8")
+    functions = re.sub(r": Any| -> (?:Any|None)", "", text).strip().split("\n\n\ndef ")[1:]
+    return {source.partition("(")[0]: "def " + source for source in functions}
+
+
+def with_callees(helpers: Iterable[str], sources: Mapping[str, str] | None = None) -> list[str]:
+    """The source of these helpers and of those that they call."""
+    sources, waiting, wanted = sources or helper_sources(), list(helpers), set()
+    while waiting:
+        name = waiting.pop()
+        if name in sources and name not in wanted:
+            wanted.add(name)
+            waiting += re.findall(r"(?<![.\w])(\w+)\(", sources[name])
+    return [source for name, source in sources.items() if name in wanted]
+
+
+def wrapped(opening: str, parts: list[str], closing: str, indent: str = "    ") -> str:
+    line = indent + opening + ", ".join(parts) + closing
+    if len(line) <= _WIDTH:
+        return line
+    rows = [""]
+    for part in parts:
+        if rows[-1] and len(rows[-1]) + len(part) > _WIDTH - 10:
+            rows.append("")
+        rows[-1] += part + ", "
+    return "\n".join([indent + opening, *[f"{indent}    {row.rstrip()}" for row in rows], indent + closing])
+
+
+def _broken(code: str) -> list[str]:
+    """Rows that fit the page, broken before the operators that lie inside the fewest brackets."""
+    depth, breaks = 0, []
+    for found in re.finditer(r"""'[^']*'|"[^"]*"|[(\[]|[)\]]|(?<= )[-+*/@] |(?<=, )""", code):
+        depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
+        if not found[0] or found[0].endswith(" "):
+            breaks.append((2 * depth + (found[0] in ("* ", "/ ", "@ ")), found.start()))
+    rows, start = [], 0
+    while len(code) - start > _WIDTH - 8:
+        fitting = [(level, -place) for level, place in breaks if start + 24 < place <= start + _WIDTH - 8]
+        if not fitting:
+            break
+        end = -min(fitting)[1]
+        rows.append(code[start:end].rstrip())
+        start = end
+    return [*rows, code[start:]]
+
+
+def open_sizes(program: Program) -> list[str]:
+    """The sizes that neither an argument nor the model fixes, which the caller must give."""
+    fixed = {found[0] for v in program.arguments for size in v.shape if (found := offset_size(size))}
+    return [name for name in size_names(program) if name not in fixed and name not in program.sizes]
+
+
+def size_names(program: Program) -> list[str]:
+    shapes = [size for shape in program.shapes.values() for size in shape]
+    classes = [v.classes for v in program.arguments if v.classes]
+    if program.is_scalar and not program.sizes:
+        return []
+    return sizes_in(*shapes, *classes, *[e for a in program.assignments for e in a.formulas])
+
+
+def offset_size(size: Expr) -> tuple[str, int] | None:
+    """For a size such as n or n + 1, the name and what is added to it."""
+    names = [part for part in summands(size) if part.op is ops.SIZE]
+    offset = as_number(normalize(size - names[0])) if len(names) == 1 else None
+    return None if offset is None else (names[0].name, int(offset))
+
+
+class NumpyModule:
+    printer_type = IdiomPrinter
+    sources = helper_sources()
+    own_names: Sequence[str] = ("np", "sizes", "others", "batch", "int", "sorted")
+
+    def __init__(self, program: Program, function: str = "value_and_grad", dtype: str = "float64") -> None:
+        self.program, self.function, self.dtype = program, function, dtype
+        lists = ["names", "defaults", "keys"] if self.is_long else []
+        self.name = Identifiers([*self.sources, *self.own_names, *lists, function])
+        for variable in program.arguments:
+            self.name(variable.name)
+        self.is_read, self.tables, self.inlined = True, dict[str, Any](), dict[str, str]()
+        labels = [v.name for v in program.arguments if v.classes]
+        self.printer = self.printer_type(program.shapes, self.name, labels, dtype)
+
+    @property
+    def is_long(self) -> bool:
+        """If so, its arguments and results are handled as lists, which Python compiles far sooner."""
+        program = self.program
+        is_by_name = self.function == "value_and_grad"
+        return (
+            len(program.arguments) > _MOST_KEYWORDS and is_by_name and program.is_scalar and not program.sizes
+        )
+
+    def helper(self, name: str, *arguments: str) -> str:
+        return self.printer.helper(name, *arguments).text
+
+    def source(self) -> str:
+        program = self.program
+        body = [*self.checks(), *self.section("Forward pass" if program.backward else "", program.forward)]
+        return self.around([*body, *self.section("Backward pass", program.backward), "", self.returned()])
+
+    def loaded(self) -> Callable[..., Any]:
+        """The same lines as a function. Since nobody reads them, they are arranged for memory and speed."""
+        program, self.is_read = self.program, False
+        assignments, results = program.assignments, {program.value, *program.results.values()}
+        if self.is_long:
+            # A result that nothing reads needs no name, and Python compiles each name slowly.
+            read = set().union(*[a.body.names for a in assignments])
+            inline = [
+                a
+                for a in assignments
+                if a.name in results and a.name not in read and is_plain_product(a.body)
+            ]
+            self.inlined = {a.name: self.formula(a) for a in inline}
+            assignments = [a for a in assignments if a.name not in self.inlined]
+        if self.is_long or (program.is_scalar and len(assignments) > _MOST_FREED):
+            lines = self.section("", assignments)
+        else:
+            lines = self.freeing([([self.line(a)], {a.name, *a.names}) for a in assignments], results)
+        return load(self.around([*self.checks(), *lines, self.returned()]), self.function, self.tables)
+
+    def table(self, name: str, entries: list[Any]) -> list[str]:
+        """The line that defines a long list, unless `load` will be handed the list itself."""
+        self.tables[name] = entries
+        return [wrapped(f"{name} = [", list(map(repr, entries)), "]")] if self.is_read else []
+
+    def header(self, *imports: str) -> list[str]:
+        title = [f"# {comment(self.program.title)}"] if self.program.title else []
+        return [*title, '"""Generated by chainrule. It stands alone."""', "", *imports, "", ""]
+
+    def around(self, body: list[str]) -> str:
+        quiet = '@np.errstate(all="ignore")  # branches that are not taken may overflow'
+        signature = (
+            f"def {self.function}(**others):" if self.is_long else self.signature(self.program.arguments)
+        )
+        main = "\n".join([*self.header("import numpy as np"), quiet, signature, *body])
+        helpers = [text.replace("float64", self.dtype) for text in with_callees(self.printer.helpers)]
+        return "\n\n\n".join([main, *helpers]) + "\n"
+
+    def freeing(self, steps: Sequence[tuple[list[str], set[str]]], kept: Collection[str]) -> list[str]:
+        """The lines of each step, and a `del` of the names that it is the last to use."""
+        later, parts = set(kept), []
+        for lines, names in reversed(steps):
+            done = sorted(map(self.name, names - later))
+            parts.append([*lines, f"    del {', '.join(done)}"] if done else lines)
+            later |= names
+        return [line for lines in reversed(parts) for line in lines]
+
+    def is_renamed(self, variable: Variable) -> bool:
+        return self.name(variable.name) != variable.key
+
+    def signature(self, arguments: Sequence[Variable]) -> str:
+        by_name = self.function == "value_and_grad"
+        parts = [
+            self.name(v.name)
+            + ("" if v.value is None and by_name and not self.is_renamed(v) else f"={v.value!r}")
+            for v in arguments
+        ]
+        parts += [self.name(size) + ("" if by_name else "=None") for size in open_sizes(self.program)]
+        others = ["**others"] if any(map(self.is_renamed, arguments)) else []
+        return wrapped(
+            f"def {self.function}(", (["*", *parts] if parts and by_name else parts) + others, "):", ""
+        )
+
+    def checks(self) -> list[str]:
+        if self.is_long:
+            arguments = self.program.arguments
+            return [
+                *self.table("names", [v.key for v in arguments]),
+                *self.table("defaults", [v.value for v in arguments]),
+                f"    others = {self.helper('all_real', 'names', 'defaults', 'others')}",
+                wrapped("[", [self.name(v.name) for v in arguments], "] = others"),
+                f"    batch = {self.helper('batch_shape', '*others')}",
+            ]
+        return ["    " + line for line in self.renaming(self.program.arguments)] + self.argument_checks()
+
+    def renaming(self, arguments: Sequence[Variable]) -> list[str]:
+        """Names that Python cannot spell arrive in `others`."""
+        name, renamed = self.name, [v for v in arguments if self.is_renamed(v)]
+        lines = [f"{name(v.name)} = others.pop({v.key!r}, {name(v.name)})" for v in renamed]
+        fault = 'f"unknown names: {sorted(others)}"'
+        return [*lines, self.helper("require", "not others", fault)] if renamed else []
+
+    def argument_checks(self) -> list[str]:
+        program, name, lines = self.program, self.name, []
+        if program.is_scalar:
+            lines += [
+                f"{name(v.name)} = {self.helper('real', repr(v.key), name(v.name))}"
+                for v in program.arguments
+            ]
+            lines += [
+                f"{name(size)} = {program.sizes[size]}"
+                for size in size_names(program)
+                if size in program.sizes
+            ]
+            self.printer.helpers["batch_shape"] = None
+            batch = wrapped("batch = batch_shape(", [name(v.name) for v in program.arguments], ")")
+            return [*["    " + line for line in lines], batch]
+        return ["    " + line for line in self.shape_checks()]
+
+    def shape_checks(self) -> list[str]:
+        program, name, printer = self.program, self.name, self.printer
+        lines, late = ["sizes = {}"], []
+        for v in program.arguments:
+            plain = [repr(s.payload) if s.op in (ops.SIZE, ops.NUM) else "None" for s in v.shape]
+            shape = f"({', '.join(plain)}{',' * (len(plain) == 1)})"
+            lines.append(
+                f"{name(v.name)} = {self.helper('shaped', repr(v.key), name(v.name), shape, 'sizes')}"
+            )
+            if "None" in plain:
+                late.append(self.helper("shaped", repr(v.key), name(v.name), printer.shape(v.shape), "sizes"))
+            if v.classes:
+                labels = self.helper("labels", repr(v.key), name(v.name), printer.integer(v.classes, ()).text)
+                late.append(f"{name(v.name)} = {labels}")
+            late += [self.helper("check_onehot", repr(v.key), name(v.name))] if v.onehot else []
+        found = self.size_sources()
+        found |= {
+            s.name: f"sizes[{s.name!r}]" for v in program.arguments for s in v.shape if s.op is ops.SIZE
+        }
+        if found:
+            lines.append(f"{', '.join(map(name, found))} = {', '.join(found.values())}")
+        return lines + self.size_checks() + late
+
+    def size_sources(self) -> dict[str, str]:
+        """The code for each size that an argument or the model fixes."""
+        program, found = self.program, dict[str, str]()
+        for v in program.arguments:
+            for place, size in enumerate(v.shape):
+                if solved := offset_size(size):
+                    offset = f" - {solved[1]}".replace("- -", "+ ") if solved[1] else ""
+                    found.setdefault(solved[0], f"{self.name(v.name)}.shape[{place}]{offset}")
+        fixed = {size: str(count) for size, count in program.sizes.items()} | found
+        return {size: fixed[size] for size in size_names(program) if size in fixed}
+
+    def size_checks(self) -> list[str]:
+        lines, printer = [], self.printer
+        ranges = [
+            size_of(p)
+            for p in walk(*[e for a in self.program.assignments for e in (a.body, *a.indices)])
+            if p.op is ops.IDX
+        ]
+        for size in dict.fromkeys(size for size in ranges if size.op not in (ops.SIZE, ops.NUM)):
+            value = printer.emit(size, ()).text
+            fault = repr(f"the size {to_text(size)} must be a whole number of at least 1")
+            lines.append(
+                self.helper(
+                    "require", f"{value} >= 1" + (f" and ({value}) % 1 == 0" if "/" in value else ""), fault
+                )
+            )
+        for bound in self.program.bounds:
+            lowest, highest, count = (printer.integer(e, ()).text for e in bound[1:])
+            span = f"{to_text(bound.lowest)} to {to_text(bound.highest)}"
+            fault = f"a subscript of {bound.what} runs from {span}, "
+            fault += f"outside its axis of size {to_text(bound.size)}"
+            above = "" if bound.lowest.op is ops.NUM else f"0 <= {lowest} and "
+            lines.append(self.helper("require", f"{above}{highest} < {count}", repr(fault)))
+        return lines
+
+    def section(self, heading: str, assignments: Iterable[Assignment]) -> list[str]:
+        lines = [self.line(assignment) for assignment in assignments]
+        return ["", *([f"    # {heading}"] if heading else []), *lines] if lines else []
+
+    def line(self, assignment: Assignment) -> str:
+        notes = [shape_text(shape_of(assignment.indices))] if assignment.indices else []
+        notes += [assignment.caption] if assignment.caption else []
+        remark = "  # " + comment(" ".join(notes)) if notes else ""
+        name, code = self.name(assignment.name), self.formula(assignment)
+        rows = _broken(code) if len(name) + len(code) > _WIDTH and assignment.indices else []
+        if len(rows) > 1:
+            return "\n".join([f"    {name} = ({remark}", *["        " + row for row in rows], "    )"])
+        return f"    {name} = {code}{remark}"
+
+    def formula(self, assignment: Assignment) -> str:
+        return self.printer.assignment(assignment)
+
+    def returned(self) -> str:
+        program = self.program
+        # A result that is only another name for an array gets its own memory.
+        views = {a.name for a in program.assignments if a.body.op is ops.SYM and not a.scatters}
+        views |= {variable.name for variable in program.arguments}
+
+        def own(name: str) -> str:
+            return self.inlined.get(name) or self.name(name) + (".copy()" if name in views else "")
+
+        def result(name: str) -> str:
+            if program.is_scalar:
+                return self.helper("filled", own(name), "batch")
+            return own(name) if program.shapes[name] else f"np.{self.dtype}({self.name(name)})"
+
+        if self.is_long:
+            self.printer.helpers["all_filled"] = None
+            opening = f"return {result(program.value)}, all_filled(keys, ["
+            ending = wrapped(opening, list(map(own, program.results.values())), "], batch)")
+            return "\n".join([*self.table("keys", list(program.results)), ending])
+        if self.function != "value_and_grad" and not program.results:
+            return f"    return {result(program.value)}"
+        pairs = [f"{key!r}: {result(name)}" for key, name in program.results.items()]
+        return wrapped(f"return {result(program.value)}, {{", pairs, "}")
+
+
+def load(
+    source: str, function: str = "value_and_grad", names: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """The function that a generated module defines. It may also use `names`."""
+    namespace: dict[str, Any] = {"__name__": "chainrule_generated", **(names or {})}
+    exec(compile(source, "<chainrule>", "exec"), namespace)
+    defined: Callable[..., Any] = namespace[function]
+    return defined

@@ -1,0 +1,94 @@
+"""The adapter to SymPy's `integral_steps`: its rules as ours. What it leaves open goes to our search."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from dataclasses import replace
+from typing import Any
+
+import sympy as sp
+
+from chainrule.calculus.rules import Change, IntegrationRule, LnAbs, Todo, substituted
+from chainrule.calculus.search import Search
+from chainrule.calculus.techniques.parts import parts_rule
+
+# SymPy's package has a function of the same name, which hides the module from a plain import.
+theirs = importlib.import_module("sympy.integrals.manualintegrate")
+_one_at_a_time = threading.Lock()  # its search keeps its state in the module
+
+
+def their_steps(f: Any, x: Any) -> Any:
+    while not _one_at_a_time.acquire(timeout=0.05):  # in short waits, which a time limit can stop
+        pass
+    try:
+        return theirs.integral_steps(f, x)
+    finally:
+        # A search that is stopped leaves marks that would make later ones, the caller's too, give up.
+        theirs._integral_cache.clear()
+        theirs._parts_u_cache.clear()
+        _one_at_a_time.release()
+
+
+def solve_by_sympy(todo: Any, search: Search) -> bool:
+    rule = _adapted(their_steps(*todo.args))
+    return rule is not None and search.follow(todo, rule)
+
+
+def real_logarithms(e: Any, x: Any) -> Any:
+    return e.replace(lambda part: isinstance(part, sp.log) and part.has(x), lambda part: LnAbs(part.args[0]))
+
+
+def generic(e: Any, x: Any) -> Any:
+    """Of cases that depend on parameters alone, the one that holds for nearly all their values."""
+
+    def usual(cases: Any) -> Any:
+        if any(condition.has(x) for _, condition in cases.args):
+            return cases
+        return next(value for value, condition in cases.args if not condition.has(sp.Eq))
+
+    return e.replace(lambda part: isinstance(part, sp.Piecewise), usual)
+
+
+def _adapted(step: Any) -> IntegrationRule | None:
+    x = step.variable
+    if isinstance(step, theirs.DontKnowRule):
+        return None
+    if isinstance(step, theirs.AlternativeRule):
+        return _adapted(min(step.alternatives, key=lambda each: each.contains_dont_know()))
+    if isinstance(step, theirs.PiecewiseRule):
+        return _adapted(next(each for each, condition in step.subfunctions if not sp.S(condition).has(sp.Eq)))
+    if isinstance(step, theirs.AddRule):
+        result = sp.Add(*[Todo(each.integrand, x) for each in step.substeps])
+        rule, rest = IntegrationRule("linearity", result, "Integrate term by term."), step.substeps
+    elif isinstance(step, theirs.ConstantTimesRule):
+        result = step.constant * Todo(step.other, x)
+        rule, rest = IntegrationRule("linearity", result, "A constant factor stays in front."), [step.substep]
+    elif isinstance(step, theirs.RewriteRule):
+        rule, rest = (
+            IntegrationRule("rewrite", Todo(step.rewritten, x), "Write it in an equal form."),
+            [step.substep],
+        )
+    elif isinstance(step, theirs.URule):
+        rule, rest = substituted(step.substep.integrand, Change(step.u_var, step.u_func), x), [step.substep]
+        rule = replace(rule, result=Todo(step.substep.integrand, step.u_var))
+    elif isinstance(step, theirs.PartsRule) and step.second_step and not step.v_step.contains_dont_know():
+        v = generic(step.v_step.eval(), x)
+        rule, rest = parts_rule(step.u, step.dv, v, x), [step.second_step]
+        rule = replace(rule, result=step.u * v - Todo(step.second_step.integrand, x))
+    elif step.contains_dont_know():
+        return None
+    else:
+        names = {
+            "CyclicPartsRule": "integration by parts",
+            "TrigSubstitutionRule": "trigonometric substitution",
+        }
+        name = names.get(type(step).__name__, "standard form")
+        return IntegrationRule(
+            name, real_logarithms(generic(step.eval(), x), x), "Differentiating this gives the integrand."
+        )
+    todos = [Todo(each.integrand, each.variable) for each in rest]
+    if isinstance(step, theirs.ConstantTimesRule):
+        todos = [Todo(step.other, x)]  # its substep may name the integrand with the constant still in it
+    then = {todo: _adapted(each) for todo, each in zip(todos, rest, strict=True)}
+    return replace(rule, then={todo: found for todo, found in then.items() if found})

@@ -1,0 +1,80 @@
+"""Numbers for formulas that may hold special functions, which only integrals bring in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from chainrule.evaluation.precise import Evaluator, Number, UndefinedError
+from chainrule.ir.expr import Expr
+from chainrule.ir.system import Equation
+
+Point = Mapping[str, Number]
+
+# By SymPy's name: the name in mpmath, and what a reader is told.
+SPECIAL = {
+    "Si": ("si", "the sine integral"),
+    "Ci": ("ci", "the cosine integral"),
+    "Shi": ("shi", "the hyperbolic sine integral"),
+    "Chi": ("chi", "the hyperbolic cosine integral"),
+    "Ei": ("ei", "the exponential integral"),
+    "li": ("li", "the logarithmic integral"),
+    "erfi": ("erfi", "the imaginary error function"),
+    "fresnels": ("fresnels", "Fresnel's sine integral"),
+    "fresnelc": ("fresnelc", "Fresnel's cosine integral"),
+    "polylog": ("polylog", "the polylogarithm"),
+    "uppergamma": ("gammainc", "the upper incomplete gamma function"),
+    "elliptic_e": ("ellipe", "the elliptic integral of the second kind"),
+    "elliptic_f": ("ellipf", "the elliptic integral of the first kind"),
+}
+
+
+class Values(Evaluator):
+    def __init__(
+        self, point: Point, bits: int = 200, definitions: Mapping[str, Equation] | None = None
+    ) -> None:
+        super().__init__(lambda name, _: point[name], None, definitions, bits, self._special)
+
+    def _special(self, e: Expr, args: list[Number]) -> Number:
+        from mpmath.libmp import NoConvergence
+
+        args = [self.real(arg) for arg in args]
+        try:
+            found = getattr(self.mp, SPECIAL[e.name][0])(*args)
+        except (ValueError, ArithmeticError, NoConvergence):
+            raise UndefinedError(e, "it cannot be computed") from None
+        if abs(found.imag) > abs(found.real) * 2.0 ** (-self.bits // 2):
+            raise UndefinedError(e, "it is not a real number")
+        return found.real
+
+    def of(self, e: Expr) -> Number:
+        self.mp.prec = self.bits  # evaluators share one context
+        return self.real(self.value(e, {}))
+
+
+def value_or_none(e: Expr, point: Point, bits: int = 200) -> Any:
+    try:
+        return Values(point, bits).of(e)
+    except UndefinedError:
+        return None
+
+
+def settled_or_none(e: Expr, point: Point) -> Any:
+    """At a precision at which no digits are lost, or else at a very high one."""
+    for bits in (400, 4000):
+        values = Values(point, bits)
+        try:
+            found = values.of(e)
+        except UndefinedError:
+            return None
+        if not values.cancellations:
+            break
+    return found
+
+
+def all_hold(conditions: Any, point: Point) -> bool:
+    values = Values(point)
+    try:
+        return all(values.holds(condition, {}) for condition in conditions)
+    except UndefinedError:
+        return False

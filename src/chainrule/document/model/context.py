@@ -1,0 +1,268 @@
+"""What the sections of a model's document share: the derivation, its numbers, and what to show of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from chainrule.autodiff.backprop import Backward
+from chainrule.autodiff.local import pattern_of
+from chainrule.autodiff.working import Working
+from chainrule.backends.program import Program, build_program
+from chainrule.document.blocks import Inline, Math, say, series
+from chainrule.document.javascript import javascript
+from chainrule.document.live import Scene
+from chainrule.document.numbers import array_piece, live_substituted, number, substituted
+from chainrule.document.subject import Subject, gradient_subject, model_style
+from chainrule.document.working import math
+from chainrule.evaluation import Setting
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, has, node, sym
+from chainrule.ir.names import canonical
+from chainrule.ir.system import Equation, Variable
+from chainrule.numeric.compiled import Compiled, with_values
+from chainrule.numeric.values import missing_values, sizes_from
+from chainrule.printing.breaking import Piece
+from chainrule.printing.numbers import literal
+from chainrule.rewrite.shapes import length
+
+T = TypeVar("T")
+_MANY_EQUATIONS, _MANY_ARGUMENTS, _MOST_PATTERNS = 30, 40, 60
+MOST_SLIDERS, _MOST_LIVE_NUMBERS = 40, 1000
+
+
+def form_of(e: Expr) -> Expr:
+    """What two scalar formulas share when they differ only in their names."""
+    return pattern_of(Equation("", (), e))[0].body
+
+
+class ModelContext:
+    def __init__(
+        self, backward: Backward, values: Mapping[str, Any], digits: int, wrt: Sequence[str] | None
+    ) -> None:
+        self.backward, self.system, self.digits = backward, backward.system, digits
+        system = self.system
+        # With no loss to lower, the question is how the output responds to everything.
+        everything = (
+            [v for v in system.arguments if v.classes is None] if system.is_scalar else system.parameters
+        )
+        self.wrt = list(wrt or [v.name for v in (system.parameters if system.is_loss else everything)])
+        self.gradient_equations = backward.derive(self.wrt)
+        order = [name for name in backward.on_paths_from(self.wrt) if name != system.output]
+        self.order = (
+            [name for name in order if name in system.definitions]
+            + [v.name for v in system.arguments if v.name in set(order)]
+            if len(order) < 200
+            else order
+        )
+        self.style = model_style(backward)
+        self.setting = Setting(backward.variables, system, backward.names)
+        self.is_large = system.is_scalar and (
+            len(system.equations) > _MANY_EQUATIONS or len(system.arguments) > _MANY_ARGUMENTS
+        )
+        self.arguments = self._arguments(dict(values))
+        wanted = set(self.wrt)
+        self.moving = [v.name for v in system.parameters if v.name in wanted]  # what a step changes
+        self.scene: Scene | None = None
+
+    @cached_property
+    def adjustable(self) -> list[Variable]:
+        return [v for v in self.system.arguments if v.classes is None and not v.onehot]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The order of the names in the model, so that every section shows a pattern by the same one."""
+        return {name: place for place, name in enumerate(self.system.variables)}
+
+    def go_live(self, number: int = 0) -> None:
+        """From now on, mark each number for a live page, if the model has values and is small."""
+        import numpy as np
+
+        if not self.values or self.is_large:
+            return
+        counts = {name: np.size(value) for name, value in self.values.items()}
+        sliders = sum(counts[v.name] for v in self.adjustable)
+        is_finite = all(np.isfinite(self.values[v.name]).all() for v in self.takes)
+        if is_finite and 0 < sliders <= MOST_SLIDERS and sum(counts.values()) <= _MOST_LIVE_NUMBERS:
+            self.scene = Scene(number, self.digits, self._script)
+
+    def _script(self, slots: Sequence[Expr]) -> str:
+        named = {e: e.name if e.op is ops.SYM and not e.args else f"#{k}" for k, e in enumerate(slots)}
+        extra = [Equation(name, (), e) for e, name in named.items() if name != e.name]
+        sizes = {**self.system.sizes, **sizes_from(self.takes, self.values)}
+        return javascript(self.program([*self.backward.equations.values(), *extra], named.values()), sizes)
+
+    def _arguments(self, values: dict[str, Any]) -> dict[str, Any] | None:
+        """The value of each argument, or None if the document is symbolic."""
+        upstream = self.backward.upstream
+        given = values.pop(canonical(upstream.name), None) if upstream else None
+        self.variables = with_values(self.system, values).variables
+        self.missing = [v for v in self.system.arguments if self.variables[v.name].value is None]
+        if self.missing and values:
+            raise missing_values([v.name for v in self.missing], self.missing[0].source)
+        if self.missing or self.is_unspecified:
+            return None
+        import numpy as np
+
+        found = {v.name: np.asarray(self.variables[v.name].value, float)[()] for v in self.system.arguments}
+        if self.system.is_scalar and (arrays := [name for name, value in found.items() if value.ndim]):
+            raise ChainruleError(
+                f"{arrays[0]} is a scalar, and a document works one point.",
+                "Give it one number, or use eval for a table.",
+            )
+        self.upstream_is_ones = upstream is not None and given is None
+        if upstream:
+            sizes = {**self.system.sizes, **sizes_from(self.system.arguments, found)}
+            known = all(part in sizes for part in self.system.size_names)
+            shape = [length(size, sizes) for size in upstream.shape] if known else []
+            found[upstream.name] = np.ones(shape) if given is None else given
+        return found
+
+    @cached_property
+    def is_unspecified(self) -> bool:
+        return any(has(equation.body, ops.FN) for equation in self.system.equations)
+
+    @property
+    def takes(self) -> list[Variable]:
+        return [*self.system.arguments, *filter(None, [self.backward.upstream])]
+
+    def program(self, backward: Sequence[Equation], names: Iterable[str]) -> Program:
+        system = self.system
+        return build_program(
+            self.takes,
+            system.equations,
+            backward,
+            system.output,
+            {name: name for name in names},
+            system.sizes,
+        )
+
+    def run(self, function: Compiled, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return function(**{variable.key: arguments[variable.name] for variable in self.takes})
+
+    @cached_property
+    def forward(self) -> Compiled:
+        return Compiled(self.program([], ()), self.system)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Every name's number, gradients included; empty if the document is symbolic."""
+        if self.arguments is None:
+            return {}
+        needed = [*self.system.definitions, *(self.backward.names[name] for name in self.wrt)]
+        function = Compiled(
+            self.program(self.gradient_equations, needed), self.system, self.gradient_equations
+        )
+        self.run(function, self.arguments)  # refuses a point outside the domain
+        return {
+            **self.arguments,
+            **self.unchecked(self.gradient_equations),
+            **self.run(function, self.arguments)[1],
+        }
+
+    def unchecked(self, equations: Sequence[Equation]) -> dict[str, Any]:
+        """Numbers that are only shown, and may be infinite where the gradients that matter are not."""
+        function = Compiled(
+            self.program(equations, [equation.name for equation in equations]), self.system
+        ).function
+        results: dict[str, Any] = function(**{v.key: (self.arguments or {})[v.name] for v in self.takes})[1]
+        return results
+
+    @cached_property
+    def links(self) -> list[tuple[str, str]]:
+        """Each equation with each name on its right that a gradient passes through, from the output back."""
+        wanted = {name: place for place, name in enumerate(self.order)}
+        return [
+            (equation.name, name)
+            for equation in reversed(self.system.live)
+            for name in sorted(wanted.keys() & equation.body.names, key=wanted.__getitem__)
+        ]
+
+    @cached_property
+    def link_values(self) -> dict[tuple[str, str], float]:
+        if not self.values:
+            return {}
+        equations = [Equation(f"#{k}", (), self.link(*link)) for k, link in enumerate(self.links)]
+        found = self.unchecked(equations)
+        return {link: float(found[f"#{k}"]) for k, link in enumerate(self.links)}
+
+    def value_of(self, e: Expr) -> float:
+        return float(self.unchecked([Equation("#", (), e)])["#"])
+
+    def subject(self, working: Working) -> Subject:
+        return Subject(working, self.setting, self.style, working.question)
+
+    def gradient(self, name: str) -> Subject:
+        return gradient_subject(self.backward, name)
+
+    def symbol(self, name: str) -> Math:
+        return math(sym(name), self.style)
+
+    def with_numbers(self, e: Expr) -> Expr | None:
+        if not self.values or not e.names:
+            return None
+        return (
+            live_substituted(e, self.values, self.scene)
+            if self.scene
+            else substituted(e, self.values, self.digits)
+        )
+
+    def leaf(self, e: Expr, value: float, form: str = "bare") -> Expr:
+        """The value of a formula, to stand in another."""
+        if self.scene:
+            return self.scene.literal(e, value, form)
+        shown = literal(float(value), self.digits)
+        return node(ops.GROUP, (shown,), "(") if shown.op is ops.NEG and form == "factor" else shown
+
+    def number(self, name: str) -> Expr | None:
+        return self.leaf(sym(name), self.values[name]) if name in self.values else None
+
+    def value(
+        self,
+        name: str,
+        value: float | None = None,
+        stage: str = "now",
+        place: Sequence[int] = (),
+        digits: int | None = None,
+    ) -> Math:
+        held, digits = (
+            self.values[name] if value is None else value,
+            self.digits if digits is None else digits,
+        )
+        if self.scene:
+            return Math(self.scene.latex(sym(name), held, "bare", stage, place, digits))
+        return number(held, digits)
+
+    def array(self, name: str, value: Any = None, stage: str = "now") -> Piece:
+        held = self.values[name] if value is None else value
+        return array_piece(
+            held, self.digits, lambda entry, place: self.value(name, entry, stage, place).latex
+        )
+
+    def link(self, user: str, name: str) -> Expr:
+        """One local derivative."""
+        return self.backward.locals.scalar(self.system.definitions[user], name)
+
+    def patterns(self, items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+        """In a large model, the items that repeat one pattern; otherwise each on its own."""
+        if not self.is_large:
+            return [[item] for item in items]
+        groups: dict[object, list[T]] = {}
+        for item in items:
+            groups.setdefault(key(item), []).append(item)
+        return list(groups.values())
+
+    def shown(self, groups: list[list[T]]) -> list[list[T]]:
+        return groups[:_MOST_PATTERNS] if self.is_large else groups
+
+    def likewise(self, others: Sequence[Inline]) -> list[Inline]:
+        if len(others) > 3:
+            return say(
+                "likewise {}, {}, …, {} ({} more)", others[0], others[1], others[-1], f"{len(others):,}"
+            )
+        return say("likewise {}", series(others)) if others else []
+
+    def left_out(self, groups: Sequence[Sequence[object]]) -> int:
+        return sum(map(len, groups[_MOST_PATTERNS:])) if self.is_large else 0

@@ -1,0 +1,374 @@
+"""Evaluation from definitions alone: exact while numbers stay rational, and in mpmath after that."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from itertools import product
+from math import ceil, floor, prod
+from typing import Any
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import size_of
+from chainrule.ir.ops import Op, Visitor
+from chainrule.ir.stack import SHALLOW, deeper
+from chainrule.ir.system import Equation
+from chainrule.rewrite.normal import COMPARISONS
+from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.shapes import length
+
+Number = Any  # an int, a Fraction or an mpf
+At = Mapping[Expr, int]
+Entry = tuple[str, tuple[int, ...]]
+
+_EXACT = (int, Fraction)
+_EXACT_TYPES = frozenset(_EXACT)
+_LARGEST_EXPONENT = 2**48
+_MOST_ARGUMENT_BITS = 20_000
+_NOISE_BITS = 16
+_AT_WHOLE_NUMBERS = frozenset(("floor", "ceil", "ln", "asin", "acos", "acosh", "atanh", "factorial"))
+_threads = threading.local()
+
+
+class UndefinedError(Exception):
+    """A part of a formula has no real value at a point."""
+
+    def __init__(self, part: Expr, reason: str) -> None:
+        super().__init__(reason)
+        self.part, self.reason = part, reason
+
+    lacks = "real value"
+
+
+def context(bits: int) -> Any:
+    """This thread's own mpmath, so that the caller's precision is left alone."""
+    if not hasattr(_threads, "mp"):
+        from mpmath import MPContext
+
+        _threads.mp = MPContext()
+    _threads.mp.prec = bits
+    return _threads.mp
+
+
+class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
+    """The values of formulas at one point.
+
+    `lookup` gives an entry of a name that has no definition, and raises IndexError outside its shape.
+    """
+
+    def __init__(
+        self,
+        lookup: Callable[[str, tuple[int, ...]], Number],
+        sizes: Mapping[Any, int] | None = None,
+        definitions: Mapping[str, Equation] | None = None,
+        bits: int = 200,
+        unspecified: Callable[[Expr, list[Number]], Number] | None = None,
+    ) -> None:
+        self.lookup, self.sizes, self.definitions = lookup, sizes or {}, definitions or {}
+        self.bits, self.mp, self.unspecified = bits, context(bits), unspecified
+        self.known: dict[object, Any] = {}
+        self.moved: dict[object, Evaluator] = {}
+        self.kinks: list[Expr] = []  # the parts that sit exactly on a corner or a jump
+        self.cancellations: list[Expr] = []  # the parts in which most digits were lost
+        self.has_vanished = False
+        self.step = Fraction(1, 2**48)
+
+    def value(self, e: Expr, at: At) -> Number:
+        op = e.op
+        if op is ops.NUM:
+            return e.value
+        if op is ops.IDX:
+            return at[e]
+        free = e.free
+        key = (e, *[at[idx] for idx in free]) if free else e
+        result = self.known.get(key)
+        if result is None:
+            method = self.methods[op]
+            result = self.known[key] = (
+                method(self, e, at) if e.size < SHALLOW else deeper(method, self, e, at)
+            )
+        return result
+
+    @property
+    def operations(self) -> int:
+        return len(self.known) + sum(moved.operations for moved in self.moved.values())
+
+    def real(self, number: Number) -> Number:
+        if isinstance(number, Fraction):
+            return self.mp.mpf(number.numerator) / number.denominator
+        return self.mp.mpf(number)
+
+    def operands(self, parts: tuple[Expr, ...], at: At) -> list[Number]:
+        return self.alike([self.value(part, at) for part in parts])
+
+    def alike(self, values: list[Number]) -> list[Number]:
+        if _EXACT_TYPES.issuperset(map(type, values)):
+            return values
+        return [self.real(value) if type(value) is Fraction else value for value in values]
+
+    def bounded(self, number: Number) -> Number:
+        too_long = type(number) in _EXACT and (
+            number.numerator.bit_length() + number.denominator.bit_length() > 16 * self.bits + 8192
+        )
+        return self.real(number) if too_long else number
+
+    def points(self, indices: tuple[Expr, ...], at: At) -> Iterator[At]:
+        for values in product(*[range(length(size_of(idx), self.sizes)) for idx in indices]):
+            yield {**at, **dict(zip(indices, values, strict=True))}
+
+    def entry(self, name: str, subscripts: tuple[int, ...]) -> Number:
+        equation = self.definitions.get(name)
+        if equation is None:
+            return self.lookup(name, subscripts)
+        if not all(
+            0 <= s < length(size, self.sizes) for s, size in zip(subscripts, equation.shape, strict=True)
+        ):
+            raise IndexError(name)
+        return deeper(self.value, equation.body, dict(zip(equation.indices, subscripts, strict=True)))
+
+    def _const(self, e: Expr, at: At) -> Number:
+        return +getattr(self.mp, e.name)
+
+    def _size(self, e: Expr, at: At) -> Number:
+        return self.sizes[e.name]
+
+    def _sym(self, e: Expr, at: At) -> Number:
+        subscripts = tuple([int(self.value(part, at)) for part in e.args])
+        try:
+            return self.entry(e.name, subscripts)
+        except IndexError:
+            raise UndefinedError(e, f"{e.name} has no entry {list(subscripts)}") from None
+
+    def added(self, values: list[Number], e: Expr) -> Number:
+        result = sum(values)
+        if type(result) in _EXACT:
+            return self.bounded(result)
+        if result != result:
+            raise UndefinedError(e, "it subtracts infinity from infinity")
+        if not any(values):
+            return result
+        lost = max([self.mp.mag(value) for value in values]) - self.mp.mag(result)
+        if lost > self.bits // 2:
+            self.cancellations.append(e)
+        return self.vanished(e) if lost > self.bits - _NOISE_BITS else result
+
+    def vanished(self, e: Expr) -> Number:
+        """Only rounding is left of this part: take it as 0, and let a higher precision confirm that."""
+        self.cancellations.append(e)
+        self.has_vanished = True
+        return self.mp.zero
+
+    def snapped(self, x: Number, e: Expr) -> Number:
+        """A number within rounding of a whole one, as that: a floor or a domain's edge turns on it."""
+        if type(x) in _EXACT or not 0.5 < abs(x) < 2**40:
+            return x
+        whole = self.mp.nint(x)
+        return (
+            x
+            if self.mp.mag(x - whole) > _NOISE_BITS + self.mp.mag(x) - self.bits
+            else whole + self.vanished(e)
+        )
+
+    def _add(self, e: Expr, at: At) -> Number:
+        return self.added(self.operands(e.args, at), e)
+
+    def _neg(self, e: Expr, at: At) -> Number:
+        return -self.value(e.args[0], at)
+
+    def _mul(self, e: Expr, at: At) -> Number:
+        result = 1
+        for factor in self.operands(e.args, at):
+            result = self.bounded(result * (factor if type(result) in _EXACT else self.real(factor)))
+        if result != result:
+            raise UndefinedError(e, "it multiplies infinity by 0")
+        return result
+
+    def _div(self, e: Expr, at: At) -> Number:
+        top, bottom = self.operands(e.args, at)
+        if not bottom:
+            raise UndefinedError(e, "it divides by 0")
+        result = Fraction(top, bottom) if type(top) in _EXACT and type(bottom) in _EXACT else top / bottom
+        if result != result:
+            raise UndefinedError(e, "it divides infinity by infinity")
+        return self.bounded(result)
+
+    def _pow(self, e: Expr, at: At) -> Number:
+        base, exponent = self.value(e.args[0], at), self.value(e.args[1], at)
+        if type(exponent) not in _EXACT and abs(exponent) < 2**64 and exponent == int(exponent):
+            exponent = int(exponent)
+        is_exact = type(exponent) in _EXACT
+        if not base:
+            if exponent < 0:
+                raise UndefinedError(e, "it divides by 0")
+            return 0 if exponent else 1
+        if base < 0 and not (is_exact and exponent.denominator % 2):
+            raise UndefinedError(e, f"it takes an even root or an irrational power of {self.shown(base)}")
+        sign = -1 if base < 0 and exponent.numerator % 2 else 1
+        if is_exact and exponent.denominator == 1 and abs(exponent) <= 4096:
+            if (
+                type(base) in _EXACT
+                and abs(exponent) * (base.numerator * base.denominator).bit_length() < 2**16
+            ):
+                return self.bounded(Fraction(base) ** int(exponent))
+            if abs(self.mp.mag(base)) < _LARGEST_EXPONENT:
+                return self.real(base) ** int(exponent)
+        size = self.real(abs(base))
+        if size == 1:
+            self.cancellations += [e] if abs(base) != 1 or type(base) not in _EXACT else []
+            return sign
+        if is_exact and exponent.denominator in (2, 3) and abs(exponent) < 64:
+            return sign * self.mp.root(size, exponent.denominator) ** exponent.numerator
+        return sign * self.exponential(self.real(exponent) * self.mp.log(size))
+
+    def exponential(self, u: Number) -> Number:
+        if abs(u) > _LARGEST_EXPONENT:
+            return self.mp.inf if u > 0 else self.mp.zero
+        return self.mp.exp(u)
+
+    def shown(self, number: Number) -> str:
+        return str(self.mp.nstr(self.mp.fadd(self.real(number), 0, prec=64), 8)).removesuffix(".0")
+
+    def _call(self, e: Expr, at: At) -> Number:
+        function = function_of(e.name)
+        if function.name in ("max", "min"):
+            return self.extreme(function.name, self.operands(e.args, at), e)
+        values, args = self.operands(e.args, at), function.filled(e.args)
+        if function.domain and not self.holds(function.domain(*args), at, note_ties=False):
+            raise UndefinedError(e, f"it needs {function.domain_words}, and gets {self.shown(values[-1])}")
+        if function.definition:
+            try:
+                return self.value(spelled_out(e), at)
+            except UndefinedError as error:
+                raise UndefinedError(e, error.reason) from None
+        if type(values[0]) in _EXACT and (function.name, values[0]) in (("exp", 0), ("ln", 1)):
+            return 1 - values[0]
+        if function.name in _AT_WHOLE_NUMBERS:
+            values[0] = self.snapped(values[0], e)
+        result = self.primitive(function.name, function.mpmath, values, e)
+        if function.kink and (values[0] == result if function.name in ("floor", "ceil") else not values[0]):
+            self.kinks.append(e)
+        return result
+
+    def primitive(self, name: str, in_mpmath: str, values: list[Number], e: Expr) -> Number:
+        x = values[-1]
+        if name in ("abs", "sign"):
+            return abs(x) if name == "abs" else (x > 0) - (x < 0)
+        if type(x) in _EXACT and name in ("floor", "ceil"):
+            return floor(x) if name == "floor" else ceil(x)
+        if name == "factorial" and type(x) in _EXACT and x.denominator == 1 and x < 1000:
+            return prod(range(1, int(x) + 1))
+        x = self.real(x)
+        if name == "exp":
+            return self.exponential(x)
+        if abs(x) > _LARGEST_EXPONENT and name in ("tanh", "erf", "erfc", "sinh", "cosh", "factorial"):
+            x = self.mp.inf * self.mp.sign(x)
+        elif name not in ("ln", "atan", "asinh", "acosh") and self.mp.mag(x) > _MOST_ARGUMENT_BITS:
+            raise UndefinedError(e, "its argument is too large")
+        try:
+            result = getattr(self.mp, in_mpmath)(*map(int, values[:-1]), x)
+        except (ValueError, ZeroDivisionError):
+            raise UndefinedError(e, f"it has a pole at {self.shown(x)}") from None
+        if name in ("ln", "sin", "cos", "tan") and self.mp.isfinite(x) and self.mp.mag(x) > -2:
+            scale = self.mp.mag(result) - (self.mp.mag(x) if name != "ln" else 0)
+            if abs(self.mp.mag(result)) > self.bits // 2:
+                self.cancellations.append(e)
+            if name != "ln" and scale < _NOISE_BITS - self.bits:
+                return self.vanished(e)
+        return result
+
+    def extreme(self, kind: str, values: list[Number], e: Expr) -> Number:
+        best = max(values) if kind == "max" else min(values)
+        if values.count(best) > 1:
+            self.kinks.append(e)
+        return best
+
+    def holds(self, condition: Expr, at: At, note_ties: bool = True) -> bool:
+        if condition.op is not ops.CMP:
+            combine = all if condition.op is ops.AND else any
+            return combine(self.holds(part, at, note_ties) for part in condition.args)
+        left, right = self.operands(condition.args, at)
+        if left != right and not self.added([left, -right], condition):
+            left = right
+        if left == right and note_ties and condition.names:
+            self.kinks.append(condition)
+        return bool(COMPARISONS[condition.name](left, right))
+
+    def _where(self, e: Expr, at: At) -> Number:
+        return self.value(e.args[1 if self.holds(e.args[0], at) else 2], at)
+
+    def _delta(self, e: Expr, at: At) -> Number:
+        return int(self.value(e.args[0], at) == self.value(e.args[1], at))
+
+    def _array(self, e: Expr, at: At) -> list[Number]:
+        return self.alike([self.value(e.args[0], point) for point in self.points(e.args[1:], at)])
+
+    def _sum(self, e: Expr, at: At) -> Number:
+        return self.added(self._array(e, at), e)
+
+    def _max(self, e: Expr, at: At) -> Number:
+        return self.extreme(e.op.value, self._array(e, at), e)
+
+    _min = _max
+
+    def _logsumexp(self, e: Expr, at: At) -> Number:
+        return self.value(spelled_out(e), at)
+
+    _logdet = _softmax = _log_softmax = _logsumexp
+
+    def _inv(self, e: Expr, at: At) -> Number:
+        array = e.args[0]
+        key = (e.op, array, *[at[idx] for idx in array.free])
+        if key not in self.known:
+            entries, side = self.value(array, at), length(size_of(array.args[1]), self.sizes)
+            matrix = self.mp.matrix([[self.real(x) for x in entries[r * side :][:side]] for r in range(side)])
+            try:
+                self.known[key] = self.mp.det(matrix) if e.op is ops.DET else self.mp.inverse(matrix)
+            except (ZeroDivisionError, TypeError):  # mpmath raises the second for a column of zeros
+                if e.op is ops.INV:
+                    raise UndefinedError(e, "the matrix is singular") from None
+                self.known[key] = 0
+        found = self.known[key]
+        return found if e.op is ops.DET else found[tuple(int(self.value(part, at)) for part in e.args[1:])]
+
+    _det = _inv
+
+    def _fn(self, e: Expr, at: At) -> Number:
+        if self.unspecified is None:
+            raise UndefinedError(e, f"the function {e.name} is not defined")
+        return self.unspecified(e, self.operands(e.args, at))
+
+    def _diff(self, e: Expr, at: At) -> Number:
+        """A central difference. A defined name is opened one level; all other names are held fixed."""
+        formula, variable = e.args
+        if formula.op is ops.SYM and formula.name in self.definitions and formula.name != variable.name:
+            formula = self.definitions[formula.name].at(formula.args)
+        entry = (variable.name, tuple([int(self.value(part, at)) for part in variable.args]))
+        self.value(formula, at)
+        up, down = (self.moving(entry, side).value(formula, at) for side in (1, -1))
+        return 0 if up == down else (self.real(up) - self.real(down)) / self.real(2 * self.step)
+
+    def moving(self, entry: Entry, side: int) -> Evaluator:
+        if (entry, side) not in self.moved:
+            self.moved[entry, side] = _Moved(self, entry, side * self.step)
+        return self.moved[entry, side]
+
+    def _integral(self, e: Expr, at: At) -> Number:
+        raise UndefinedError(e, "an integral has to be worked out first")
+
+
+class _Moved(Evaluator):
+    """The same point with one entry of one name moved a little."""
+
+    def __init__(self, around: Evaluator, entry: Entry, by: Fraction) -> None:
+        def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
+            value = around.entry(name, subscripts)
+            return sum(around.alike([value, by])) if (name, subscripts) == entry else value
+
+        super().__init__(lookup, around.sizes, None, around.bits, around.unspecified)
+        self.around, self.name, self.step = around, entry[0], around.step
+
+    def value(self, e: Expr, at: At) -> Number:
+        return super().value(e, at) if self.name in e.names else self.around.value(e, at)

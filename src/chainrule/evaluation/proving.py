@@ -1,0 +1,56 @@
+"""Whether SymPy reduces the difference of two scalar formulas to zero."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number, diff, rewrite, walk
+from chainrule.ir.system import Equation, unfold
+from chainrule.rewrite.terms import magnitude
+
+_MOST_SIZE, _MOST_TO_EXPAND, _HIGHEST_POWER = 400, 45, 4
+# SymPy's derivatives of these are distributions or stay unevaluated, and its case splits are slow.
+_NOT_SMOOTH = frozenset(
+    ("abs", "|", "sign", "floor", "ceil", "mod", "step", "max", "min", "relu", "leaky_relu", "elu")
+)
+
+
+def proves_equal(left: Expr, right: Expr, given: Sequence[Equation] = ()) -> bool:
+    if left.size + right.size > _MOST_SIZE:
+        return False
+    definitions = {equation.name: equation for equation in given}
+
+    def opened(e: Expr) -> Expr:
+        is_defined = e.op is ops.DIFF and e.args[0].op is ops.SYM and e.args[0] is not e.args[1]
+        return diff(unfold(e.args[0], definitions.get), e.args[1]) if is_defined else e
+
+    difference = rewrite(left, opened) - rewrite(right, opened)
+    parts = list(walk(difference, *[equation.body for equation in given]))
+    if len(parts) > _MOST_SIZE or any(
+        part.op in (ops.IDX, ops.WHERE, ops.INTEGRAL) or part.name in _NOT_SMOOTH for part in parts
+    ):
+        return False
+    import sympy as sp
+
+    from chainrule.rewrite.to_sympy import to_sympy
+
+    remainder = to_sympy(difference).doit()
+    for _ in given:
+        known = {sp.Symbol(name): to_sympy(equation.body) for name, equation in definitions.items()}
+        if not remainder.free_symbols & known.keys():
+            break
+        remainder = remainder.xreplace(known)
+    if remainder == 0:
+        return True
+    powers = [
+        magnitude(as_number(part.args[1]) or 0)
+        for part in parts
+        if part.op is ops.POW and part.args[0].op is not ops.SYM
+    ]
+    if (
+        max(powers, default=0) > _HIGHEST_POWER
+        or sum(1 for _ in sp.preorder_traversal(remainder)) > 2 * _MOST_TO_EXPAND
+    ):
+        return False
+    return bool(sp.expand(remainder.as_numer_denom()[0]) == 0)

@@ -1,0 +1,131 @@
+"""Whether two formulas agree, in high precision, at several points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from chainrule.evaluation.point import to_float
+from chainrule.evaluation.precise import At, Evaluator, UndefinedError
+from chainrule.evaluation.sampling import RANGES, Point, Setting
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, has, walk
+from chainrule.ir.indices import in_order
+from chainrule.ir.system import Equation
+from chainrule.rewrite.fingerprint import outline
+from chainrule.rewrite.normal import nested
+from chainrule.rewrite.terms import term_of
+
+_ENOUGH_POINTS, _ALWAYS_TRIED, _MOST_WORK = 2, 3, 200_000
+_ENOUGH_OPERATIONS = 6_000
+
+
+class Counterexample(NamedTuple):
+    values: dict[tuple[str, tuple[int, ...]], float]
+    sizes: dict[Any, int]
+    at: At
+    left: float
+    right: float  # NaN where only the right side has no value
+
+
+class Outcome(NamedTuple):
+    verdict: str  # "proved", "tested", "undecided" or "refuted"
+    counterexample: Counterexample | None = None
+
+
+def _depth(e: Expr) -> int:
+    return (e.op is ops.DIFF) + max([0, *[_depth(arg) for arg in e.args if has(arg, ops.DIFF)]])
+
+
+class _Comparison:
+    def __init__(self, left: Expr, right: Expr, setting: Setting, given: Sequence[Equation]) -> None:
+        self.left, self.right = nested(left), nested(right)
+        self.setting, self.given = setting, given
+        self.indices = in_order(left.free | right.free)
+        self.roots = [self.left, self.right, *[part for eq in given for part in (eq.body, *eq.indices)]]
+        self.depth = max(_depth(left), _depth(right)) if has(left + right, ops.DIFF) else 0
+        self.bits = 140 + 60 * self.depth
+
+    def outcome(self, shrink: bool) -> Outcome:
+        agreed, shrunk = 0, False
+        for number in range(len(RANGES)):
+            if number >= (_ALWAYS_TRIED if len(self.indices) < 4 else 0) and agreed >= _ENOUGH_POINTS:
+                break
+            point = Point(number, self.roots, self.setting, shrink)
+            shrunk = shrunk or any(isinstance(key, int) for key in point.sizes)
+            try:
+                if max(map(point.work, self.roots)) > _MOST_WORK:
+                    return Outcome("undecided")
+                found = self.at_point(point)
+            except ChainruleError:  # no sizes fit
+                continue
+            if isinstance(found, Counterexample):
+                # A literal size that was shrunk may be a number in the formula too.
+                return self.outcome(shrink=False) if shrunk else Outcome("refuted", found)
+            agreed += found and not point.has_zeros
+        return Outcome("tested" if agreed >= _ENOUGH_POINTS else "undecided")
+
+    def at_point(self, point: Point) -> Counterexample | bool:
+        evaluator, compared = point.evaluator(self.given, self.bits), False
+        for at in point.entries(self.indices):
+            found = self.at_entry(evaluator, point, at)
+            if isinstance(found, Counterexample):
+                # Rounding can fake a difference; a real one survives a far finer look.
+                finer = point.evaluator(self.given, 12 * self.bits)
+                finer.step = Fraction(1, 2**400)
+                found = self.at_entry(finer, point, at)
+                evaluator = point.evaluator(self.given, self.bits)
+            if isinstance(found, Counterexample):
+                return found
+            compared |= found
+            # One entry of a large contraction already involves most of the values.
+            if compared and evaluator.operations > _ENOUGH_OPERATIONS:
+                break
+        return compared
+
+    def is_new_fault(self, part: Expr) -> bool:
+        """The left side's own quotient or root, at another entry of the same arrays, is nothing new."""
+
+        def operands(e: Expr) -> set[int]:
+            return (
+                {outline(base) for base, _ in term_of(e.args[e.op is ops.DIV]).factors} if e.args else set()
+            )
+
+        alike = [operands(e) for e in walk(self.left) if e.op == part.op]
+        is_old = bool(part.free) and operands(part) <= set().union(*alike)
+        return not is_old and part in walk(self.right)
+
+    def at_entry(self, evaluator: Evaluator, point: Point, at: At) -> Counterexample | bool:
+        try:
+            left = evaluator.real(evaluator.value(self.left, at))
+        except UndefinedError:
+            return False
+        try:
+            right = evaluator.real(evaluator.value(self.right, at))
+        except UndefinedError as error:
+            # A derivative's formula may be 0/0 where the derivative exists. Other steps may lose no point.
+            if self.depth or not self.is_new_fault(error.part):
+                return False
+            right = evaluator.mp.nan
+        if point.has_zeros and self.depth and (evaluator.kinks or not _is_smooth(evaluator)):
+            return False
+        slack = max(abs(left), abs(right)) * 2.0**-60 + evaluator.real(evaluator.step) ** 2 * 2**12
+        if left == right or (evaluator.mp.isfinite(slack) and abs(left - right) <= slack):
+            return True
+        if self.depth and not (evaluator.mp.isfinite(left) and evaluator.mp.isfinite(right)):
+            return False
+        return Counterexample(dict(point.values), point.sizes, at, to_float(left), float(right))
+
+
+def _is_smooth(evaluator: Evaluator) -> bool:
+    """Whether no root or power was taken of 0, where a difference quotient converges too slowly."""
+    zeros = [key[0] if isinstance(key, tuple) else key for key, value in evaluator.known.items() if not value]
+    exponents = [e.args[1] for e in zeros if isinstance(e, Expr) and e.op is ops.POW]
+    return all(exponent.op is ops.NUM and exponent.value.denominator == 1 for exponent in exponents)
+
+
+def compare_at_points(left: Expr, right: Expr, setting: Setting, given: Sequence[Equation] = ()) -> Outcome:
+    """Names with an equation in `given` take their values from it; all others vary freely."""
+    return _Comparison(left, right, setting, given).outcome(shrink=True)

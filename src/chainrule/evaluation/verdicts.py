@@ -1,0 +1,105 @@
+"""The verdict on a claim, and on a step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.evaluation.proving import proves_equal
+from chainrule.evaluation.sampling import Setting
+from chainrule.evaluation.testing import Outcome, compare_at_points
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, RefutedStepError
+from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
+from chainrule.ir.indices import fresh, shape_of, total
+from chainrule.ir.steps import Step
+from chainrule.ir.system import Equation, needed, sizes_in
+from chainrule.lowering import Lowering, Scope
+from chainrule.printing.text import brief
+from chainrule.rewrite.shapes import same_shape
+
+
+def judge(
+    left: Expr, right: Expr, setting: Setting, given: Sequence[Equation] = (), prove: bool = True
+) -> Outcome:
+    """Test that two formulas in index form are equal, and then try to prove it."""
+    if left.op == right.op is ops.DIFF and left.args[1] is right.args[1] and left.args[0].op is not ops.SYM:
+        inner = judge(left.args[0], right.args[0], setting, given, prove)
+        if inner.verdict != "refuted":
+            return inner
+    given = _relevant(given, left, right)
+    outcome = compare_at_points(left, right, setting, given)
+    if outcome.verdict != "refuted" and prove and proves_equal(left, right, given):
+        return Outcome("proved")
+    return outcome
+
+
+def _relevant(given: Sequence[Equation], *roots: Expr) -> list[Equation]:
+    definitions = {equation.name: equation for equation in given}
+    found: dict[str, Equation] = {}
+    waiting = [name for root in roots for name in sorted(definitions.keys() & root.names)]
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            found[name] = definitions[name]
+            waiting += sorted(definitions.keys() & found[name].body.names)
+    return list(found.values())
+
+
+def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> str:
+    """ "proved", "tested" or "undecided". A step that is refuted is a fault of ours, and stops everything."""
+    before, after, given = step.before, step.after, step.given
+    if step.rule == "matrix form":
+        after = entry_of(step, setting, indices)
+    elif step.rule == "sum over paths":
+        before, given = _total_derivative(before, setting)
+    outcome = judge(before, after, setting, given)
+    if outcome.verdict == "undecided" and setting.system is not None:
+        # Some formulas have a value only where their names agree, as a maximum does with its entries.
+        known, defined = setting.system.definitions, {equation.name for equation in given}
+        more = [known[name] for name in sorted((before.names | after.names) & known.keys() - defined)]
+        outcome = judge(before, after, setting, [*given, *more])
+    if outcome.counterexample is not None:
+        found = outcome.counterexample
+        raise _refuted(
+            step, f"at a test point the first is {found.left:.12g} and the second {found.right:.12g}"
+        )
+    return outcome.verdict
+
+
+def _refuted(step: Step, why: str) -> RefutedStepError:
+    return RefutedStepError(
+        f"The verifier refuted chainrule's own step ({step.rule}) from {brief(step.before)} to "
+        f"{brief(step.after)}: {why}.",
+        "This is a fault in chainrule, and nothing was written. Please report the formula.",
+    )
+
+
+def entry_of(step: Step, setting: Setting, indices: Sequence[Expr]) -> Expr:
+    """A step's matrix form, read afresh and checked for its shape."""
+    shapes = [
+        size
+        for name in step.after.names
+        if name in setting.variables
+        for size in setting.variables[name].shape
+    ]
+    try:
+        read = Lowering(Scope(setting.variables, sizes_in(*shapes))).equation_for("", (), step.after)
+    except ChainruleError as error:
+        raise _refuted(step, error.cause) from None
+    if not same_shape(read.shape, shape_of(indices)):
+        raise _refuted(step, "their shapes differ")
+    return read.at(indices)
+
+
+def _total_derivative(gradient: Expr, setting: Setting) -> tuple[Expr, tuple[Equation, ...]]:
+    """A gradient by its definition: move the entry, and weigh how each equation responds."""
+    system = setting.system
+    assert system is not None
+    name = next(name for name, own in setting.gradients.items() if own == gradient.name)
+    users = [eq for eq in needed(system.equations, [system.output]) if name in eq.body.names]
+    terms = []
+    for user in users:
+        over = fresh(user.shape, gradient)
+        weight = ONE if user.name == system.output and not over else sym(setting.gradients[user.name], *over)
+        terms.append(total(mul(weight, diff(sym(user.name, *over), sym(name, *gradient.args))), over))
+    return add(*terms), tuple(users)

@@ -1,0 +1,51 @@
+"""Text out of a user's file, and files written so that a failure leaves what was there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.limits import MAX_CHARACTERS
+
+
+def decoded(raw: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10.0)
+    # Other encodings are almost never valid UTF-8 by chance.
+    match = min(matches, key=lambda found: "utf_8" not in found.could_be_from_charset, default=None)
+    if match is None:
+        raise ChainruleError(f"{name} is not a text file.", "Save it as plain text, in UTF-8.")
+    return str(match).removeprefix("\ufeff")
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        with open(path, "rb") as file:
+            raw = file.read(4 * MAX_CHARACTERS + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ChainruleError(f"Cannot read {path}: {reason}.", "Check the path.") from None
+    if len(raw) > 4 * MAX_CHARACTERS:
+        raise ChainruleError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
+    return decoded(raw, str(path))
+
+
+def write_files(files: Mapping[Path, bytes]) -> None:
+    """Write each beside its place first, and only then move them all in."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, content in files.items():
+            target = Path(os.path.realpath(path))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            drafts[target] = target.with_name(f".{target.name}.{os.urandom(4).hex()}.part")
+            drafts[target].write_bytes(content)
+        for target, draft in drafts.items():
+            draft.replace(target)
+    except OSError as error:
+        raise ChainruleError(f"Cannot write {path}: {error.strerror}.", "Choose another path.") from None
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

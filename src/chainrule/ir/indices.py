@@ -1,0 +1,106 @@
+"""Indices and the reductions that bind them. An index is a number; printers give it a letter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, has, index, node, walk
+from chainrule.ir.ops import Op
+
+Shape = tuple[Expr, ...]
+
+
+def number_of(idx: Expr) -> int:
+    return idx.idx.number
+
+
+def size_of(idx: Expr) -> Expr:
+    return idx.idx.size
+
+
+def shape_of(indices: Iterable[Expr]) -> Shape:
+    return tuple(size_of(idx) for idx in indices)
+
+
+def in_order(indices: Iterable[Expr]) -> list[Expr]:
+    return sorted(indices, key=number_of)
+
+
+def reduction(kind: Op, body: Expr, indices: Sequence[Expr]) -> Expr:
+    return node(kind, (body, *indices)) if indices else body
+
+
+def total(body: Expr, indices: Sequence[Expr]) -> Expr:
+    return reduction(ops.SUM, body, indices)
+
+
+def delta(left: Expr, right: Expr) -> Expr:
+    return node(ops.DELTA, (left, right))
+
+
+def fresh(sizes: Sequence[Expr], *avoid: Expr) -> tuple[Expr, ...]:
+    """New indices, with the lowest numbers that the given trees do not use."""
+    if not sizes:
+        return ()
+    used = {number_of(part) for part in walk(*avoid) if part.op is ops.IDX}
+    numbers = (number for number in count() if number not in used)
+    return tuple(index(next(numbers), size) for size in sizes)
+
+
+def substitute(e: Expr, subscripts: Mapping[Expr, Expr]) -> Expr:
+    """Replace free indices, renaming any bound index that would capture a replacement."""
+    if e.free.isdisjoint(subscripts):
+        return e
+    if e.op is ops.IDX:
+        return subscripts[e]
+    if e.op not in ops.BINDERS:
+        return e.with_args([substitute(arg, subscripts) for arg in e.args])
+    inner = {old: new for old, new in subscripts.items() if old in e.free}
+    incoming = {number_of(idx) for new in inner.values() for idx in new.free}
+    clashing = [idx for idx in e.args[1:] if number_of(idx) in incoming]
+    inner.update(zip(clashing, fresh(shape_of(clashing), e, *inner.values()), strict=True))
+    return e.with_args([substitute(arg, inner) for arg in e.args])
+
+
+def rebound(e: Expr, *avoid: Expr) -> Expr:
+    """The same reduction, over indices that the given trees do not use."""
+    used = {number_of(part) for part in walk(*avoid) if part.op is ops.IDX}
+    clashing = [idx for idx in e.args[1:] if number_of(idx) in used]
+    renamed = dict(zip(clashing, fresh(shape_of(clashing), e, *avoid), strict=True))
+    return e.with_args([substitute(arg, renamed) for arg in e.args])
+
+
+def renumber(e: Expr, outer: Iterable[Expr] = ()) -> Expr:
+    """Give each bound index the lowest number that nothing around it uses."""
+
+    def visit(e: Expr, renamed: dict[Expr, Expr], taken: frozenset[int]) -> Expr:
+        if e.op is ops.IDX:
+            return renamed.get(e, e)
+        if e.op in ops.BINDERS:
+            numbers = (number for number in count() if number not in taken)
+            new = {idx: index(next(numbers), size_of(idx)) for idx in e.args[1:]}
+            renamed, taken = renamed | new, taken.union(map(number_of, new.values()))
+        return e.with_args([visit(arg, renamed, taken) for arg in e.args])
+
+    if not has(e, *ops.BINDERS):
+        return e
+    return visit(e, {}, frozenset(map(number_of, [*outer, *e.free])))
+
+
+def unshadowed(e: Expr) -> Expr:
+    """Rename only those bound indices whose letter is also in use around them."""
+
+    def visit(part: Expr, around: frozenset[Expr]) -> Expr:
+        if part.op in ops.BINDERS:
+            part = rebound(part, *around)
+            around = around.union(part.args[1:])
+        return part if part.op is ops.SYM else part.with_args([visit(arg, around) for arg in part.args])
+
+    return visit(e, e.free) if has(e, *ops.BINDERS) else e
+
+
+def element(array: Expr, subscripts: Sequence[Expr]) -> Expr:
+    """One entry of an `array` node."""
+    return substitute(array.args[0], dict(zip(array.args[1:], subscripts, strict=True)))

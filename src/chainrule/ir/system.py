@@ -1,0 +1,175 @@
+"""A model as data: its variables, and its equations in index form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from chainrule.ir import ops
+from chainrule.ir.errors import Source
+from chainrule.ir.expr import Expr, node, rewrite, sym, walk
+from chainrule.ir.indices import Shape, shape_of, substitute, total
+
+NO_SOURCE = Source("")
+
+
+@dataclass(slots=True)
+class Variable:
+    name: str
+    role: str = "input"  # or "param", "intermediate", "upstream", "gradient"
+    shape: Shape = ()
+    value: Any = None  # a float, or nested lists
+    meaning: str = ""
+    onehot: bool = False
+    classes: Expr | None = None  # for integers from 0 to classes - 1
+    from_zero: bool = False  # as the entries of a SymPy array are, whatever a sum starts at
+    spelling: str = ""  # as first typed, where that was LaTeX
+    source: Source = NO_SOURCE
+
+    @property
+    def key(self) -> str:
+        """The name under which results are handed back."""
+        return self.spelling or self.name
+
+
+@dataclass(slots=True, eq=False)
+class Equation:
+    """`name[indices] = body`. A scalar has no indices."""
+
+    name: str
+    indices: tuple[Expr, ...]
+    body: Expr
+    written: Expr | None = None
+    written_left: Expr | None = None
+    caption: str = ""
+    source: Source = NO_SOURCE
+
+    @property
+    def left(self) -> Expr:
+        return sym(self.name, *self.indices)
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.indices)
+
+    def at(self, subscripts: Sequence[Expr]) -> Expr:
+        return substitute(self.body, dict(zip(self.indices, subscripts, strict=True)))
+
+    def as_scalar(self) -> Equation:
+        """A 1×1 matrix, such as xᵀx of a column, as its one entry."""
+        return replace(self, indices=(), body=total(self.body, self.indices))
+
+    def with_body(self, body: Expr) -> Equation:
+        if body is self.body:
+            return self
+        return Equation(self.name, self.indices, body, None, None, self.caption, self.source)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A user's function, in written form."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Expr
+    caption: str = ""
+    source: Source = NO_SOURCE
+
+    @property
+    def left(self) -> Expr:
+        return node(ops.APPLY, tuple(map(sym, self.parameters)), self.name)
+
+
+@dataclass(frozen=True)
+class Data:
+    """A model's `data` lines: a file with its columns by input, or values given inline."""
+
+    path: str = ""
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    inline: Mapping[str, Any] = field(default_factory=dict)
+    source: Source = NO_SOURCE
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Equations in an order in which each needs only those before it."""
+
+    variables: Mapping[str, Variable]
+    equations: tuple[Equation, ...]
+    output: str
+    is_loss: bool = True
+    title: str = ""
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    functions: Mapping[str, Definition] = field(default_factory=dict)
+    train: Mapping[str, Any] = field(default_factory=dict)  # "optimizer" and its options
+    data: Data | None = None
+
+    @cached_property
+    def definitions(self) -> dict[str, Equation]:
+        return {equation.name: equation for equation in self.equations}
+
+    @cached_property
+    def arguments(self) -> list[Variable]:
+        return [v for v in self.variables.values() if v.role in ("input", "param")]
+
+    @cached_property
+    def parameters(self) -> list[Variable]:
+        """What gradients are taken for: every `param` or, if there is none, every real input."""
+        declared = [v for v in self.arguments if v.role == "param"]
+        return declared or [v for v in self.arguments if v.classes is None]
+
+    @cached_property
+    def live(self) -> list[Equation]:
+        """The equations that the output depends on."""
+        return needed(self.equations, [self.output])
+
+    @cached_property
+    def consumers(self) -> dict[str, list[Equation]]:
+        """For each name, the live equations that use it directly."""
+        found: dict[str, list[Equation]] = {}
+        for equation in self.live:
+            for name in equation.body.names:
+                found.setdefault(name, []).append(equation)
+        return found
+
+    @cached_property
+    def is_scalar(self) -> bool:
+        return not any(v.shape for v in self.variables.values())
+
+    @cached_property
+    def size_names(self) -> list[str]:
+        shapes = [size for v in self.variables.values() for size in (*v.shape, v.classes) if size]
+        return list(dict.fromkeys([*sizes_in(*shapes), *self.sizes]))
+
+    @cached_property
+    def taken(self) -> frozenset[str]:
+        """Names that an index or a gradient may not be called."""
+        return frozenset([*self.variables, *self.size_names, *self.functions])
+
+
+def sizes_in(*roots: Expr) -> list[str]:
+    """The names of the sizes in some trees, those in the ranges of indices included."""
+    parts = list(walk(*roots))
+    parts += walk(*[part.idx.size for part in parts if part.op is ops.IDX])
+    return list(dict.fromkeys([part.name for part in parts if part.op is ops.SIZE]))
+
+
+def needed(equations: Sequence[Equation], results: Iterable[str]) -> list[Equation]:
+    wanted, kept = set(results), []
+    for equation in reversed(equations):
+        if equation.name in wanted:
+            wanted |= equation.body.names
+            kept.append(equation)
+    return kept[::-1]
+
+
+def unfold(e: Expr, definition: Callable[[str], Equation | None]) -> Expr:
+    """Replace names by their right sides, one level deep."""
+
+    def rule(part: Expr) -> Expr:
+        equation = definition(part.name) if part.op is ops.SYM else None
+        return equation.at(part.args) if equation else part
+
+    return rewrite(e, rule)

@@ -1,0 +1,182 @@
+"""One walk over a written formula, which gives its index form and settles what each sign means."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.errors import Source
+from chainrule.ir.expr import E, Expr, as_number, call, index, node, sym, typed_product
+from chainrule.ir.indices import renumber, size_of, substitute
+from chainrule.ir.ops import Visitor
+from chainrule.ir.stack import recursive
+from chainrule.ir.system import NO_SOURCE, Equation
+from chainrule.lowering.indexing import Indexing
+from chainrule.lowering.origins import origin_of, origins_of
+from chainrule.lowering.tensors import TensorCall, reduced
+from chainrule.lowering.values import Scope, Value
+from chainrule.printing.text import brief, to_text
+from chainrule.rewrite.normal import same
+
+_ENTRYWISE = ops.CONDITIONS | {
+    ops.NUM,
+    ops.CONST,
+    ops.SIZE,
+    ops.ADD,
+    ops.DIV,
+    ops.NEG,
+    ops.FN,
+    ops.WHERE,
+    ops.AXIS,
+}
+_STRUCTURED = (
+    ops.SYM, ops.MUL, ops.POW, ops.CALL, ops.DIFF, ops.INTEGRAL, ops.GROUP, ops.MATMUL, ops.TRANSPOSE,
+    ops.APPLY, ops.TENSOR, ops.OVER, ops.RANGE, ops.PICK, ops.DOTS,
+)  # fmt: skip
+
+
+class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
+    def __init__(
+        self, scope: Scope, source: Source = NO_SOURCE, equation: str = "", latex: bool = False
+    ) -> None:
+        super().__init__(scope, source, equation)
+        self.latex = latex
+        self.calling: list[str] = []
+        self.calls: dict[object, Value] = {}
+
+    def equation_for(self, name: str, subscripts: Sequence[Expr], written: Expr) -> Equation:
+        """`name[subscripts] = written`, where a subscript is an index's name or a range."""
+        self.origin, self.origins = origin_of(written), origins_of(written, subscripts)
+        with self.indices(subscripts, written) as indices:
+            value = self.value(written)
+        if indices and value.axes:
+            raise self.error(
+                written,
+                f"the left side has indices, so the right side must be one entry, but {value.described()}.",
+                "Give every array on the right its subscripts.",
+            )
+        old = (*indices, *value.axes)
+        new = tuple(index(place, size_of(idx)) for place, idx in enumerate(old))
+        body = renumber(substitute(value.body, dict(zip(old, new, strict=True))), new)
+        return Equation(name, new, body, value.written, sym(name, *subscripts), source=self.source)
+
+    @recursive
+    def value(self, e: Expr) -> Value:
+        value: Value = self._entrywise(e) if e.op in _ENTRYWISE else self.methods[e.op](self, e)
+        if e in self.source.spans:
+            self.source.spans.setdefault(value.body, self.source.spans[e])
+        return value
+
+    def _entrywise(self, e: Expr) -> Value:
+        values = [self.value(arg) for arg in e.args]
+        return self.combined(e, self.with_labels_aligned(values) if e.op is ops.CMP else values)
+
+    _integral = _entrywise
+
+    def combined(self, e: Expr, values: Sequence[Value]) -> Value:
+        axes, bodies = self.broadcast(values, e)
+        row = len(axes) == 1 and all(value.row for value in values if value.axes)
+        return Value(axes, e.with_args(bodies), e.with_args([value.written for value in values]), row)
+
+    def _group(self, e: Expr) -> Value:
+        value = self.value(e.args[0])
+        return value._replace(written=e.with_args([value.written]))
+
+    def _call(self, e: Expr) -> Value:
+        value = self._entrywise(e)
+        if e.name == "|" and value.rank == 2 and same(*value.shape):
+            raise self.error(e, "|...| of a square matrix is ambiguous.", "Write det(...) or abs(...).")
+        return value
+
+    def _over(self, e: Expr) -> Value:
+        specs = self.index_specs(e)
+        with self.indices(specs, e.args[0]) as over:
+            value = self.value(e.args[0])
+        written = node(ops.OVER, (value.written, *specs), e.name)
+        if e.name == "array":
+            return Value((*over, *value.axes), value.body, written)
+        return Value(value.axes, reduced(self, e.name, value.body, over), written)
+
+    def _tensor(self, e: Expr) -> Value:
+        if self.index_specs(e):
+            return self._over(e)
+        values = [self.value(arg) for arg in e.args]
+        if e.name in ("max", "min") and len(values) > 1:
+            is_axis = [
+                v.body.op is ops.AXIS or any(v.body is s and s.op is not ops.NUM for s in values[0].shape)
+                for v in values[1:]
+            ]
+            if not all(is_axis):
+                if any(value.body.op is ops.AXIS for value in values):
+                    raise self.error(e, f"{e.name} takes either axes or further values, not both.")
+                return self.combined(node(ops.CALL, e.args, e.name), values)
+        if e.name == "logsumexp" and len(values) > 1 and not values[0].axes:
+            spelled = call("ln", node(ops.ADD, tuple(call("exp", arg) for arg in e.args)))
+            return self.value(spelled)._replace(written=e)
+        return TensorCall(
+            self, e, self.with_labels_aligned(values) if e.name == "kronecker" else values
+        ).result()
+
+    def _transpose(self, e: Expr) -> Value:
+        return self.transpose(self.value(e.args[0]), e)
+
+    def _pow(self, e: Expr) -> Value:
+        base, exponent = map(self.value, e.args)
+        square = base.rank == 2 and same(*base.shape)
+        if base.rank == 2 and as_number(exponent.body) == -1 and not e.name:
+            return TensorCall(self, node(ops.TENSOR, e.args[:1], "inv"), [base]).result()
+        if square and self.latex and not e.name:
+            raise self.error(
+                e,
+                f"{base.described()}, so its power is ambiguous.",
+                r"Write A A for the matrix product, or A^{\odot 2} for each entry's power.",
+            )
+        value = self.combined(node(ops.POW, e.args, "⊙" if square else ""), [base, exponent])
+        first, second = value.body.args
+        return value._replace(body=call("e^", second) if first is E else first**second)
+
+    def _matmul(self, e: Expr) -> Value:
+        return self._mul(typed_product(e.args, ("@",) * (len(e.args) - 1)))
+
+    def _mul(self, e: Expr) -> Value:
+        values = [self.value(arg) for arg in e.args]
+        if not e.signs or not (any(value.axes for value in values) or "@" in e.signs):
+            return self.entrywise_product(values, e)
+        return self.chain(values, e)
+
+    def _apply(self, e: Expr) -> Value:
+        function = self.scope.functions[e.name]
+        if len(e.args) != len(function.parameters):
+            raise self.error(
+                e,
+                f"{e.name} takes {len(function.parameters)} argument(s), not {len(e.args)}.",
+                f"It is defined as {to_text(function.left)}.",
+            )
+        if e.name in self.calling:
+            raise self.error(e, f"{e.name} is defined through itself.", "A function cannot call itself.")
+        values = [self.value(arg) for arg in e.args]
+        key = (e.name, *[value[:2] for value in values])
+        if key not in self.calls:
+            outer = self.local, self.source, self.origin, self.origins
+            self.origin, self.origins = origin_of(function.body), origins_of(function.body)
+            self.local, self.source = dict(zip(function.parameters, values, strict=True)), function.source
+            self.calling.append(e.name)
+            self.calls[key] = self.value(function.body)
+            self.calling.pop()
+            self.local, self.source, self.origin, self.origins = outer
+        return self.calls[key]._replace(written=e.with_args([value.written for value in values]))
+
+    def _diff(self, e: Expr) -> Value:
+        formula, variable = map(self.value, e.args)
+        if variable.body.op is not ops.SYM:
+            raise self.error(e, f"{brief(variable.written)} is not a variable to differentiate by.")
+        written = e.with_args([formula.written, variable.written])
+        return Value(formula.axes + variable.axes, e.with_args([formula.body, variable.body]), written)
+
+    def _range(self, e: Expr) -> Value:
+        raise self.error(e, "a range stands only on the left side, or as the index of a reduction.")
+
+    def _dots(self, e: Expr) -> Value:
+        raise self.error(
+            e, "these dots follow no regular pattern.", r"Write a sum, such as x_1 + \dots + x_n."
+        )

@@ -1,0 +1,231 @@
+"""Names, their subscripts, and the ranges of the indices in those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from chainrule.ir import ops
+from chainrule.ir.errors import Source
+from chainrule.ir.expr import ONE, ZERO, Expr, as_number, size_named, sym, walk
+from chainrule.ir.system import NO_SOURCE
+from chainrule.lowering.origins import FROM_ZERO, Axis, axis_of
+from chainrule.lowering.products import Products
+from chainrule.lowering.tensors import REDUCTIONS
+from chainrule.lowering.values import Scope, Value
+from chainrule.printing.text import brief, shape_text, to_text
+from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.shapes import is_size
+
+
+class Indexing(Products):
+    def __init__(self, scope: Scope, source: Source = NO_SOURCE, equation: str = "") -> None:
+        super().__init__(source, equation)
+        self.scope = scope
+        self.local: dict[str, Value] = {}  # indices, and the parameters of a user's function
+        self.origin = 0  # what indices count from
+        self.origins: dict[Axis, int] = {}
+        self.bounded: set[str] = set()  # the indices in scope that have bounds
+
+    def value(self, e: Expr) -> Value:
+        raise NotImplementedError
+
+    def _sym(self, e: Expr) -> Value:
+        name = e.name
+        variable = self.scope.variables.get(name)
+        if name in self.local:
+            value = self.local[name]._replace(written=sym(name))
+        elif name in self.scope.sizes:
+            value = Value((), size_named(name), size_named(name))
+        else:
+            axes = self.new_axes(variable.shape) if variable else ()
+            value = Value(axes, sym(name, *axes), sym(name))
+        return self.subscripted(value, e.args, e)._replace(written=e) if e.args else value
+
+    def _pick(self, e: Expr) -> Value:
+        value = self.value(e.args[0])
+        return self.subscripted(value, e.args[1:], e)._replace(
+            written=e.with_args((value.written, *e.args[1:]))
+        )
+
+    def subscripted(self, value: Value, subscripts: Sequence[Expr], e: Expr) -> Value:
+        if len(subscripts) > value.rank:
+            raise self.error(
+                e,
+                f"{value.described()}, but has {len(subscripts)} subscript(s) here.",
+                "Declare its shape, or multiply with * if a product is meant.",
+            )
+        lowered = [
+            self.subscript(e, place, part, value.shape[place]) for place, part in enumerate(subscripts)
+        ]
+        # A vector of labels picks a row for each label, as in NumPy.
+        if any(part.axes for part in lowered[1:]):
+            raise self.error(e, "only the first subscript may be a whole array.", "Write P[i,t[i]].")
+        rest = self.new_axes(value.shape[len(subscripts) :])
+        return Value(lowered[0].axes + rest, value.at([*(part.body for part in lowered), *rest]), e)
+
+    def origin_for(self, entry: Expr, place: int, subscript: Expr) -> int:
+        array = self.scope.variables.get(entry.name)
+        if (array and array.from_zero) or entry.name == FROM_ZERO:
+            return 0 if not subscript.names or subscript.names & self.bounded else self.origin
+        if subscript.names and subscript.names.isdisjoint(self.bounded):
+            return self.origin
+        return self.origins.get(axis_of(entry, place), self.origin)
+
+    def subscript(self, whole: Expr, place: int, written: Expr, size: Expr) -> Value:
+        value, origin = self.value(written), self.origin_for(whole, place, written)
+        body = normalize(value.body - origin if origin and value.body.op is not ops.SYM else value.body)
+        for part in walk(body):
+            label = self.scope.variables.get(part.name) if part.op is ops.SYM else None
+            if part.op is ops.SYM and (label is None or label.classes is None):
+                raise self.error(
+                    whole,
+                    f"{part.name} is used as a subscript, but is neither an index here nor an integer input.",
+                    f"Put {part.name} on the left side, sum over it, or declare labels: input t[n] in K.",
+                )
+            if part is body and label and label.classes and not same(label.classes, size):
+                raise self.error(
+                    whole,
+                    f"{part.name} counts up to {to_text(label.classes)}, but this axis has size "
+                    f"{to_text(size)}.",
+                    f"Declare it with: in {to_text(size)}",
+                )
+            whole_number = part.op is not ops.NUM or part.value.denominator == 1
+            if (
+                part.op not in (ops.IDX, ops.SYM, ops.SIZE, ops.NUM, ops.ADD, ops.MUL, ops.NEG)
+                or not whole_number
+            ):
+                raise self.error(
+                    whole,
+                    "a subscript must be a sum of whole multiples, as 2*i + k is, or a label: t[i].",
+                    "For groups, give the array an axis for them. For any other pattern, pass it as labels.",
+                )
+        fixed, most = as_number(body), as_number(size)
+        if fixed is not None and (fixed < 0 or (most is not None and fixed >= most)):
+            raise self.error(
+                whole,
+                f"the subscript {brief(written)} is outside an axis of size {to_text(size)}.",
+                f"Subscripts start at {origin} here, and never wrap around.",
+            )
+        return value._replace(body=body)
+
+    @contextmanager
+    def indices(self, specs: Sequence[Expr], body: Expr) -> Iterator[list[Expr]]:
+        """Bring indices into scope. A spec is a name, `name:size`, or a name with two bounds."""
+        outer, bounded, made = dict(self.local), self.bounded, list[Expr]()
+        for spec in specs:
+            named = spec.args[0] if spec.op is ops.RANGE else spec
+            if (
+                named.op is not ops.SYM
+                or named.args
+                or self.local.get(named.name) is not outer.get(named.name)
+            ):
+                raise self.error(
+                    spec, f"{brief(spec)} cannot be an index here.", "Use a new letter, such as j."
+                )
+            self.check_not_a_size(named, body)
+            first, size = self.extent(spec, named, body)
+            (idx,) = self.new_axes([size])
+            self.local[named.name] = Value((), idx if first is ZERO else idx + first, named)
+            self.bounded = self.bounded - {named.name} | ({named.name} if spec.name == "bounds" else set())
+            made.append(idx)
+        yield made
+        self.local, self.bounded = outer, bounded
+
+    def check_not_a_size(self, named: Expr, body: Expr) -> None:
+        def used_as_number(e: Expr) -> bool:
+            arguments = (
+                e.args[:1] if e.op in (ops.PICK, ops.TENSOR) else () if e.op in (ops.SYM, ops.CMP) else e.args
+            )
+            return e is named or any(map(used_as_number, arguments))
+
+        if (named.name in self.scope.sizes or named.name in self.scope.variables) and used_as_number(body):
+            raise self.error(
+                named, f"{named.name} is both an index and a name of its own.", "Rename the index."
+            )
+
+    def extent(self, spec: Expr, named: Expr, body: Expr) -> tuple[Expr, Expr]:
+        """An index's first value, and how many it takes."""
+        if spec.op is ops.RANGE:
+            ends = [self.value(end).body for end in spec.args[1:]]
+            first = normalize(ends[0]) if spec.name == "bounds" else ZERO
+            size = normalize(ends[1] - first + 1 if spec.name == "bounds" else ends[0])
+            count = as_number(size)
+            if not is_size(size) or (count is not None and (count < 1 or count.denominator != 1)):
+                raise self.error(
+                    spec,
+                    f"the range of {named.name} must be made of sizes and whole numbers, and not be empty.",
+                    "For a bound that is another index, sum over all and mask: where(j <= i, ..., 0).",
+                )
+            return first, size
+        sizes = self.axes_subscripted(named, body) or self.sizes_of_partners(named, body)
+        if not sizes or not all(same(size, sizes[0]) for size in sizes):
+            found = (
+                f"axes of sizes {shape_text(tuple(dict.fromkeys(sizes)))}" if sizes else "no axis on its own"
+            )
+            raise self.error(
+                named,
+                f"the range of the index {named.name} is not clear: it subscripts {found}.",
+                f"Check the subscripts, or give its range, as in {named.name}:n.",
+            )
+        return (ONE if self.origin else ZERO), sizes[0]
+
+    def axes_subscripted(self, named: Expr, e: Expr) -> list[Expr]:
+        if named.name not in e.names:
+            return []
+        if e.op in (ops.TENSOR, ops.OVER) and any(named in (s, *s.args[:1]) for s in self.index_specs(e)):
+            return []
+        shape: Sequence[Expr] = ()
+        if e.op is ops.PICK and named in e.args[1:]:
+            shape = (ZERO, *self.value(e.args[0]).shape)
+        elif e.op is ops.SYM and named in e.args:
+            shape = self._sym(sym(e.name)).shape
+            if len(shape) < len(e.args):
+                self._sym(e)
+        found = [size for arg, size in zip(e.args, shape, strict=False) if arg is named]
+        return found + [size for arg in e.args for size in self.axes_subscripted(named, arg)]
+
+    def sizes_of_partners(self, named: Expr, body: Expr) -> list[Expr]:
+        """In kronecker(t[i], j), j runs through the classes of t; in i <= j, as far as i."""
+        found: list[Expr] = []
+        entries = [part for part in walk(body) if part.op is ops.SYM and part.args]
+        for part in walk(body):
+            is_pair = (part.name == "kronecker" or part.op is ops.CMP) and named in part.args
+            for other in part.args if is_pair else ():
+                label = self.scope.variables.get(other.name) if other.op is ops.SYM else None
+                if label and label.classes:
+                    found.append(label.classes)
+                elif other.op is ops.SYM and other is not named:
+                    found += [size for entry in entries for size in self.axes_subscripted(other, entry)]
+        return found
+
+    def index_specs(self, e: Expr) -> Sequence[Expr]:
+        """The indices that a reduction runs over; none if its arguments are axes or values."""
+        if e.op is ops.OVER:
+            return e.args[1:]
+        if e.name not in (*REDUCTIONS, "array") or len(e.args) < 2:
+            return ()
+        subscripts = [
+            s
+            for part in walk(e.args[0])
+            if part.op in (ops.SYM, ops.PICK)
+            for s in part.args[part.op is ops.PICK :]
+        ]
+        subscripts += [arg for part in walk(e.args[0]) if part.name == "kronecker" for arg in part.args]
+        used = frozenset().union(*[subscript.names for subscript in subscripts])
+
+        def is_index(spec: Expr) -> bool:
+            return spec.op is ops.RANGE or (spec.op is ops.SYM and not spec.args and spec.name in used)
+
+        return e.args[1:] if all(map(is_index, e.args[1:])) else ()
+
+    def with_labels_aligned(self, values: list[Value]) -> list[Value]:
+        """Labels count from 0. Compared with an index that counts from 1, the first class is 1 too."""
+        counts_from_one = any(
+            v.written.name in self.local and v.body.op is ops.ADD and v.body.free for v in values
+        )
+        labels = [self.scope.variables.get(v.body.name) if v.body.op is ops.SYM else None for v in values]
+        return [
+            value._replace(body=value.body + 1) if counts_from_one and label and label.classes else value
+            for value, label in zip(values, labels, strict=True)
+        ]

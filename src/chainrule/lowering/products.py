@@ -1,0 +1,68 @@
+"""What each sign of multiplication means, once the shapes of its operands are known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, mul, node
+from chainrule.lowering.values import Arrays, Value
+
+
+class Products(Arrays):
+    def chain(self, values: Sequence[Value], e: Expr) -> Value:
+        """A product that holds the sign before each further factor."""
+        # Juxtaposition binds first: r ⊙ U h is r ⊙ (U h).
+        runs, signs = [values[0]], []
+        for sign, value in zip(e.signs, values[1:], strict=True):
+            if sign == " ":
+                runs[-1] = self.side_by_side(runs[-1], value, e)
+            else:
+                runs.append(value)
+                signs.append(sign)
+        result = runs[0]
+        for sign, value in zip(signs, runs[1:], strict=True):
+            if sign == "@" or (sign == "·" and result.rank == value.rank == 1):
+                result = self.matmul(result, value if sign == "@" else value._replace(row=False), e)
+            elif sign in "·×" and result.axes and value.axes:
+                raise self.ambiguous_product(result, value, e)
+            else:
+                result = self.entrywise_product([result, value], e)
+        return result
+
+    def ambiguous_product(self, left: Value, right: Value, e: Expr) -> Exception:
+        return self.error(
+            e,
+            f"{left.described()} and {right.described()}, so this product is ambiguous.",
+            "Write @ for the matrix or inner product, and * or ⊙ for the product entry by entry.",
+        )
+
+    def side_by_side(self, left: Value, right: Value, e: Expr) -> Value:
+        if left.rank == right.rank == 1 and not left.row:
+            if right.row:
+                plain = right.written.args[0] if right.written.op is ops.TRANSPOSE else right.written
+                return self.outer(left, right, node(ops.TENSOR, (left.written, plain), "outer"))
+            if left.written.op == right.written.op is ops.SYM:
+                raise self.ambiguous_product(left, right, e)
+        elif left.axes and right.axes:
+            return self.matmul(left, right, e)
+        return self.entrywise_product([left, right], e)
+
+    def entrywise_product(self, values: Sequence[Value], e: Expr) -> Value:
+        axes, bodies = self.broadcast(values, e)
+        arrays = [value for value in values if value.axes]
+        kind = "⊙" if len(arrays) > 1 else "scale" if arrays and values[-1].axes else ""
+        parts = [value.written for value in values]
+        if (
+            len(values) == 2
+            and parts[0].op is ops.MUL
+            and parts[0].name in (kind, "")
+            and e.args[0] is not parts[0]
+        ):
+            parts[:1] = parts[0].args
+        return Value(
+            axes,
+            mul(*bodies),
+            node(ops.MUL, tuple(parts), kind),
+            len(axes) == 1 and all(a.row for a in arrays),
+        )

@@ -1,0 +1,182 @@
+"""Functions of whole arrays, each written out in indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.expr import INF, ONE, TWO, ZERO, Expr, as_number, call, mul, node
+from chainrule.ir.indices import delta, reduction, shape_of, size_of, substitute, total
+from chainrule.ir.ops import Op
+from chainrule.lowering.values import Arrays, Value
+from chainrule.printing.text import brief
+from chainrule.rewrite.normal import same
+from chainrule.rewrite.shapes import is_size
+
+REDUCTIONS = ("sum", "mean", "var", "max", "min", "logsumexp")
+_ARITY = {
+    "dot": (2, 2),
+    "outer": (2, 2),
+    "kronecker": (2, 2),
+    "norm": (1, 3),
+    "ones": (1, 8),
+    "zeros": (1, 8),
+    "softmax": (1, 2),
+    "log_softmax": (1, 2),
+} | dict.fromkeys(REDUCTIONS, (1, 9))
+
+
+def reduced(arrays: Arrays, kind: str, body: Expr, over: Sequence[Expr]) -> Expr:
+    if kind == "mean":
+        return total(body, over) / mul(*shape_of(over)) if over else body
+    if kind == "var":
+        others = arrays.new_axes(shape_of(over))
+        mean = reduced(arrays, "mean", substitute(body, dict(zip(over, others, strict=True))), others)
+        return reduced(arrays, "mean", node(ops.ADD, (body, -mean)) ** 2, over)
+    return reduction(Op(kind), body, over)
+
+
+class TensorCall:
+    """One call of a function of whole arrays, whose arguments are already lowered."""
+
+    def __init__(self, arrays: Arrays, part: Expr, args: Sequence[Value]) -> None:
+        self.arrays, self.part, self.name = arrays, part, part.name
+        self.x, self.rest = args[0], args[1:]
+        self.written = part.with_args([arg.written for arg in args])
+
+    def result(self) -> Value:
+        fewest, most = _ARITY.get(self.name, (1, 1))
+        if not fewest <= 1 + len(self.rest) <= most:
+            wanted = f"{fewest}" if fewest == most else f"{fewest} to {most}"
+            raise self.arrays.error(self.part, f"{self.name} takes {wanted} argument(s).")
+        method = self.reduction if self.name in REDUCTIONS else getattr(self, self.name)
+        axes, body = method()
+        return Value(tuple(axes), body, self.written)
+
+    def refuse(self, needs: str, remedy: str = "") -> Exception:
+        found = " and ".join(
+            value.described() for value in (self.x, *self.rest) if value.body.op is not ops.AXIS
+        )
+        remedy = remedy or 'Declare shapes: input X[n,d] in a model, or --given "X[n,d]" in a query.'
+        return self.arrays.error(self.part, f"{self.name} needs {needs}, but {found}.", remedy)
+
+    def chosen_axes(self, choices: Sequence[Value]) -> list[Expr]:
+        chosen = []
+        for choice in choices:
+            if choice.body.op is ops.AXIS:
+                place = int(choice.body.value)
+                found = [self.x.axes[place]] if -self.x.rank <= place < self.x.rank else []
+            else:
+                named = choice.body.op is not ops.NUM and is_size(choice.body)
+                found = [axis for axis in self.x.axes if named and same(size_of(axis), choice.body)]
+            if len(found) != 1 or found[0] in chosen:
+                count = "two axes" if len(found) > 1 else "no further axis" if found else "no axis"
+                raise self.arrays.error(
+                    self.part,
+                    f"{self.x.described()}, which has {count} called {brief(choice.written)}.",
+                    f"Name an axis by its size, or by its place: {self.name}({brief(self.x.written)}, "
+                    "axis = 0).",
+                )
+            chosen.append(found[0])
+        return chosen
+
+    def over(self, choices: Sequence[Value]) -> tuple[list[Expr], list[Expr]]:
+        over = self.chosen_axes(choices) or list(self.x.axes)
+        return [axis for axis in self.x.axes if axis not in over], over
+
+    def reduction(self) -> tuple[Sequence[Expr], Expr]:
+        if not self.x.axes:
+            raise self.refuse("a vector or an array")
+        kept, over = self.over(self.rest)
+        return kept, reduced(self.arrays, self.name, self.x.body, over)
+
+    def softmax(self) -> tuple[Sequence[Expr], Expr]:
+        if not self.x.axes:
+            raise self.refuse("a vector or an array")
+        (axis,) = self.chosen_axes(self.rest) or self.x.axes[-1:]
+        (other,) = self.arrays.new_axes([size_of(axis)])
+        scores = substitute(self.x.body, {axis: other})
+        if self.name == "log_softmax":
+            return self.x.axes, node(ops.ADD, (self.x.body, -reduction(ops.LOGSUMEXP, scores, [other])))
+        return self.x.axes, call("exp", self.x.body) / total(call("exp", scores), [other])
+
+    log_softmax = softmax
+
+    def dot(self) -> tuple[Sequence[Expr], Expr]:
+        if not (self.x.axes and self.rest[0].axes):
+            raise self.refuse("vectors")
+        return self.arrays.matmul(self.x, self.rest[0]._replace(row=False), self.part)[:2]
+
+    def outer(self) -> tuple[Sequence[Expr], Expr]:
+        if not self.x.rank == self.rest[0].rank == 1:
+            raise self.refuse("two vectors")
+        return self.arrays.outer(self.x, self.rest[0], self.written)[:2]
+
+    def norm(self) -> tuple[Sequence[Expr], Expr]:
+        orders = [arg.body for arg in self.rest if as_number(arg.body) is not None or arg.body is INF]
+        kept, over = self.over([arg for arg in self.rest if arg.body not in orders])
+        order, size = orders[0] if orders else TWO, call("abs", self.x.body)
+        if len(orders) > 1 or (order is not INF and (as_number(order) or 0) < 1):
+            raise self.arrays.error(self.part, "a norm takes one order, of at least 1.")
+        if orders and len(over) > 1:
+            raise self.arrays.error(
+                self.part,
+                f"{self.x.described()}, so a norm with an order is ambiguous: it may mean the operator norm.",
+                "norm(X) is the Frobenius norm, and sum(abs(X)) adds the entries' sizes.",
+            )
+        if not over or order in (ONE, INF):
+            return kept, reduction(ops.MAX if order is INF else ops.SUM, size, over)
+        if order is TWO:
+            return kept, call("sqrt", total(self.x.body**2, over))
+        return kept, total(size**order, over) ** (1 / order)
+
+    def square(self) -> Expr:
+        if self.x.rank != 2 or not same(*self.x.shape):
+            raise self.refuse("a square matrix", "Give both of its axes one size, as in A[n,n].")
+        return reduction(ops.ARRAY, self.x.body, self.x.axes)
+
+    def tr(self) -> tuple[Sequence[Expr], Expr]:
+        self.square()
+        (idx,) = self.arrays.new_axes(self.x.shape[:1])
+        return (), total(self.x.at([idx, idx]), [idx])
+
+    def det(self) -> tuple[Sequence[Expr], Expr]:
+        return (), node(ops.DET, (self.square(),))
+
+    def inv(self) -> tuple[Sequence[Expr], Expr]:
+        matrix, axes = self.square(), self.arrays.new_axes(self.x.shape)
+        return axes, node(ops.INV, (matrix, *axes))
+
+    def diag(self) -> tuple[Sequence[Expr], Expr]:
+        if self.x.rank == 1:
+            i, j = self.arrays.new_axes(self.x.shape * 2)
+            return (i, j), mul(delta(i, j), self.x.at([i]))
+        self.square()
+        axes = self.arrays.new_axes(self.x.shape[:1])
+        return axes, self.x.at(axes * 2)
+
+    def ones(self) -> tuple[Sequence[Expr], Expr]:
+        shape = [value.body for value in (self.x, *self.rest)]
+        if not all(
+            is_size(size) and (size.op is not ops.NUM or size.value >= 1 == size.value.denominator)
+            for size in shape
+        ):
+            raise self.refuse(
+                "sizes", f"Write {self.name}(n), where n is the size of an axis, or {self.name}(3)."
+            )
+        return self.arrays.new_axes(shape), ONE
+
+    def zeros(self) -> tuple[Sequence[Expr], Expr]:
+        return self.ones()[0], ZERO
+
+    def array(self) -> tuple[Sequence[Expr], Expr]:
+        raise self.refuse("an entry and its indices", "Write array(x[i]*y[j], i, j).")
+
+    def eye(self) -> tuple[Sequence[Expr], Expr]:
+        i, j = self.arrays.new_axes(shape_of(self.ones()[0]) * 2)
+        return (i, j), delta(i, j)
+
+    def kronecker(self) -> tuple[Sequence[Expr], Expr]:
+        if self.x.axes or self.rest[0].axes:
+            raise self.refuse("two subscripts", "Write kronecker(i, j).")
+        return (), delta(self.x.body, self.rest[0].body)

@@ -1,0 +1,149 @@
+"""Arrays in index form, and the operations of matrix notation on them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import ONE, ZERO, Expr, index, mul, node
+from chainrule.ir.indices import Shape, shape_of, size_of, substitute, total
+from chainrule.ir.system import NO_SOURCE, Definition, Variable
+from chainrule.printing.text import brief, shape_text
+from chainrule.rewrite.normal import same
+from chainrule.rewrite.shapes import placements, same_shape
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the names in a formula stand for. A name that is not here is a scalar."""
+
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    sizes: Collection[str] = ()
+    functions: Mapping[str, Definition] = field(default_factory=dict)
+
+
+class Value(NamedTuple):
+    """The array whose entry at `axes` is `body`."""
+
+    axes: tuple[Expr, ...]
+    body: Expr
+    written: Expr
+    row: bool = False  # a transposed vector
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.axes)
+
+    @property
+    def rank(self) -> int:
+        return len(self.axes)
+
+    def at(self, subscripts: Sequence[Expr]) -> Expr:
+        return substitute(self.body, dict(zip(self.axes, subscripts, strict=True)))
+
+    def described(self) -> str:
+        return f"{brief(self.written)} is {shape_text(self.shape)}"
+
+
+class Arrays:
+    """Makes indices, and reports faults against the statement being lowered."""
+
+    def __init__(self, source: Source = NO_SOURCE, equation: str = "") -> None:
+        self.source, self.equation = source, equation
+        self._numbers = count(1000)
+
+    def new_axes(self, shape: Sequence[Expr]) -> tuple[Expr, ...]:
+        return tuple([index(next(self._numbers), size) for size in shape])
+
+    def error(self, part: Expr | None, cause: str, remedy: str = "") -> ChainruleError:
+        within = f"In the equation for {self.equation}: " if self.equation else ""
+        return ChainruleError(within + cause, remedy, self.source.place_of(part))
+
+    def broadcast(self, values: Sequence[Value], part: Expr) -> tuple[tuple[Expr, ...], list[Expr]]:
+        """Common axes for operands that combine entry by entry, and each one's entry there."""
+        arrays = [value for value in values if value.axes]
+        if not arrays:
+            return (), [value.body for value in values]
+        widest = max(arrays, key=lambda value: (value.rank, sum(size is not ONE for size in value.shape)))
+        shape = list(widest.shape)
+        for value in arrays:
+            for place, size in enumerate(value.shape, len(shape) - value.rank):
+                if shape[place] is ONE and (value.rank == len(shape) or size.op is ops.NUM):
+                    shape[place] = size
+        axes = self.new_axes(shape)
+        return axes, [self._laid_along(value, axes, widest, part) for value in values]
+
+    def _laid_along(self, value: Value, axes: tuple[Expr, ...], widest: Value, part: Expr) -> Expr:
+        ways = placements(value.shape, shape_of(axes))
+        if len(ways) == 1:
+            places = zip(value.shape, ways[0], strict=True)
+            return value.at([axes[p] if same(size, size_of(axes[p])) else ZERO for size, p in places])
+        both = f"{widest.described()} and {value.described()}"
+        if ways:
+            raise self.error(
+                part,
+                f"{both}, so it is ambiguous which axis they share.",
+                "Say which in index notation, such as A[i,j] - v[i] or A[i,j] - v[j].",
+            )
+        raise self.error(
+            part,
+            f"the shapes do not match: {both}.",
+            "Entry by entry, each axis of the smaller must be an axis of the larger. "
+            "Is a transpose missing, or is @ meant?",
+        )
+
+    def transpose(self, value: Value, part: Expr) -> Value:
+        written = node(ops.TRANSPOSE, (value.written,))
+        if value.rank > 2:
+            raise self.error(
+                part,
+                f"{value.described()}, so its transpose is ambiguous.",
+                "Swap its axes in index notation: B[a,j,i] = A[a,i,j].",
+            )
+        return Value(value.axes[::-1], value.body, written, value.rank == 1 and not value.row)
+
+    def outer(self, left: Value, right: Value, written: Expr) -> Value:
+        axes = self.new_axes(left.shape + right.shape)
+        return Value(axes, mul(left.at(axes[:1]), right.at(axes[1:])), written)
+
+    def matmul(self, left: Value, right: Value, part: Expr) -> Value:
+        both = f"{left.described()} and {right.described()}"
+        if not (left.axes and right.axes):
+            raise self.error(
+                part,
+                f"@ needs vectors or matrices, but {both}.",
+                "Use * with a scalar, or declare shapes: param W[m,n], x[n].",
+            )
+        if left.rank == right.rank == 1 and right.row and not left.row:
+            one, other = brief(left.written), brief(right.written).removesuffix(".T")
+            raise self.error(
+                part,
+                "a vector @ a transposed vector is ambiguous.",
+                f"Write outer({one}, {other}) for the matrix, or dot({one}, {other}) for the number.",
+            )
+        inner = right.shape[-2 if right.rank > 1 else 0]
+        stacks = sorted((left.shape[:-2], right.shape[:-2]), key=len)
+        if not same(left.shape[-1], inner) or not same_shape(
+            stacks[0], stacks[1][len(stacks[1]) - len(stacks[0]) :]
+        ):
+            raise self.error(
+                part,
+                f"the matrix product does not fit: {both}.",
+                "The last size on the left must be the number of rows on the right. Is a transpose missing, "
+                "or is * meant, entry by entry?",
+            )
+        stack, (k,) = self.new_axes(stacks[1]), self.new_axes([inner])
+        rows, columns = self.new_axes(left.shape[-2:-1]), self.new_axes(right.shape[1:][-1:])
+        a = left.at((*stack[len(stack) - len(left.shape[:-2]) :], *rows, k))
+        b = right.at((*stack[len(stack) - len(right.shape[:-2]) :], k, *columns))
+        first = left.written
+        if left.rank == right.rank == 1 and not left.row:
+            first = node(ops.TRANSPOSE, (first,))
+        chain = first.args if first.op is ops.MATMUL else (first,)
+        axes = (*stack, *rows, *columns)
+        written = node(ops.MATMUL, (*chain, right.written))
+        return Value(axes, total(mul(a, b), [k]), written, left.row and len(axes) == 1)

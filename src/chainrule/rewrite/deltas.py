@@ -1,0 +1,203 @@
+"""Kronecker deltas: bring them to the front, and let each remove a sum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    as_number,
+    compare,
+    has,
+    mul,
+    neg,
+    node,
+    replace,
+    where,
+)
+from chainrule.ir.indices import fresh, number_of, shape_of, size_of, substitute, total
+from chainrule.rewrite.normal import normalize, opened, same
+from chainrule.rewrite.terms import Term, sum_of, summands, term_of
+
+
+class Piece(NamedTuple):
+    """The sum over `bound` of the deltas times `rest`."""
+
+    bound: tuple[Expr, ...]
+    deltas: tuple[Expr, ...]
+    rest: Expr
+
+    def built(self) -> Expr:
+        return total(mul(*self.deltas, self.rest), self.bound)
+
+    def apart_from(self, *others: Expr) -> Piece:
+        if not self.bound:
+            return self
+        new = fresh(shape_of(self.bound), self.built(), *others)
+        renamed = dict(zip(self.bound, new, strict=True))
+        return Piece(new, tuple(substitute(d, renamed) for d in self.deltas), substitute(self.rest, renamed))
+
+
+def contract(e: Expr) -> Expr:
+    """A normalized sum of terms, in which no delta that could remove a sum is left."""
+    e = normalize(e)
+    return normalize(add(*[_settled(piece).built() for piece in pieces(e)])) if has(e, ops.DELTA) else e
+
+
+def pieces(root: Expr) -> list[Piece]:
+    """Multiply out just the brackets that hold deltas."""
+
+    def spread(e: Expr) -> list[Piece]:
+        if not has(e, ops.DELTA):
+            return [] if e is ZERO else [Piece((), (), e)]
+        if e.op is ops.DELTA:
+            return [Piece((), (e,), ONE)]
+        if e.op is ops.ADD:
+            return [piece for part in e.args for piece in spread(part)]
+        if e.op in (ops.NEG, ops.DIV):
+            return [p._replace(rest=e.with_args((p.rest, *e.args[1:]))) for p in apart(e.args[0], e)]
+        if e.op is ops.MUL:
+            return [_multiplied(choice, e) for choice in product(*map(spread, e.args))]
+        if e.op is ops.WHERE:
+            condition = e.args[0]
+            then = [p._replace(rest=where(condition, p.rest, ZERO)) for p in apart(e.args[1], e)]
+            otherwise = [p._replace(rest=where(condition, ZERO, p.rest)) for p in apart(e.args[2], e)]
+            return _joined_branches(then, otherwise)
+        if e.op is ops.SUM:
+            return [_eliminated(p._replace(bound=e.args[1:] + p.bound)) for p in apart(e.args[0], e)]
+        return [Piece((), (), e)]
+
+    def apart(part: Expr, whole: Expr) -> list[Piece]:
+        return [piece.apart_from(whole) for piece in spread(part)]
+
+    return spread(root)
+
+
+def _joined_branches(then: list[Piece], otherwise: list[Piece]) -> list[Piece]:
+    if len(then) == len(otherwise) == 1 and then[0][:2] == otherwise[0][:2]:
+        condition, value, _ = then[0].rest.args
+        return [then[0]._replace(rest=where(condition, value, otherwise[0].rest.args[2]))]
+    return [piece._replace(rest=_masked(piece.rest)) for piece in then + otherwise]
+
+
+def _masked(e: Expr) -> Expr:
+    """A mask times the factors that are defined everywhere, so that those can join a matrix product."""
+    place = 1 if e.args[2] is ZERO else 2
+    term = term_of(normalize(e.args[place]))
+    plain = [
+        (base, power)
+        for base, power in term.factors
+        if not base.names or (base.op is ops.SYM and power == 1 and all(s.op is ops.IDX for s in base.args))
+    ]
+    inside = Term(1, [factor for factor in term.factors if factor not in plain]).built()
+    mask = e.with_args([inside if k == place else arg for k, arg in enumerate(e.args)])
+    return mul(mask, term.with_factors(plain).built())
+
+
+def _multiplied(choice: tuple[Piece, ...], whole: Expr) -> Piece:
+    result = Piece((), (), ONE)
+    for piece in choice:
+        piece = piece.apart_from(whole, result.built())
+        result = Piece(result.bound + piece.bound, result.deltas + piece.deltas, mul(result.rest, piece.rest))
+    return result
+
+
+def _sides(delta: Expr) -> Iterator[tuple[Expr, Expr]]:
+    yield delta.args[0], delta.args[1]
+    yield delta.args[1], delta.args[0]
+
+
+def _stays_in_range(subscript: Expr, idx: Expr) -> bool:
+    if subscript.op is ops.IDX:
+        return same(size_of(subscript), size_of(idx))
+    # Labels and constant subscripts are checked against their axis before anything is computed.
+    return subscript.op is ops.SYM or (not subscript.free and not subscript.names)
+
+
+def _without(piece: Piece, delta: Expr, idx: Expr, value: Expr) -> Piece:
+    others = list(piece.deltas)
+    others.remove(delta)
+    return Piece(
+        tuple(other for other in piece.bound if other is not idx),
+        tuple(substitute(d, {idx: value}) for d in others),
+        substitute(piece.rest, {idx: value}),
+    )
+
+
+def _eliminated(piece: Piece) -> Piece:
+    for delta in piece.deltas:
+        for idx, other in _sides(delta):
+            if idx in piece.bound and idx not in other.free and _stays_in_range(other, idx):
+                return _eliminated(_without(piece, delta, idx, other))
+    # Only what a delta still mentions has to stay outside.
+    outer = tuple(idx for idx in piece.bound if any(idx in delta.free for delta in piece.deltas))
+    return Piece(outer, piece.deltas, total(piece.rest, [idx for idx in piece.bound if idx not in outer]))
+
+
+def _settled(piece: Piece) -> Piece:
+    """δ(a,b)·f(a) = δ(a,b)·f(b): say the same thing in one way, so that factors can cancel."""
+    rest = normalize(piece.rest)
+    for delta in piece.deltas:
+        plain = sorted((side for side in delta.args if side.op is ops.IDX), key=number_of)
+        other = next((side for side in delta.args if not plain or side is not plain[0]), None)
+        if not plain or other is None or not delta.free.isdisjoint(piece.bound):
+            continue
+        if other.op is ops.IDX and _stays_in_range(other, plain[0]):
+            rest = substitute(rest, {other: plain[0]})
+        elif other.op is ops.SYM:
+            rest = _replace_free(rest, other, plain[0])
+    return piece._replace(rest=rest)
+
+
+def _replace_free(e: Expr, old: Expr, new: Expr) -> Expr:
+    """Swap a label for an index, outside any reduction that could capture either."""
+    if e.op in ops.BINDERS or not old.names <= e.names:
+        return e
+    return new if e is old else e.with_args([_replace_free(arg, old, new) for arg in e.args])
+
+
+def solve_deltas(e: Expr) -> Expr:
+    """Remove the deltas of convolutions: δ(i + k, p) makes i = p - k, where that is in range."""
+    if not has(e, ops.DELTA):
+        return e
+    return sum_of([term_of(normalize(_solved(part))) for part in summands(e)])
+
+
+def _solved(e: Expr) -> Expr:
+    term, bound = opened(term_of(e))
+    deltas = tuple(base for base, power in term.factors if base.op is ops.DELTA and power == 1)
+    rest = term.with_factors(factor for factor in term.factors if factor[0] not in deltas)
+    piece, guards = Piece(tuple(bound), deltas, rest.built()), list[Expr]()
+    while found := _solvable(piece):
+        delta, idx, value = found
+        guards = [substitute(guard, {idx: value}) for guard in guards]
+        guards += [compare("<=", ZERO, value), compare("<", value, size_of(idx))]
+        piece = _without(piece, delta, idx, value)
+    if not guards:
+        return e
+    return piece._replace(rest=where(node(ops.AND, tuple(guards)), piece.rest, ZERO)).built()
+
+
+def _solvable(piece: Piece) -> tuple[Expr, Expr, Expr] | None:
+    for delta in piece.deltas:
+        difference = normalize(delta.args[0] - delta.args[1])
+        for part in summands(difference):
+            term: Term = term_of(part)
+            idx = term.factors[0][0] if [power for _, power in term.factors] == [1] else None
+            if idx in piece.bound and abs(term.coefficient) == 1 and idx is not None:
+                others = normalize(replace(difference, {part: ZERO}))
+                if sum(idx in other.free for other in summands(difference)) == 1:
+                    value = normalize(neg(others) if term.coefficient > 0 else others)
+                    if as_number(value) is None:
+                        return delta, idx, _leading_plus(value)
+    return None
+
+
+def _leading_plus(e: Expr) -> Expr:
+    return add(*sorted(summands(e), key=lambda part: (not part.free, part.op is ops.NEG)))

@@ -1,0 +1,314 @@
+"""From index form back to matrix notation, where there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import permutations
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, TWO, ZERO, Expr, add, axis_at, has, mul, neg, node, rewrite, sym, walk
+from chainrule.ir.indices import element, fresh, shape_of, size_of, substitute, total
+from chainrule.ir.ops import KindTable
+from chainrule.ir.stack import recursive
+from chainrule.rewrite.forms import arrange, expand
+from chainrule.rewrite.normal import nested, normalize, same
+from chainrule.rewrite.shapes import placements
+from chainrule.rewrite.terms import Factor, Term, magnitude, summands, term_of
+
+Axes = tuple[Expr, ...]
+
+
+class _NoMatrixFormError(Exception):
+    pass
+
+
+def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
+    """The array whose entry at `axes` is the normalized formula, written without indices."""
+    if not axes and not has(e, ops.IDX):
+        return e
+    if unit := next((axis for axis in axes if size_of(axis) is ONE), None):
+        e = arrange(normalize(rewrite(e, lambda part: _along(part, unit))))
+    elif any(part.op is ops.IDX and size_of(part) is ONE for part in walk(e)):
+        (shared,) = fresh([ONE], e, *axes)
+        e = normalize(
+            add(*[total(rewrite(term, lambda part: _along(part, shared)), [shared]) for term in summands(e)])
+        )
+    direct = _attempt(e, tuple(axes))
+    if direct is not None and not _padding(direct):
+        return direct
+    found = [form for form in (direct, _attempt(arrange(expand(e)), tuple(axes))) if form is not None]
+    return min(found, key=lambda form: (_padding(form), form.size), default=None)
+
+
+def _along(e: Expr, unit: Expr) -> Expr:
+    """A sum over an axis of length 1, as a column vector has, is its only term."""
+    single = [idx for idx in e.args[1:] if size_of(idx) is ONE] if e.op is ops.SUM else []
+    if not single:
+        return e
+    return total(
+        substitute(e.args[0], dict.fromkeys(single, unit)), [i for i in e.args[1:] if i not in single]
+    )
+
+
+def _padding(written: Expr) -> int:
+    return sum(part.op is ops.TENSOR and part.name in ("ones", "eye") for part in walk(written))
+
+
+def _attempt(e: Expr, axes: Axes) -> Expr | None:
+    try:
+        return _Lifter().whole(nested(e), axes)
+    except _NoMatrixFormError:
+        return None
+
+
+def _tensor(name: str, *args: Expr) -> Expr:
+    return node(ops.TENSOR, args, name)
+
+
+def _transposed(e: Expr) -> Expr:
+    return e.args[0] if e.op is ops.TRANSPOSE else node(ops.TRANSPOSE, (e,))
+
+
+def _matmul(*operands: Expr) -> Expr:
+    return node(ops.MATMUL, tuple(p for e in operands for p in (e.args if e.op is ops.MATMUL else (e,))))
+
+
+def _row(vector: Expr) -> Expr:
+    if vector.op is ops.MATMUL:
+        return _matmul(*[_transposed(part) for part in reversed(vector.args)])
+    return _transposed(vector)
+
+
+def _within(e: Expr, axes: Axes) -> Axes:
+    return tuple(axis for axis in axes if axis in e.free)
+
+
+def _broadcasts(own: Axes, axes: Axes) -> bool:
+    return placements(shape_of(own), shape_of(axes)) == [tuple(axes.index(axis) for axis in own)]
+
+
+def _axis_names(chosen: Sequence[Expr], axes: Axes) -> list[Expr]:
+    def name(axis: Expr) -> Expr:
+        size = size_of(axis)
+        unique = size.op is ops.SIZE and sum(same(size, other) for other in shape_of(axes)) == 1
+        return size if unique else axis_at(axes.index(axis))
+
+    return [name(axis) for axis in chosen]
+
+
+def _as_norm(written: Expr) -> Expr | None:
+    """For a sum of squares, the norm that is its root."""
+    if written.op is ops.TENSOR and written.name == "sum" and written.args[0].op is ops.POW:
+        base, exponent = written.args[0].args
+        return _tensor("norm", base, *written.args[1:]) if exponent is TWO else None
+    return None
+
+
+def _product(factors: Sequence[Factor]) -> Expr:
+    return Term(1, factors).built()
+
+
+class _Lifter:
+    def __init__(self) -> None:
+        self.done: dict[tuple[Expr, Axes], Expr | None] = {}
+
+    def whole(self, e: Expr, axes: Axes) -> Expr:
+        """With every axis, even those along which the formula is constant."""
+        own = _within(e, axes)
+        if own == axes:
+            return self.lift(e, axes)
+        ones = _tensor("ones", *shape_of(axes))
+        if e is ZERO:
+            return _tensor("zeros", *shape_of(axes))
+        if not own:
+            term = term_of(e)
+            above = Term(abs(term.coefficient.numerator), [f for f in term.factors if f[1] > 0]).built()
+            below = Term(term.coefficient.denominator, [(b, -p) for b, p in term.factors if p < 0]).built()
+            result = ones if above is ONE else node(ops.MUL, (self.lift(above, ()), ones), "scale")
+            result = result if below is ONE else result / self.lift(below, ())
+            return neg(result) if term.coefficient < 0 else result
+        if len(axes) == 2:
+            return _tensor("outer", *[self.whole(e if axis in own else ONE, (axis,)) for axis in axes])
+        if _broadcasts(own, axes):
+            return node(ops.MUL, (self.lift(e, own), ones), "⊙")
+        raise _NoMatrixFormError
+
+    @recursive
+    def lift(self, e: Expr, axes: Axes) -> Expr:
+        key = (e, _within(e, axes))
+        if key not in self.done:
+            self.done[key] = None
+            self.done[key] = _LIFTS[e.op](self, *key)
+        result = self.done[key]
+        if result is None:
+            raise _NoMatrixFormError
+        return result
+
+    def placed(self, written: Expr, subscripts: Axes, axes: Axes) -> Expr:
+        if subscripts == axes:
+            return written
+        if len(axes) == 2 and subscripts == axes[::-1]:
+            return _transposed(written)
+        if len(axes) == 1 and subscripts == axes * 2:
+            return _tensor("diag", written)
+        raise _NoMatrixFormError
+
+    def entry_of_name(self, e: Expr, axes: Axes) -> Expr:
+        return self.placed(sym(e.name), e.args, axes)
+
+    def identity(self, e: Expr, axes: Axes) -> Expr:
+        if len(axes) == 2 and set(e.args) == set(axes) and same(*shape_of(axes)):
+            return _tensor("eye", size_of(axes[0]))
+        raise _NoMatrixFormError
+
+    def entry_of_function(self, e: Expr, axes: Axes) -> Expr:
+        array, subscripts = e.args[0], e.args[1:]
+        if e.op in (ops.INV, ops.DET, ops.LOGDET):
+            if array.free:
+                raise _NoMatrixFormError
+            return self.placed(
+                _tensor(e.op.value, self.whole(array.args[0], array.args[1:])), subscripts, axes
+            )
+        (place,) = subscripts
+        if place not in axes or place in array.free:
+            raise _NoMatrixFormError
+        named = [] if place is axes[-1] else _axis_names([place], axes)
+        return _tensor(e.op.value, self.whole(element(array, [place]), axes), *named)
+
+    def entrywise(self, e: Expr, axes: Axes) -> Expr:
+        if e.op is ops.IDX:
+            raise _NoMatrixFormError
+        has_all = any(arg.free == e.free for arg in e.args)
+        parts = [
+            self.lift(arg, axes)
+            if has_all and _broadcasts(_within(arg, axes), axes) or not arg.free
+            else self.whole(arg, axes)
+            for arg in e.args
+        ]
+        if e.op is ops.POW and len(base := _within(e.args[0], axes)) == 2 and same(*shape_of(base)):
+            return node(ops.POW, tuple(parts), "⊙")
+        return (e.name == "sqrt" and _as_norm(parts[0])) or e.with_args(parts)
+
+    def product(self, e: Expr, axes: Axes) -> Expr:
+        term = term_of(e)
+        arrays = [factor for factor in term.factors if factor[0].free]
+        spans = {_within(base, axes) for base, _ in arrays}
+        diagonal = [base for base, _ in arrays if base.op is ops.DELTA and set(base.args) == set(axes)]
+        if (
+            (diagonal and len(arrays) > 1)
+            or (arrays and axes not in spans)
+            or not all(_broadcasts(s, axes) for s in spans)
+        ):
+            scalars = term.with_factors(factor for factor in term.factors if not factor[0].free)
+            return self.written_product(scalars, axes, self.matrix_product(arrays, axes, diagonal))
+        return self.written_product(term, axes, None)
+
+    def matrix_product(self, factors: list[Factor], axes: Axes, diagonal: list[Expr]) -> Expr:
+        """Rows and columns scaled where broadcasting cannot say it: diag and outer can."""
+        if len(axes) != 2:
+            raise _NoMatrixFormError
+        if diagonal and same(*shape_of(axes)):
+            rest = _product([factor for factor in factors if factor[0] is not diagonal[0]])
+            if len(rest.free) == 1:
+                return _tensor("diag", self.lift(rest, axes))
+        rows, columns = (_product([f for f in factors if f[0].free == {axis}]) for axis in axes)
+        both = _product([factor for factor in factors if len(factor[0].free) == 2])
+        if both is ONE:
+            return _tensor("outer", self.lift(rows, axes), self.lift(columns, axes))
+        left, right = ([_tensor("diag", self.lift(v, axes))] if v is not ONE else [] for v in (rows, columns))
+        return _matmul(*left, self.lift(both, axes), *right)
+
+    def written_product(self, term: Term, axes: Axes, array: Expr | None) -> Expr:
+        sides: tuple[list[tuple[Expr, Axes]], ...] = ([], [])
+        counts = [base for base, power in term.factors if power == -1 and base.op is ops.SIZE]
+        left_over = term.with_factors(())
+        for base, power in term.factors:
+            if base.op is ops.SIZE:
+                left_over.times(base, power)
+                continue
+            written = self.lift(Term(1, [(base, magnitude(power))], term.decimal).built(), axes)
+            if power.denominator == 2 and (norm := _as_norm(self.lift(base, axes))):
+                written = norm if abs(power.numerator) == 1 else norm ** abs(power.numerator)
+            if power == 1 and written.op is ops.TENSOR and written.name == "sum":
+                over = list(shape_of(base.args[1:]))
+                if len(set(over)) == len(over) and set(over) <= set(counts):
+                    counts = [size for size in counts if size not in over]
+                    written = node(ops.TENSOR, written.args, "mean")
+                    left_over.times(mul(*over))
+            sides[power < 0].append((written, _within(base, axes)))
+        if array is not None:
+            sides[0].append((array, axes))
+        plain = left_over.built()
+        unsigned = plain.args[0] if plain.op is ops.NEG else plain
+        numbers = unsigned.args if unsigned.op is ops.DIV else (unsigned, ONE)
+        top, bottom = (self.side(number, side) for number, side in zip(numbers, sides, strict=True))
+        result = top if bottom is ONE else top / bottom
+        return neg(result) if plain.op is ops.NEG else result
+
+    def side(self, number: Expr, factors: list[tuple[Expr, Axes]]) -> Expr:
+        scalars = [] if number is ONE else list(number.args) if number.op is ops.MUL else [number]
+        scalars += [written for written, own in factors if not own]
+        arrays = [factor for factor in factors if factor[1]]
+        widest = max((own for _, own in arrays), key=len, default=())
+        if not all(set(own) <= set(widest) and _broadcasts(own, widest) for _, own in arrays):
+            raise _NoMatrixFormError
+        if len({own for _, own in arrays}) > 2:
+            arrays.sort(key=lambda factor: factor[1] != widest)
+        if not arrays:
+            return mul(*scalars)
+        parts = [written for written, _ in arrays]
+        if len(parts) == 1:
+            return node(ops.MUL, (*scalars, parts[0]), "scale") if scalars else parts[0]
+        first = node(ops.MUL, (*scalars, parts[0]), "scale") if scalars else parts[0]
+        return node(ops.MUL, (first, *parts[1:]), "⊙")
+
+    def reduction(self, e: Expr, axes: Axes) -> Expr:
+        body, over = e.args[0], e.args[1:]
+        if e.op is ops.SUM and len(over) == 1 and (product := self.as_matmul(body, over[0], axes)):
+            return product
+        if len(axes + over) > 4:
+            raise _NoMatrixFormError
+        found = []
+        for order in permutations(axes + over):
+            if tuple(axis for axis in order if axis in axes) == axes:
+                try:
+                    inner = self.whole(body, order)
+                except _NoMatrixFormError:
+                    continue
+                if e.op is ops.SUM and inner.op is ops.TENSOR and inner.name == "diag" and len(order) == 1:
+                    return _tensor("tr", *inner.args)
+                found.append(_tensor(e.op.value, inner, *(_axis_names(over, order) if axes else ())))
+        if not found:
+            raise _NoMatrixFormError
+        return min(found, key=lambda written: written.size)
+
+    def as_matmul(self, body: Expr, k: Expr, axes: Axes) -> Expr | None:
+        term = term_of(body)
+        factors = term.factors
+        if len(axes) > 2 or term.coefficient != 1 or any(len(base.free - {k}) > 1 for base, _ in factors):
+            return None
+        if not axes:
+            if len(factors) != 2 or any(power != 1 for _, power in factors):
+                return None
+            first, second = (self.whole(base, (k,)) for base, _ in factors)
+            return _matmul(_row(first), second)
+        if len(axes) == 1:
+            right = [factor for factor in factors if axes[0] not in factor[0].free]
+        else:
+            right = [factor for factor in factors if axes[1] in factor[0].free]
+        left = [factor for factor in factors if factor not in right]
+        if not right:
+            return None
+        return _matmul(self.whole(_product(left), (axes[0], k)), self.whole(_product(right), (k, *axes[1:])))
+
+
+_ENTRYWISE = ops.CONDITIONS | {
+    ops.NUM, ops.CONST, ops.SIZE, ops.IDX, ops.ADD, ops.NEG, ops.POW, ops.CALL, ops.FN, ops.WHERE, ops.DIFF,
+    ops.INTEGRAL,
+}  # fmt: skip
+_LIFTS = KindTable[Callable[[_Lifter, Expr, Axes], Expr]]()
+_LIFTS.update(dict.fromkeys(_ENTRYWISE, _Lifter.entrywise))
+_LIFTS.update(dict.fromkeys(ops.REDUCTIONS, _Lifter.reduction))
+_LIFTS.update(dict.fromkeys(ops.ARRAY_FUNCTIONS, _Lifter.entry_of_function))
+_LIFTS.update(dict.fromkeys((ops.MUL, ops.DIV), _Lifter.product))
+_LIFTS.update({ops.SYM: _Lifter.entry_of_name, ops.DELTA: _Lifter.identity})

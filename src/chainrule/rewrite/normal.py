@@ -1,0 +1,186 @@
+"""The one small normal form: constants folded, like terms collected, sums cut to what they need.
+
+It keeps the order of terms, multiplies nothing out, and never makes a formula's domain smaller.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, E, Expr, as_number, call, mul, rewrite
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import element, rebound, size_of, total
+from chainrule.ir.stack import SHALLOW, deeper
+from chainrule.rewrite.fingerprint import fingerprint
+from chainrule.rewrite.terms import Term, sum_of, term_of
+
+COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
+    "!=": operator.ne,
+}  # fmt: skip
+_NAMES_ONLY = frozenset((ops.MUL, ops.SYM))
+_PRODUCTS = frozenset((ops.NEG, ops.MUL, ops.DIV, ops.POW))
+
+
+def normalize(e: Expr) -> Expr:
+    known = e.normal
+    if known is True or not e.args:
+        return e
+    if known is None:
+        known = e.normal = _normalize(e) if e.size < SHALLOW else deeper(_normalize, e)
+        known.normal = True
+    return known
+
+
+def same(a: Expr, b: Expr) -> bool:
+    return a is b or fingerprint(normalize(a)) == fingerprint(normalize(b))
+
+
+def _normalize(e: Expr) -> Expr:
+    if (
+        e.op is ops.MUL
+        and len(set(e.args)) == len(e.args)
+        and e.kinds == _NAMES_ONLY
+        and e.size == len(e.args) + 1
+    ):
+        return e  # the commonest product by far
+    if e.op is ops.ADD:
+        return sum_of([_term(part) for part in e.args])
+    if e.op in _PRODUCTS or (e.op is ops.CALL and e.name in ("sqrt", "cbrt")):
+        return sum_of([_term(e)])
+    args = [normalize(arg) for arg in e.args]
+    if e.op is ops.SUM:
+        return _normalize_sum(args[0], args[1:])
+    if e.op is ops.CALL:
+        return _normalize_call(e.with_args(args))
+    if e.op is ops.INV and args[0].args[0].op is ops.INV:
+        inner = args[0].args[0]
+        if inner.args[1:] == args[0].args[1:] and not inner.args[0].free:
+            return normalize(element(inner.args[0], args[1:]))
+    if e.op is ops.AND:
+        open_parts = [arg for arg in args if not _truth(arg)] or args[:1]
+        return e.with_args(open_parts) if len(open_parts) > 1 else open_parts[0]
+    if e.op is ops.WHERE:
+        holds = _truth(args[0])
+        if holds is not None or args[1] is args[2]:
+            return args[1] if holds else args[2]
+    if e.op is ops.DELTA:
+        sides = [
+            ZERO if side.op is ops.IDX and size_of(side) is ONE and ZERO in args else side for side in args
+        ]
+        difference = as_number(normalize(sides[0] - sides[1]))
+        if difference is not None:
+            return ZERO if difference else ONE
+        if all(side.op is ops.ADD and side.args[-1] is ONE for side in args):  # both count from 1
+            return e.with_args([normalize(side - 1) for side in args])
+    return e.with_args(args)
+
+
+def _term(e: Expr) -> Term:
+    """A product as a term. Its sign stays outside any bracket that it multiplies."""
+    if e.op is ops.NEG:
+        term = _term(e.args[0])
+        term.coefficient = -term.coefficient
+        return term
+    if e.op not in _PRODUCTS and not (e.op is ops.CALL and e.name in ("sqrt", "cbrt")):
+        return term_of(normalize(e))
+    args = [normalize(arg) for arg in e.args]
+    if e.op is ops.POW and as_number(args[1]) is None and args[0] in (ONE, E):
+        return term_of(ONE if args[0] is ONE else call("e^", args[1]))
+    return term_of(e.with_args(args))
+
+
+def _truth(condition: Expr) -> bool | None:
+    if condition.op is not ops.CMP:
+        return None
+    a, b = condition.args
+    if (condition.name == "<=" and a is ZERO and b.op is ops.IDX) or (
+        condition.name == "<" and a.op is ops.IDX and b is size_of(a)
+    ):
+        return True
+    left, right = map(as_number, condition.args)
+    if condition.args[0] is condition.args[1]:
+        left = right = 0
+    return None if left is None or right is None else bool(COMPARISONS[condition.name](left, right))
+
+
+def _normalize_call(e: Expr) -> Expr:
+    function, argument = function_of(e.name), e.args[0]
+    if function.name == "ln" and is_call(argument, "exp"):
+        return argument.args[0]
+    return function.exact.get(argument, e)
+
+
+def is_call(e: Expr, name: str) -> bool:
+    return e.op is ops.CALL and function_of(e.name).name == name
+
+
+def opened(term: Term, bound: Sequence[Expr] = (), only_dependent: bool = False) -> tuple[Term, list[Expr]]:
+    """The term with the sums among its factors drawn out in front, and all the indices summed over."""
+    flat, indices = term.with_factors(()), list(bound)
+    around = [idx for base, _ in term.factors for idx in base.free]
+    for base, power in term.factors:
+        if base.op is ops.SUM and power == 1 and not (only_dependent and base.free.isdisjoint(bound)):
+            inner = rebound(base, *around, *indices)
+            indices += inner.args[1:]
+            flat.times(inner.args[0])
+        else:
+            flat.times(base, power)
+    return flat, indices
+
+
+def _normalize_sum(body: Expr, bound: list[Expr]) -> Expr:
+    """Take out what does not depend on the indices, and part the sums that share none."""
+    term, bound = opened(term_of(body), bound, only_dependent=True)
+    result, waiting = term.with_factors(()), []
+    for base, power in term.factors:
+        if base.free.isdisjoint(bound):
+            result.times(base, power)
+        else:
+            waiting.append((base, power))
+    while bound:
+        linked = {bound[0]}
+        while True:
+            inside = [factor for factor in waiting if not linked.isdisjoint(factor[0].free)]
+            reached = linked.union(*[base.free.intersection(bound) for base, _ in inside])
+            if reached == linked:
+                break
+            linked = reached
+        if inside:
+            part = total(Term(1, inside, term.decimal).built(), [idx for idx in bound if idx in linked])
+            part.normal = True
+            result.times(part)
+        else:
+            result.times(normalize(size_of(bound[0])))
+        bound = [idx for idx in bound if idx not in linked]
+    return sum_of([result])
+
+
+def nested(e: Expr) -> Expr:
+    """Sums over many indices as sums inside sums, in the order that keeps each partial result small."""
+    return rewrite(e, lambda part: _nest(part) if part.op is ops.SUM and len(part.args) > 2 else part)
+
+
+def _nest(e: Expr) -> Expr:
+    term, bound = term_of(e.args[0]), list(e.args[1:])
+    factors = [Term(1, [factor], term.decimal).built() for factor in term.factors]
+
+    def plan(idx: Expr) -> tuple[int, int, list[Expr], list[Expr]]:
+        inside = [factor for factor in factors if idx in factor.free]
+        reach = frozenset({idx}).union(*[factor.free for factor in inside])
+        elsewhere = frozenset().union(*[factor.free for factor in factors if factor not in inside])
+        summed = [other for other in bound if other in reach and other not in elsewhere]
+        shared = [other for other in summed if all(other in factor.free for factor in inside)]
+        summed = summed if len(inside) <= 2 and len(shared) == len(summed) else shared
+        return len(reach) - len(summed), len(reach), inside, summed
+
+    while bound:
+        _, _, inside, summed = min(map(plan, bound), key=lambda found: found[:2])
+        place = factors.index(inside[0]) if inside else 0
+        factors = [factor for factor in factors if factor not in inside]
+        factors.insert(place, total(mul(*inside), summed))
+        bound = [idx for idx in bound if idx not in summed]
+    scale = term.with_factors(()).built()
+    return mul(*factors) if scale is ONE else mul(scale, *factors)

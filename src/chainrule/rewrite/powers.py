@@ -1,0 +1,25 @@
+"""Powers with symbolic exponents, which the normal form holds as they are."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, add, as_number, mul, ratio, rewrite
+from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.terms import term_of
+
+
+def merge_powers(e: Expr) -> Expr:
+    """p^(y - 1)/p^y as 1/p: two powers of one base, where together they have a plain number."""
+
+    def rule(part: Expr) -> Expr:
+        term = term_of(part) if part.op is ops.DIV else None
+        powers = [factor for factor in term.factors if factor[0].op is ops.POW] if term else []
+        for (a, m), (b, n) in combinations(powers, 2):
+            exponent = as_number(normalize(add(mul(ratio(m), a.args[1]), mul(ratio(n), b.args[1]))))
+            if term and exponent is not None and same(a.args[0], b.args[0]):
+                return rule(term.times(a, -m).times(b, -n).times(a.args[0], exponent).built())
+        return part
+
+    return normalize(rewrite(e, rule))

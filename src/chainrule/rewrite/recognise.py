@@ -1,0 +1,179 @@
+"""Sigmoid, tanh and softmax, where they are spelled out in exponentials."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from itertools import permutations
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ZERO, Expr, Rational, add, call, calls, neg, node, ratio, rewrite, walk
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import element, fresh, reduction, size_of, substitute, total
+from chainrule.rewrite.forms import positive_first
+from chainrule.rewrite.normal import is_call, normalize, opened, same
+from chainrule.rewrite.terms import Term, summands, term_of, terms_of
+
+
+def exponent_of(term: Term) -> Expr | None:
+    """The u of a term that is a number times e^u; 0 for a plain number."""
+    if not all(is_call(base, "exp") for base, _ in term.factors):
+        return None
+    return normalize(add(*[ratio(power) * base.args[0] for base, power in term.factors]))
+
+
+def two_exponentials(e: Expr, sign: int = 1) -> tuple[Rational, Expr, Expr] | None:
+    """(c, a, b), if the formula is c·(e^a + e^b) or, for sign -1, c·(e^a - e^b)."""
+    if e.op is not ops.ADD or len(e.args) != 2:
+        return None
+    first, second = terms_of(e)
+    a, b = exponent_of(first), exponent_of(second)
+    if a is None or b is None or second.coefficient != sign * first.coefficient or not (a.names or b.names):
+        return None
+    return first.coefficient, a, b
+
+
+def has_exponential(e: Expr) -> bool:
+    return calls(e, "exp", "e^")
+
+
+def recognise(e: Expr, softmax: bool = True) -> Expr:
+    """The formula with these functions named. It is returned as it came if there are none."""
+    if not calls(e, "exp", "e^", "cosh"):
+        return e
+    return rewrite(e, lambda part: _named(part, softmax) if part.op in (ops.DIV, ops.MUL, ops.POW) else part)
+
+
+def _named(e: Expr, softmax: bool) -> Expr:
+    term = term_of(e)
+    changed = False
+    for base, power in term.factors:
+        if power < 0 and power.denominator == 1 and power > -30 and base.op is ops.ADD:
+            changed |= _name_sigmoids(term, base)
+        elif power < 0 and is_call(base, "cosh") and term.power_of(call("sinh", *base.args)) == -power:
+            term.times(base, -power).times(call("sinh", *base.args), power).times(
+                call("tanh", *base.args), -power
+            )
+            changed = True
+    if softmax and any(base.op is ops.SUM and power < 0 for base, power in term.factors):
+        flat, bound = opened(term)
+        if _name_softmax(flat):
+            return normalize(total(flat.built(), bound))
+    return _paired(term).built() if changed else e
+
+
+def _difference(a: Expr, b: Expr) -> Expr:
+    return positive_first(normalize(a - b))
+
+
+def _take_exponential(term: Term, u: Expr) -> bool:
+    for base, power in term.factors:
+        if is_call(base, "exp"):
+            if power >= 1 and same(base.args[0], u):
+                term.times(base, -1)
+                return True
+            if power <= -1 and same(neg(base.args[0]), u):
+                term.times(base, 1)
+                return True
+    return False
+
+
+def _name_sigmoids(term: Term, bottom: Expr) -> bool:
+    found = two_exponentials(bottom)
+    if found is None:
+        return False
+    scale, a, b = found
+    before = term.power_of(bottom)
+    while term.power_of(bottom) < 0:
+        named = _take_tanh(term, a, b)
+        for mine, other in () if named else ((a, b), (b, a)):
+            if mine is not ZERO and _take_exponential(term, mine):
+                named = call("sigmoid", _difference(mine, other))
+                break
+        if named is None and ZERO in (a, b):
+            named = call("sigmoid", _difference(ZERO, a if b is ZERO else b))
+        if named is None:
+            break
+        term.times(bottom).times(named)
+        term.coefficient = Fraction(term.coefficient, scale)
+    return term.power_of(bottom) != before
+
+
+def _take_tanh(term: Term, a: Expr, b: Expr) -> Expr | None:
+    for base, power in term.factors:
+        found = two_exponentials(base, -1) if power >= 1 else None
+        if found and any(same(found[1], p) and same(found[2], q) for p, q in permutations((a, b))):
+            scale, p, q = found
+            if scale < 0:
+                scale, p, q = -scale, q, p
+            term.times(base, -1)
+            term.coefficient *= scale
+            return call(
+                "tanh", positive_first(normalize(add(*[part / 2 for part in summands(normalize(p - q))])))
+            )
+    return None
+
+
+def _paired(term: Term) -> Term:
+    """σ(u)·σ(-u) as σ(u)·(1 - σ(u))."""
+    sigmoids = [base for base, _ in term.factors if is_call(base, "sigmoid")]
+    for kept, other in permutations(
+        sorted(sigmoids, key=lambda s: sum(part.op is ops.NEG for part in summands(s.args[0]))), 2
+    ):
+        power = term.power_of(other)
+        if power and term.power_of(kept) and same(kept.args[0], neg(other.args[0])):
+            term.times(other, -power).times(1 - kept, power)
+    return term
+
+
+def _name_softmax(term: Term) -> bool:
+    changed = False
+    for bottom, _ in term.factors:
+        if not (bottom.op is ops.SUM and len(bottom.args) == 2 and is_call(bottom.args[0], "exp")):
+            continue
+        scores = reduction(ops.ARRAY, bottom.args[0].args[0], bottom.args[1:])
+        for top, _ in term.factors:
+            place = _place_in(scores, top.args[0]) if is_call(top, "exp") else None
+            times = min(term.power_of(top), -term.power_of(bottom))
+            if place is not None and times >= 1 and times.denominator == 1:
+                term.times(top, -times).times(bottom, times)
+                term.times(node(ops.SOFTMAX, (scores, place)), times)
+                changed = True
+    return changed
+
+
+def subscripts_in(e: Expr) -> list[Expr]:
+    """The subscripts of a formula that mean the same outside it."""
+    found = [
+        subscript
+        for part in walk(e)
+        if part.op in (ops.SYM, *ops.ARRAY_FUNCTIONS, ops.DELTA)
+        for subscript in part.args[part.op in ops.ARRAY_FUNCTIONS :]
+        if subscript.free <= e.free
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _place_in(array: Expr, entry: Expr) -> Expr | None:
+    for subscript in subscripts_in(entry):
+        fits = subscript.op is not ops.IDX or same(size_of(subscript), size_of(array.args[1]))
+        if fits and same(element(array, [subscript]), entry):
+            return subscript
+    return None
+
+
+def spelled_out(e: Expr) -> Expr:
+    """One node by its definition: a function of the catalogue, softmax or log-sum-exp."""
+    if e.op is ops.CALL:
+        function = function_of(e.name)
+        return function.definition(*function.filled(e.args)) if function.definition else e
+    if e.op is ops.LOGSUMEXP:
+        return call("ln", total(call("exp", e.args[0]), e.args[1:]))
+    if e.op is ops.LOGDET:
+        return call("ln", node(ops.DET, e.args))
+    if e.op in (ops.SOFTMAX, ops.LOG_SOFTMAX):
+        scores, place = e.args
+        (idx,) = fresh([size_of(scores.args[1])], e)
+        bottom = total(call("exp", substitute(scores.args[0], {scores.args[1]: idx})), [idx])
+        score = element(scores, [place])
+        return call("exp", score) / bottom if e.op is ops.SOFTMAX else add(score, neg(call("ln", bottom)))
+    return e

@@ -1,0 +1,76 @@
+"""Broadcasting by the names of sizes, and the numbers behind those names."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from itertools import combinations
+from math import prod
+from typing import Any
+
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import ONE, Expr, Rational
+from chainrule.ir.indices import Shape
+from chainrule.ir.ops import KindTable
+from chainrule.printing.text import to_text
+from chainrule.rewrite.normal import same
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(map(same, a, b))
+
+
+def placements(small: Shape, large: Shape) -> list[tuple[int, ...]]:
+    """The ways to lay a shape's axes along another's. Broadcasting needs exactly one."""
+    if all(size.op is ops.NUM for size in small) and len(small) <= len(large):
+        tail = tuple(range(len(large) - len(small), len(large)))
+        fits = all(size is ONE or same(size, large[place]) for size, place in zip(small, tail, strict=True))
+        return [tail] if fits else []
+    return [
+        places
+        for places in combinations(range(len(large)), len(small))
+        if all(size is ONE or same(size, large[place]) for size, place in zip(small, places, strict=True))
+    ]
+
+
+def length(size: Expr, sizes: Mapping[Any, int]) -> int:
+    """The number that a size, such as `m - r + 1`, stands for. `sizes` may shrink a literal one too."""
+    if size.op is ops.NUM:
+        return sizes.get(size.value, int(size.value))
+    value = _value(size, sizes)
+    if value.denominator != 1 or value < 1:
+        raise ChainruleError(
+            f"The size {to_text(size)} comes to {float(value):g} here.",
+            "A size must be a whole number of at least 1: check the shapes of the values.",
+        )
+    return int(value)
+
+
+def _value(e: Expr, sizes: Mapping[str, int]) -> Rational:
+    if e.op is ops.NUM:
+        return e.value
+    if e.op is ops.SIZE:
+        return sizes[e.name]
+    values = [_value(arg, sizes) for arg in e.args]
+    if e.op is ops.CALL:
+        return values[0] // 1 if e.name == "floor" else -(-values[0] // 1)
+    return _ARITHMETIC[e.op](*values)
+
+
+_ARITHMETIC = KindTable[Callable[..., Rational]]({
+    ops.ADD: lambda *terms: sum(terms),
+    ops.MUL: lambda *factors: prod(factors),
+    ops.NEG: operator.neg,
+    ops.DIV: lambda top, bottom: Fraction(top, bottom) if bottom else 0,
+    ops.POW: lambda base, exponent: Fraction(base) ** min(int(exponent), 64),
+})  # fmt: skip
+
+
+def is_size(e: Expr) -> bool:
+    """Whether a formula is arithmetic on sizes and numbers."""
+    if e.op in (ops.NUM, ops.SIZE):
+        return True
+    arithmetic = e.op in (ops.ADD, ops.MUL, ops.NEG, ops.DIV, ops.POW) or e.name in ("floor", "ceil")
+    return arithmetic and all(map(is_size, e.args))

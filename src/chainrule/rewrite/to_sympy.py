@@ -1,0 +1,231 @@
+"""Trees in index form as SymPy objects, in SymPy's own functions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import sympy as sp
+
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr, rewrite
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import shape_of, size_of
+from chainrule.ir.ops import KindTable, Op, Visitor
+from chainrule.ir.stack import recursive, refusing_depth
+from chainrule.ir.system import Variable
+from chainrule.printing.layout import index_letter, names_taken
+from chainrule.rewrite.recognise import spelled_out
+
+_CONSTANTS = {"e": sp.E, "pi": sp.pi, "inf": sp.oo}
+
+
+class MaxOver(sp.Function):
+    """The largest value of a formula as an index runs through a range, which SymPy lacks."""
+
+
+class MinOver(sp.Function):
+    """The smallest value of a formula as an index runs through a range."""
+
+
+_REDUCTIONS = KindTable({ops.SUM: sp.Sum, ops.MAX: MaxOver, ops.MIN: MinOver})
+
+
+@refusing_depth
+def to_sympy(
+    e: Expr,
+    symbols: Mapping[str, Any] | None = None,
+    variables: Mapping[str, Variable] | None = None,
+    taken: Collection[str] = (),
+    real: bool = False,
+) -> Any:
+    """`symbols` are the caller's own, by name. With `real`, the symbols made here are real."""
+    return _Converter(e, symbols or {}, variables or {}, taken, real).convert(e)
+
+
+class _Converter(Visitor, kinds=Op):
+    def __init__(
+        self,
+        root: Expr,
+        symbols: Mapping[str, Any],
+        variables: Mapping[str, Variable],
+        taken: Collection[str],
+        real: bool,
+    ) -> None:
+        self.symbols, self.variables, self.taken = symbols, variables, names_taken(root, taken)
+        self.assumptions = {"real": True} if real else {}
+        self.done: dict[Expr, Any] = {}
+
+    @recursive
+    def convert(self, e: Expr) -> Any:
+        if e not in self.done:
+            self.done[e] = self.methods[e.op](self, e)
+        return self.done[e]
+
+    def each(self, parts: tuple[Expr, ...]) -> list[Any]:
+        return [self.convert(part) for part in parts]
+
+    def _num(self, e: Expr) -> Any:
+        return sp.Rational(e.value.numerator, e.value.denominator)
+
+    def _const(self, e: Expr) -> Any:
+        return _CONSTANTS[e.name]
+
+    def _size(self, e: Expr) -> Any:
+        return self.symbols.get(e.name, sp.Symbol(e.name, integer=True, positive=True))
+
+    def _idx(self, e: Expr) -> Any:
+        return sp.Symbol(index_letter(e, self.taken), integer=True)
+
+    def _sym(self, e: Expr) -> Any:
+        own, subscripts = self.symbols.get(e.name), self.each(e.args)
+        if own is None:
+            own = sp.IndexedBase(e.name) if subscripts else sp.Symbol(e.name, **self.assumptions)
+        return own[tuple(subscripts)] if subscripts else own
+
+    def _add(self, e: Expr) -> Any:
+        return sp.Add(*self.each(e.args))
+
+    def _mul(self, e: Expr) -> Any:
+        return sp.Mul(*self.each(e.args))
+
+    def _neg(self, e: Expr) -> Any:
+        return -self.convert(e.args[0])
+
+    def _div(self, e: Expr) -> Any:
+        return self.convert(e.args[0]) / self.convert(e.args[1])
+
+    def _pow(self, e: Expr) -> Any:
+        base, exponent = self.each(e.args)
+        if base.is_Rational and exponent.is_Rational:
+            if abs(exponent) > 10_000:
+                return sp.Pow(base, exponent, evaluate=False)
+            if base < 0 and exponent.q % 2:
+                return (-1) ** exponent.p * (-base) ** exponent
+        return sp.Pow(base, exponent, evaluate=not (base.is_number and exponent.is_Pow))
+
+    def _call(self, e: Expr) -> Any:
+        function = function_of(e.name)
+        if function.name == "factorial":
+            argument = self.convert(e.args[0])
+            return sp.factorial(argument, evaluate=not (argument.is_Integer and argument > 1000))
+        return (
+            getattr(sp, function.sympy)(*self.each(e.args))
+            if function.sympy
+            else self.convert(spelled_out(e))
+        )
+
+    def _fn(self, e: Expr) -> Any:
+        name, orders = e.name, e.orders
+        function, args = self.symbols.get(name + "()", sp.Function(name)), self.each(e.args)
+        if not any(orders):
+            return function(*args)
+        plain = all(arg.is_Symbol for arg in args) and len(set(args)) == len(args)
+        slots = args if plain else [sp.Dummy("u") for _ in args]
+        derivative = sp.Derivative(
+            function(*slots), *[(s, n) for s, n in zip(slots, orders, strict=True) if n]
+        )
+        return derivative if plain else sp.Subs(derivative, slots, args)
+
+    def _cmp(self, e: Expr) -> Any:
+        return sp.Rel(*self.each(e.args), e.name)
+
+    def _and(self, e: Expr) -> Any:
+        return sp.And(*self.each(e.args))
+
+    def _or(self, e: Expr) -> Any:
+        return sp.Or(*self.each(e.args))
+
+    def _where(self, e: Expr) -> Any:
+        condition, then, otherwise = self.each(e.args)
+        return sp.Piecewise((then, condition), (otherwise, True))
+
+    def _delta(self, e: Expr) -> Any:
+        return sp.KroneckerDelta(*self.each(e.args))
+
+    def _array(self, e: Expr) -> Any:
+        body, indices, sizes = e.args[0], e.args[1:], self.each(shape_of(e.args[1:]))
+        if body.op is ops.SYM and body.args == indices:
+            own = self.symbols.get(body.name)
+            return own if getattr(own, "is_Matrix", False) else sp.MatrixSymbol(body.name, *sizes)
+        return sp.FunctionMatrix(*sizes, sp.Lambda(tuple(self.each(indices)), self.convert(body)))
+
+    def _sum(self, e: Expr) -> Any:
+        limits = [sp.Tuple(self.convert(idx), 0, self.convert(size_of(idx)) - 1) for idx in e.args[1:]]
+        return _REDUCTIONS[e.op](self.convert(e.args[0]), *limits)
+
+    _max = _min = _sum
+
+    def _logsumexp(self, e: Expr) -> Any:
+        return self.convert(spelled_out(e))
+
+    _logdet = _softmax = _log_softmax = _logsumexp
+
+    def _det(self, e: Expr) -> Any:
+        return sp.Determinant(self.convert(e.args[0]))
+
+    def _inv(self, e: Expr) -> Any:
+        matrix, *subscripts = self.each(e.args)
+        return sp.matrices.expressions.matexpr.MatrixElement(sp.Inverse(matrix), *subscripts)
+
+    def _diff(self, e: Expr) -> Any:
+        return sp.Derivative(*self.each(e.args))
+
+    def _integral(self, e: Expr) -> Any:
+        integrand, variable, *bounds = self.each(e.args)
+        return sp.Integral(integrand, (variable, *bounds))
+
+
+@refusing_depth
+def matrix_to_sympy(written: Expr, symbols: Mapping[str, Any], variables: Mapping[str, Variable]) -> Any:
+    """A formula of products, transposes, inverses, traces and determinants as a matrix expression.
+
+    Returns None for any other, whose SymPy form is then an entry's. Vectors are columns.
+    """
+    scalar = _Converter(written, symbols, variables, (), False)
+
+    def convert(e: Expr) -> Any:
+        if e.op is ops.SYM and (shape := variables[e.name].shape if e.name in variables else ()):
+            own = symbols.get(e.name)
+            if len(shape) > 2 or isinstance(own, sp.IndexedBase):
+                raise TypeError
+            return own if own is not None else sp.MatrixSymbol(e.name, *[*scalar.each(shape), 1][:2])
+        if e.op is ops.AXIS:
+            raise TypeError
+        args = [convert(arg) for arg in e.args]
+        if e.op is ops.TENSOR:
+            return _MATRIX_FUNCTIONS[e.name](*args)
+        if not any(arg.is_Matrix for arg in args):
+            scalar.done.update(zip(e.args, args, strict=True))
+            return scalar.convert(e)
+        return _matrix_operation(e, args)
+
+    try:
+        return convert(rewrite(written, lambda part: part.args[0] if part.op is ops.GROUP else part))
+    except (TypeError, KeyError, ValueError, ChainruleError):
+        return None
+
+
+_MATRIX_FUNCTIONS = {
+    "inv": sp.Inverse, "det": sp.Determinant, "tr": sp.Trace, "eye": sp.Identity,
+    "outer": lambda a, b: a * b.T,
+}  # fmt: skip
+
+
+def _matrix_operation(e: Expr, args: list[Any]) -> Any:
+    first = args[0]
+    if e.op is ops.MATMUL or (e.op is ops.MUL and e.name != "⊙"):
+        result = sp.MatMul(*args).doit(deep=False)
+        return sp.Trace(result) if e.op is ops.MATMUL and result.shape == (1, 1) else result
+    if e.op is ops.DIV and not args[1].is_Matrix:
+        return first / args[1]
+    operations = {
+        ops.ADD: lambda: sp.MatAdd(*args),
+        ops.NEG: lambda: -first,
+        ops.TRANSPOSE: lambda: first.T,
+        ops.MUL: lambda: sp.HadamardProduct(*args),
+    }
+    if e.op in (ops.ADD, ops.MUL) and not all(arg.is_Matrix and arg.shape == first.shape for arg in args):
+        raise TypeError
+    return operations[e.op]()

@@ -1,0 +1,47 @@
+import cProfile
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import mpmath
+import pytest
+import sympy as sp
+
+import chainrule as cr
+from chainrule.calculus import manual, search
+from chainrule.rewrite.deadline import within
+
+
+def for_ever(*_):
+    mpmath.mp.prec = 999
+    while True:
+        pass
+
+
+def test_a_search_is_stopped_in_any_thread_and_leaves_nothing_behind(monkeypatch):
+    threads, precision = threading.active_count(), mpmath.mp.prec
+    with monkeypatch.context() as patch:
+        patch.setattr(search, "TECHNIQUES", ())
+        patch.setattr(manual.theirs, "special_function_rule", for_ever)
+        patch.setattr(sp, "integrate", for_ever)
+        with ThreadPoolExecutor(1) as pool, pytest.raises(cr.ChainruleError, match="time limit of 0.3 s"):
+            pool.submit(cr.integrate, "x cos(x)", time_limit=0.3).result()
+    assert (threading.active_count(), mpmath.mp.prec) == (threads, precision)
+    assert not multiprocessing.active_children()
+    x = sp.Symbol("x", real=True)
+    assert not manual.theirs.integral_steps(x * sp.cos(x), x).contains_dont_know()
+
+
+def test_an_inner_limit_does_not_swallow_an_outer_one():
+    def inner():
+        try:
+            return within(60, for_ever)
+        except TimeoutError:
+            return "swallowed"
+
+    with pytest.raises(TimeoutError):
+        within(0.05, inner)
+
+
+def test_a_limit_works_under_a_profiler():
+    assert cProfile.Profile().runcall(within, 5, lambda: 7) == 7
