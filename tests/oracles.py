@@ -3,7 +3,8 @@
 import numpy as np
 
 import chainrule as cr
-from chainrule.evaluation import Setting, verdict_of
+from chainrule.evaluation.testing import Setting
+from chainrule.evaluation.verdicts import verdict_of
 from chainrule.printing.text import to_text
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chainrule as cr
-from chainrule.calculus import antiderivative, search
+from chainrule.calculus import antiderivative
 from chainrule.calculus.rules import U
 from chainrule.calculus.techniques.standard import table
 
@@ -93,7 +93,7 @@ def test_a_wrong_rule_is_caught(monkeypatch):
 
 
 def test_sympys_steps_serve_where_the_techniques_fail(monkeypatch):
-    monkeypatch.setattr(search, "TECHNIQUES", ())
+    monkeypatch.setattr(antiderivative, "TECHNIQUES", ())
     result = cr.integrate("x*exp(x) + x/(x^2 - 3)")
     assert {"integration by parts", "substitution"} <= {step.rule for step in result.steps}
     assert_slope(result, "x*exp(x) + x/(x^2 - 3)", ("1", "2"))

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import mpmath
 import pytest
 import sympy as sp
+from sympy.integrals.manualintegrate import integral_steps
 
 import chainrule as cr
-from chainrule.calculus import manual, search
+from chainrule.calculus import antiderivative, manual
 from chainrule.rewrite.deadline import within
 
 
@@ -21,15 +22,16 @@ def for_ever(*_):
 def test_a_search_is_stopped_in_any_thread_and_leaves_nothing_behind(monkeypatch):
     threads, precision = threading.active_count(), mpmath.mp.prec
     with monkeypatch.context() as patch:
-        patch.setattr(search, "TECHNIQUES", ())
-        patch.setattr(manual.theirs, "special_function_rule", for_ever)
+        patch.setattr(antiderivative, "TECHNIQUES", ())
+        patch.setattr(manual, "_idle", [manual.new_copy()])
+        patch.setattr(manual._idle[0], "special_function_rule", for_ever)
         patch.setattr(sp, "integrate", for_ever)
         with ThreadPoolExecutor(1) as pool, pytest.raises(cr.ChainruleError, match="time limit of 0.3 s"):
             pool.submit(cr.integrate, "x cos(x)", time_limit=0.3).result()
     assert (threading.active_count(), mpmath.mp.prec) == (threads, precision)
     assert not multiprocessing.active_children()
     x = sp.Symbol("x", real=True)
-    assert not manual.theirs.integral_steps(x * sp.cos(x), x).contains_dont_know()
+    assert not integral_steps(x * sp.cos(x), x).contains_dont_know()
 
 
 def test_an_inner_limit_does_not_swallow_an_outer_one():

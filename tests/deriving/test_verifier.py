@@ -7,8 +7,9 @@ from oracles import verdicts
 
 import chainrule as cr
 from chainrule.autodiff import facts, rules
-from chainrule.evaluation import Setting, judge
-from chainrule.ir import ops
+from chainrule.evaluation.testing import Setting
+from chainrule.evaluation.verdicts import judge
+from chainrule.ir import functions, ops
 from chainrule.ir.errors import RefutedStepError
 from chainrule.ir.expr import ONE, call, mul
 from chainrule.ir.functions import CATALOGUE

@@ -138,6 +138,7 @@ def test_the_script_indexes_inverts_and_reduces(visit):
 def test_every_function_has_its_value_and_slope_in_the_script(visit):
     page = visit("")
     for name, record in CATALOGUE.items():
+        compared = 0
         if name in ("logb", "polygamma"):
             continue
         needs_two = record.arity - len(record.defaults) > 1
@@ -149,3 +150,5 @@ def test_every_function_has_its_value_and_slope_in_the_script(visit):
                 continue
             found = computed(page, model, {"x": x}, ["L", "dx"])
             np.testing.assert_allclose(found, [value, slopes["x"]], rtol=1e-11, err_msg=name)
+            compared += 1
+        assert compared, f"every point was outside the domain of {name}"

@@ -1,5 +1,7 @@
 """Numbers where the naive formula fails, against mpmath at 700 digits."""
 
+from collections import Counter
+
 import mpmath
 import numpy as np
 import pytest
@@ -181,18 +183,25 @@ def test_a_branch_not_taken_brings_no_nan_into_a_model():
     assert (value.tolist(), grads["x"].tolist(), grads["w"].tolist()) == ([-2, 0, 0], [2, 2, 1], [-1, 0, 0])
 
 
-@seeded(80)
-@given(wild_formulas)
-def test_arrays_agree_with_single_points(e):
-    derivative = cr.diff(to_text(e), "x")
-    for x, y in ((0.37, 1.3), (-1.21, -0.4)):
-        try:
-            expected = derivative.at({"x": x, "y": y})
-        except cr.ChainruleError:
-            continue
-        assert np.ravel(derivative.at({"x": [x], "y": [y]}))[0] == pytest.approx(
-            expected, rel=1e-8, abs=1e-11
-        )
+def test_arrays_agree_with_single_points():
+    tally = Counter()
+
+    @seeded(80)
+    @given(wild_formulas)
+    def check(e):
+        derivative = cr.diff(to_text(e), "x")
+        for x, y in ((0.37, 1.3), (-1.21, -0.4)):
+            try:
+                expected = derivative.at({"x": x, "y": y})
+            except cr.ChainruleError:
+                tally["refused"] += 1
+                continue
+            tally["compared"] += 1
+            found = np.ravel(derivative.at({"x": [x], "y": [y]}))[0]
+            assert found == pytest.approx(expected, rel=1e-8, abs=1e-11)
+
+    check()
+    assert tally["compared"] >= max(80, tally["refused"]), tally
 
 
 def test_tanh_gelu_keeps_its_tail():

@@ -9,26 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from chainrule.api.backends import compiled, source_code
 from chainrule.api.results import Derivation
-from chainrule.autodiff.backprop import Backward
-from chainrule.autodiff.local import without_derivatives
+from chainrule.api.state import ModelState
 from chainrule.document.subject import gradient_subject
 from chainrule.examples import example_path
 from chainrule.files import read_text
-from chainrule.ir.errors import ChainruleError, listed, nearest
-from chainrule.ir.names import canonical
-from chainrule.ir.system import System
-from chainrule.numeric.compiled import Compiled, forward_program, with_values
+from chainrule.ir.errors import ChainruleError
+from chainrule.numeric.compiled import Compiled, forward_program
 from chainrule.numeric.values import by_name
 from chainrule.read.model_file import read_model
-from chainrule.read.tokens import name_of
-from chainrule.read.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from chainrule.api.training import Run
     from chainrule.document.pages import Document
 
 
-class Model:
+class Model(ModelState):
     """Build one from SymPy equations, or with `Model.load` and `Model.parse`.
 
     Beside `params`, it takes all that a file can say: `inputs`, `values`, `loss` or `output`, `title`,
@@ -51,12 +46,6 @@ class Model:
             *read_equations(equations, params=params, values=dict(zip(values, plain, strict=True)), **options)
         )
 
-    def _set(
-        self, system: System, vocabulary: Vocabulary, symbols: Mapping[str, Any], folder: Path = Path()
-    ) -> None:
-        self._system, self._vocabulary, self._symbols = without_derivatives(system), vocabulary, symbols
-        self._folder = folder  # what the path on a data line is relative to
-
     @classmethod
     def parse(cls, text: str, path: str | Path = "") -> Model:
         """A model from the text of a `.eq` file."""
@@ -69,30 +58,6 @@ class Model:
         """A model from a file, or a bundled example by its name."""
         found = example_path(path)
         return cls.parse(read_text(found), found)
-
-    @property
-    def title(self) -> str:
-        return self._system.title
-
-    @property
-    def params(self) -> list[str]:
-        return [variable.key for variable in self._system.parameters]
-
-    @property
-    def inputs(self) -> list[str]:
-        return [variable.key for variable in self._system.arguments if variable.role == "input"]
-
-    @cached_property
-    def _backward(self) -> Backward:
-        return Backward(self._system)
-
-    def _name(self, spelling: Any) -> str:
-        name = self._vocabulary.first.get(canonical(name_of(spelling)))
-        if name is None or name not in self._system.variables:
-            known = list(self._system.variables)
-            remedy = nearest(str(spelling), known[:5000]) + f"It has {listed(known)}."
-            raise ChainruleError(f"The model has no quantity called {spelling}.", remedy)
-        return name
 
     def _wrt(self, wrt: Iterable[Any] | None) -> list[str] | None:
         if wrt is None:
@@ -150,12 +115,6 @@ class Model:
 
             named, training = explained_training(self, named, digits, lr)
         return Document(model_page(self._backward, named, lr, digits, self._wrt(wrt), training))
-
-    def with_values(self, values: Mapping[Any, Any]) -> Model:
-        """The same model with other default values."""
-        model = Model.__new__(Model)
-        model._set(with_values(self._system, by_name(values)), self._vocabulary, self._symbols, self._folder)
-        return model
 
     def _repr_latex_(self) -> str:
         from chainrule.document.model.equations import equations_latex

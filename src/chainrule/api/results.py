@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from chainrule.document.subject import Subject
 from chainrule.ir.expr import Expr
-from chainrule.ir.steps import WORDING, Step
+from chainrule.ir.steps import Step
 from chainrule.printing.latex import to_latex
 from chainrule.printing.text import shape_text, to_text
 
@@ -48,9 +48,7 @@ class Line:
 
     @property
     def explanation(self) -> str:
-        notes = dict.fromkeys(
-            [WORDING.get(self.rule, ""), self._step.note, *(m.note for m in self._step.moves)]
-        )
+        notes = dict.fromkeys([self._step.wording, self._step.note, *(m.note for m in self._step.moves)])
         return " ".join(filter(None, notes))
 
     def to_dict(self) -> dict[str, Any]:

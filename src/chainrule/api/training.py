@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from chainrule.api.model import Model
+from chainrule.api.state import M, ModelState
 from chainrule.backends.runtime import shaped
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source, listed
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Data
-from chainrule.numeric.compiled import is_chunked
 from chainrule.numeric.values import by_name, key_of
 from chainrule.read.settings import read_columns
 from chainrule.training.dataset import Dataset, Labels, load
@@ -25,7 +24,7 @@ from chainrule.training.job import fixing_rows, refuse_untrainable
 from chainrule.training.options import options_from
 from chainrule.training.progress import Bar
 from chainrule.training.record import Mark, Record
-from chainrule.training.rows import evaluate_rows, keyed
+from chainrule.training.rows import keyed, own_copy
 from chainrule.training.saved import Saved, read_params, write_params
 
 if TYPE_CHECKING:
@@ -35,41 +34,11 @@ if TYPE_CHECKING:
 _WORKED_ROWS = 3
 
 
-class TrainedModel(Model):
-    """A model with trained values for its parameters. It numbers labels as they were numbered in training."""
-
-    _saved: Saved
-
-    def with_values(self, values: Mapping[Any, Any]) -> Model:
-        return _trained(super().with_values(values), self._saved)
-
-    def predict(self, data: Any = None) -> Any:
-        """The prediction for each row. The data need not have the target."""
-        rows = evaluate_rows(self._system, data, self._folder, self._saved)
-        return _own(rows.values[rows.prediction or rows.result])
+def _labels_of(model: ModelState) -> Labels | None:
+    return model._saved.labels if model._saved else None
 
 
-def _own(predictions: Any) -> Any:
-    """An array that the caller may change. Predictions for Dask arrays stay lazy."""
-    return predictions if is_chunked(predictions) else np.array(predictions)
-
-
-def _trained(model: Model, saved: Saved) -> TrainedModel:
-    made = TrainedModel.__new__(TrainedModel)
-    made._set(model._system, model._vocabulary, model._symbols, model._folder)
-    made._saved = saved
-    return made
-
-
-def saved_of(model: Model) -> Saved | None:
-    return model._saved if isinstance(model, TrainedModel) else None
-
-
-def _labels_of(model: Model) -> Labels | None:
-    return saved.labels if (saved := saved_of(model)) else None
-
-
-def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
+def with_saved_params(model: M, path: str | Path) -> M:
     saved, parameters = read_params(path), model._system.parameters
     values, remedy = by_name(saved.params), "Give the file that training this model saved."
     if values.keys() != {canonical(v.name) for v in parameters}:
@@ -87,24 +56,22 @@ def with_saved_params(model: Model, path: str | Path) -> TrainedModel:
             raise ChainruleError(f"{path} does not fit the model: {error}.", remedy) from None
     # Weights mean nothing with the features in another order.
     model = with_columns(model, saved.columns) if saved.columns else model
-    return _trained(model.with_values(values), saved)
+    return model._changed(model.with_values(values)._system, saved)
 
 
-def with_columns(model: Model, columns: str | Mapping[Any, Any]) -> Model:
+def with_columns(model: M, columns: str | Mapping[Any, Any]) -> M:
     """The model with more on its data line: "X = (a, b), y = c", or the same as a dict."""
     if isinstance(columns, str):
         found = read_columns(Source(columns, file="--columns"), 0, model._vocabulary.copy())
     else:
         found = {name: (held,) if isinstance(held, str) else tuple(held) for name, held in columns.items()}
-    own, made = model._system.data or Data(), model.with_values({})
+    own = model._system.data or Data()
     listing = {**own.columns, **{model._name(name): headers for name, headers in found.items()}}
-    system = replace(model._system, data=replace(own, columns=listing))
-    made._set(system, model._vocabulary, model._symbols, model._folder)
-    return made
+    return model._changed(replace(model._system, data=replace(own, columns=listing)))
 
 
 def train_model(
-    model: Model,
+    model: ModelState,
     data: Any = None,
     *,
     values: Mapping[Any, Any] | None = None,
@@ -148,7 +115,7 @@ class Snapshot:
 class Run:
     """The outcome of `model.train`."""
 
-    def __init__(self, model: Model, record: Record) -> None:
+    def __init__(self, model: ModelState, record: Record) -> None:
         self._model, self._record = model, record
         self.params = keyed(model._system, record.job.params(record.theta))
         self.losses = list(record.losses)
@@ -179,15 +146,15 @@ class Run:
         return [Snapshot(self._record, mark) for mark in self._record.marks]
 
     @cached_property
-    def model(self) -> TrainedModel:
+    def model(self) -> Any:
         """The model with the trained parameters as its values."""
-        return _trained(self._model.with_values(self.params), self._saved)
+        return self._model._changed(self._model.with_values(self.params)._system, self._saved)
 
     def predict(self, data: Any = None) -> Any:
         """The prediction for each row of `data`; by default, for each training row."""
         record = self._record
         if data is None and record.predictor.roles:
-            return _own(record.predictor.predict(record.job.data, record.params))
+            return own_copy(record.predictor.predict(record.job.data, record.params))
         return self.model.predict(data)
 
     @property
@@ -254,7 +221,7 @@ class Run:
 
 
 def explained_training(
-    model: Model, values: Mapping[str, Any], digits: int, lr: float | None = None
+    model: ModelState, values: Mapping[str, Any], digits: int, lr: float | None = None
 ) -> tuple[dict[str, Any], list[Block]]:
     """The values at which a model's document is worked, and its section on training."""
     from chainrule.document.numbers import check_digits
@@ -264,7 +231,7 @@ def explained_training(
     system, record = model._system, None
     given = model.with_values(values)._system.variables
     missing = [v for v in system.arguments if given[v.name].value is None]
-    if isinstance(model, TrainedModel):
+    if model._saved:
         start: Mapping[str, Any] = {}
         data = load(system, None, model._folder, _labels_of(model)) if missing else Dataset()
     else:
@@ -277,12 +244,12 @@ def explained_training(
     rows = _worked_rows(model, data, given)
     found = {**data.take(slice(rows)).values, **start}
     filled = {canonical(v.name): found[v.name] for v in missing}
-    saved_in = model._saved.name if isinstance(model, TrainedModel) else ""
+    saved_in = model._saved.name if model._saved else ""
     rows = 1 if data.by_row else min(rows, data.count)
     return {**values, **filled}, [training_section(record, missing, rows, saved_in, digits)]
 
 
-def _worked_rows(model: Model, data: Dataset, given: Mapping[str, Any]) -> int:
+def _worked_rows(model: ModelState, data: Dataset, given: Mapping[str, Any]) -> int:
     """As many rows as the values at hand have, or else a few."""
     counts = [len(given[name].value) for name in data.arrays if isinstance(given[name].value, list)]
     if counts and not data.by_row:

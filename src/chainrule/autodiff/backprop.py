@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
-from chainrule.autodiff.local import Locals
-from chainrule.autodiff.simplify import Simplifier, statistics_of
+from chainrule.autodiff.gradients import GradientContext, statistics_of
+from chainrule.autodiff.local import Locals, is_scalar
 from chainrule.autodiff.working import Working
 from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
 from chainrule.ir.indices import fresh, renumber, total
 from chainrule.ir.names import canonical, is_probability
 from chainrule.ir.steps import Move, Step
 from chainrule.ir.system import Equation, System, Variable
+from chainrule.rewrite.driver import Recorder
 from chainrule.rewrite.normal import normalize
-from chainrule.rewrite.recorder import Recorder
 
 
 class Backward:
@@ -27,7 +27,7 @@ class Backward:
         self.meanings: dict[str, tuple[str, str]] = {}  # for each gradient: of what, and by what
         self.equations: dict[str, Equation] = {}  # by the gradient's name, in the order derived
         self.locals = Locals(system)
-        self.simplifier = Simplifier(system, self.variables, self.equations)
+        self.context = GradientContext(system, self.variables, self.equations)
         self._workings: dict[str, Working] = {}
         self._taken = {canonical(name) for name in system.taken}
         self.upstream: Variable | None = None  # the output's own gradient, if it is not a scalar
@@ -80,27 +80,25 @@ class Backward:
                 equation = Equation(self.names[name], at, self._recorder(name, at, shown=False).line)
                 self.equations[equation.name] = equation
                 if name in self.system.definitions:
-                    self.simplifier.note(equation)
+                    self.context.note(equation)
         return [self.equations[self.names[name]] for name in order]
 
     def _recorder(self, name: str, at: tuple[Expr, ...], shown: bool) -> Recorder:
-        system = self.system
-        if name == system.output:
+        if name == self.system.output:
             return Recorder(ONE)
-        users = system.consumers.get(name, ())
-        if shown or not system.is_scalar:
-            paths = [self.locals.working(user, name, at) for user in users]
-            terms = [
-                self._path(user, path.body, path.indices[: len(user.indices)])
-                for user, path in zip(users, paths, strict=True)
-            ]
-        else:
-            terms = [self._path(user, self.locals.scalar(user, name), ()) for user in users]
+        users = self.system.consumers.get(name, ())
+        terms, paths = [], []
+        for user in users:
+            if is_scalar(user) and not shown:
+                terms.append(self._path(user, self.locals.scalar(user, name), ()))
+            else:
+                paths.append(self.locals.working(user, name, at))
+                terms.append(self._path(user, paths[-1].body, paths[-1].indices[: len(user.indices)]))
         recorder = self._opening(name, at, paths, add(*terms)) if shown else Recorder(normalize(add(*terms)))
         recorder.amend(normalize(recorder.line))
-        statistics = {self.name_of(statistic) for statistic in statistics_of(name, system)} if at else ()
-        self.simplifier.simplify(recorder, statistics)
-        if at or not system.is_scalar:
+        statistics = {self.name_of(statistic) for statistic in statistics_of(name, self.system)} if at else ()
+        self.context.simplify(recorder, statistics)
+        if paths:
             recorder.amend(renumber(recorder.line, at))
         return recorder
 

@@ -10,10 +10,10 @@ from chainrule.ir.expr import ONE, Expr, rewrite
 from chainrule.ir.indices import size_of, total
 from chainrule.ir.steps import Move
 from chainrule.ir.system import Equation, Variable, unfold
+from chainrule.rewrite.driver import Rewritten
 from chainrule.rewrite.forms import cost, expand
 from chainrule.rewrite.normal import normalize, same
 from chainrule.rewrite.recognise import spelled_out
-from chainrule.rewrite.recorder import Recorder
 from chainrule.rewrite.terms import term_of
 
 _MOST_UNFOLDINGS, _MOST_COST = 4, 40
@@ -31,7 +31,7 @@ class Facts:
         self.known: dict[Expr, _Fact | None] = {}
         self.place: dict[str, int] = {}
 
-    def use(self, recorder: Recorder) -> bool:
+    def use(self, line: Expr) -> Rewritten:
         used: dict[Expr, _Fact] = {}
 
         def rule(e: Expr) -> Expr:
@@ -46,12 +46,12 @@ class Facts:
                         return total(rest, [idx for idx in e.args[1:] if idx is not k])
             return e
 
-        after = rewrite(recorder.line, rule)
+        after = rewrite(line, rule)
         if not used:
-            return False
+            return Rewritten(line)
         moves = [Move("use a fact", row, fact.value, note=fact.note) for row, fact in used.items()]
         given = dict.fromkeys(equation for fact in used.values() for equation in fact.given)
-        return recorder.record("use a fact", normalize(after), moves, given)
+        return Rewritten(normalize(after), moves, given)
 
     def about(self, row: Expr) -> _Fact | None:
         if row not in self.known:

@@ -9,13 +9,14 @@ from itertools import product
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, neg, sym
 from chainrule.ir.indices import in_order, size_of, substitute, total
+from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Move
 from chainrule.ir.system import Equation
+from chainrule.rewrite.driver import Rewritten
 from chainrule.rewrite.fingerprint import outline
 from chainrule.rewrite.forms import cost, denominators
 from chainrule.rewrite.normal import is_call, normalize, opened, same
 from chainrule.rewrite.recognise import recognise, subscripts_in
-from chainrule.rewrite.recorder import Recorder
 from chainrule.rewrite.terms import Term, term_of
 
 _PRODUCTS = (ops.MUL, ops.DIV, ops.POW)
@@ -59,22 +60,18 @@ class Folder:
                     self.rules.append(equation.with_body(body))
         self.done: dict[Expr, Expr] = {}
 
-    def fold(self, recorder: Recorder) -> None:
-        line = recorder.line
+    def fold(self, start: Expr) -> Rewritten:
+        line = start
         for _ in range(4):
             line, previous = normalize(self.folded(line)), line
             if line is previous:
                 break
-        if line is not recorder.line:
-            used = [
-                eq
-                for eq in self.original.values()
-                if eq.name in line.names and eq.name not in recorder.line.names
-            ]
-            used = used or [self.original[rule.name] for rule in self.rules if rule.name in line.names]
-            moves = [Move("reuse forward values", eq.left, eq.body) for eq in dict.fromkeys(used)]
-            recorder.record("reuse forward values", line, moves, self.original.values())
+        used = [eq for eq in self.original.values() if eq.name in line.names and eq.name not in start.names]
+        used = used or [self.original[rule.name] for rule in self.rules if rule.name in line.names]
+        moves = [Move("reuse forward values", eq.left, eq.body) for eq in dict.fromkeys(used)]
+        return Rewritten(line, moves, self.original.values())
 
+    @recursive
     def folded(self, e: Expr) -> Expr:
         if not e.args or e.op is ops.SYM:
             return e
@@ -101,7 +98,7 @@ class Folder:
     def in_product(self, e: Expr) -> Expr:
         flat, bound = opened(term_of(e))
         best = e
-        for rule in self.rules if e.size < 400 else ():
+        for rule in self.rules:
             if rule.body.op not in (*_PRODUCTS, ops.NEG) and rule.body.name != "sqrt":
                 continue
             for pivot, power in term_of(rule.body).factors:

@@ -7,8 +7,8 @@ from chainrule.ir import ops
 from chainrule.ir.expr import Expr, add, diff, mul, replace, sym, walk
 from chainrule.ir.names import canonical
 from chainrule.ir.steps import Move
+from chainrule.rewrite.driver import Recorder
 from chainrule.rewrite.normal import normalize
-from chainrule.rewrite.recorder import Recorder
 
 _TRIVIAL = ("constant rule", "identity rule", "linear rule", "entry rule")
 _SPARE_LETTERS = "uvwpqrstabcnmghk"

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace as changed
 
-from chainrule.autodiff import finishing
+from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
 from chainrule.autodiff.rules import Differentiator
-from chainrule.autodiff.working import Finish, Working, differentiate, resolve, steps_of
+from chainrule.autodiff.symmetry import Symmetry
+from chainrule.autodiff.textbook import Context, is_indexed
+from chainrule.autodiff.working import Working, differentiate, resolve, steps_of
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, diff, has, names_in_order, replace, rewriter, sym
+from chainrule.ir.expr import Expr, diff, has, has_entries, names_in_order, replace, rewriter, sym
 from chainrule.ir.indices import fresh, renumber
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, System, unfold
-from chainrule.rewrite.normal import normalize
-from chainrule.rewrite.recorder import Recorder
+from chainrule.rewrite.driver import Recorder
 
 _MOST_NAMES_IN_A_PATTERN = 12
 
@@ -26,47 +27,41 @@ def pattern_of(equation: Equation) -> tuple[Equation, list[str]]:
     return Equation("#0", (), body), names
 
 
+def is_scalar(equation: Equation) -> bool:
+    """Whether it holds no index and no entry of an array."""
+    return not equation.indices and not has_entries(equation.body)
+
+
 class Locals:
     def __init__(self, system: System) -> None:
         self.system, self.differentiator = system, Differentiator()
         self.by_pattern: dict[tuple[Expr, int], Expr] = {}
         self.patterns: dict[str, tuple[Equation, list[str]]] = {}
-        self.finishers: dict[object, Finish] = {}
+        self.contexts: dict[object, Context] = {}
+        self.facts, self.symmetry = Facts(system.variables, {}), Symmetry(lambda name: None)
 
-    def finisher(self, equation: Equation, key: object) -> Finish:
-        if key not in self.finishers:
-            # A loss is not folded in: det(X) says more than L.
-            is_tensor_loss = (
-                equation.name == self.system.output and not equation.indices and not self.system.is_scalar
+    def context(self, equation: Equation, key: object) -> Context:
+        if key not in self.contexts:
+            # A loss over arrays is not folded in: det(X) says more than L.
+            is_total = (
+                equation.name == self.system.output and not equation.indices and is_indexed(equation.body)
             )
-            folder = Folder([] if is_tensor_loss else [equation])
-
-            def finish(recorder: Recorder) -> None:
-                if self.system.is_scalar:
-                    recorder.record("simplify", normalize(recorder.line))
-                else:
-                    finishing.collect(recorder)
-                finishing.polish(recorder)
-                folder.fold(recorder)
-                if equation.indices:
-                    finishing.take_out_factors(recorder)
-                finishing.set_signs(recorder)
-
-            self.finishers[key] = finish
-        return self.finishers[key]
+            folder = Folder([] if is_total else [equation])
+            self.contexts[key] = Context(self.facts, self.symmetry, lambda line: folder)
+        return self.contexts[key]
 
     def scalar(self, equation: Equation, name: str) -> Expr:
         """Each shape of equation is derived once."""
         if len(equation.body.names) > _MOST_NAMES_IN_A_PATTERN:
-            finish = self.finisher(equation, equation.name)
-            return differentiate(diff(equation.body, sym(name)), finish, self.differentiator)
+            context = self.context(equation, equation.name)
+            return differentiate(diff(equation.body, sym(name)), context, self.differentiator)
         if equation.name not in self.patterns:
             self.patterns[equation.name] = pattern_of(equation)
         pattern, names = self.patterns[equation.name]
         key = (pattern.body, names.index(name))
         if key not in self.by_pattern:
             question = diff(pattern.body, sym(f"#{key[1]}"))
-            self.by_pattern[key] = differentiate(question, self.finisher(pattern, pattern.body))
+            self.by_pattern[key] = differentiate(question, self.context(pattern, pattern.body))
         result = self.by_pattern[key]
         return replace(result, {sym(numbered): sym(names[int(numbered[1:])]) for numbered in result.names})
 
@@ -75,18 +70,18 @@ class Locals:
         shape = self.system.variables[name].shape
         at = fresh(shape) if at is None else at
         own = fresh(equation.shape, *at)
-        x, finish = sym(name, *at), self.finisher(equation, equation.name)
+        x, context = sym(name, *at), self.context(equation, equation.name)
         question = diff(sym(equation.name, *own), x)
-        if self.system.is_scalar:
+        if is_scalar(equation):
             opened, result = diff(equation.body, x), self.scalar(equation, name)
         else:
             opened = diff(renumber(equation.at(own), (*at, *own)), x)
-            result = renumber(differentiate(opened, finish), (*at, *own))
+            result = renumber(differentiate(opened, context), (*at, *own))
 
         def write() -> list[Step]:
             recorder = Recorder(question)
             recorder.record("definition", opened, given=[equation])
-            return steps_of(recorder, finish, result)
+            return steps_of(recorder, context, result)
 
         return Working(question, result, own + at, write, in_matrix_form=not own)
 

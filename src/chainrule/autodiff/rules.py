@@ -24,6 +24,7 @@ from chainrule.ir.expr import (
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import delta, element, fresh, rebound, shape_of, total
 from chainrule.ir.ops import KindTable
+from chainrule.ir.stack import recursive
 from chainrule.rewrite.forms import positive_first
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.recognise import spelled_out
@@ -54,6 +55,7 @@ def _scaled(outer: Expr, inner: Expr) -> Expr:
     return neg(_times(outer.args[0], inner)) if outer.op is ops.NEG else _times(outer, inner)
 
 
+@recursive
 def constant_part(e: Expr, name: str) -> tuple[Callable[[Expr], Expr], Expr]:
     """Split off signs and constant factors: a function that puts them back, and the part that varies."""
     if e.op is ops.NEG:
@@ -290,6 +292,7 @@ class Differentiator:
     def __call__(self, root: Expr, x: Expr) -> Expr:
         done: dict[Expr, Expr] = {}
 
+        @recursive
         def d(e: Expr) -> Expr:
             if e not in done:
                 if e.op is ops.ADD and len(e.args) > 8:

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, replace, rewrite, walk
 from chainrule.ir.indices import delta, element, in_order, shape_of
+from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Move
 from chainrule.ir.system import Equation
+from chainrule.rewrite.driver import Rewritten
 from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.normal import normalize, same
-from chainrule.rewrite.recorder import Recorder
 from chainrule.rewrite.terms import Factor, Term, sum_of, terms_of
 
 
@@ -42,6 +43,7 @@ class Symmetry:
     def mark(self, e: Expr) -> int:
         """A fingerprint that ignores the order of a symmetric matrix's subscripts, as it does a delta's."""
 
+        @recursive
         def blurred(part: Expr) -> Expr:
             inner = part.with_args([blurred(arg) for arg in part.args])
             return (
@@ -59,12 +61,11 @@ class Symmetry:
                 found += [equation, *self.given([equation.body])]
         return list(dict.fromkeys(found))
 
-    def use(self, recorder: Recorder) -> None:
-        if not any(map(self.is_symmetric, walk(recorder.line))):
-            return
-        line = normalize(
-            rewrite(recorder.line, lambda part: self.merged(part) if part.op is ops.ADD else part)
-        )
+    def use(self, start: Expr) -> Rewritten:
+        entries = [part for part in walk(start) if self.is_symmetric(part)]
+        if not entries:
+            return Rewritten(start)
+        line = normalize(rewrite(start, lambda part: self.merged(part) if part.op is ops.ADD else part))
         axes = tuple(in_order(line.free))
 
         def length(e: Expr) -> int:
@@ -72,11 +73,8 @@ class Symmetry:
 
         for entry in [part for part in walk(line) if self.is_symmetric(part)][:8]:
             line = min(line, normalize(replace(line, {entry: _flipped(entry)})), key=length)
-        entries = [part for part in walk(recorder.line) if self.is_symmetric(part)]
-        note = "By its definition, this matrix is symmetric."
-        recorder.record(
-            "symmetry", line, [Move("symmetry", entries[0], _flipped(entries[0]))], self.given(entries), note
-        )
+        move = Move("symmetry", entries[0], _flipped(entries[0]))
+        return Rewritten(line, [move], self.given(entries), "By its definition, this matrix is symmetric.")
 
     def merged(self, e: Expr) -> Expr:
         first: dict[int, list[Factor]] = {}

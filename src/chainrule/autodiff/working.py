@@ -6,23 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from chainrule.autodiff import finishing
 from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
 from chainrule.autodiff.lines import write_out
 from chainrule.autodiff.rules import Differentiator
 from chainrule.autodiff.symmetry import Symmetry
+from chainrule.autodiff.textbook import FOLD, PREPARE, TEXTBOOK, Context, is_indexed
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, diff, has, sym, walk
 from chainrule.ir.expr import replace as swap
 from chainrule.ir.indices import fresh, renumber, unshadowed
+from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, Variable
 from chainrule.rewrite.deltas import solve_deltas
+from chainrule.rewrite.driver import Recorder, Rule
 from chainrule.rewrite.lift import lift
-from chainrule.rewrite.recorder import Recorder
-
-Finish = Callable[[Recorder], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +37,7 @@ class Working:
     solved: Mapping[Expr, Expr] = field(default_factory=dict)  # each derivative in the question
 
     def _last_lines(self, recorder: Recorder) -> Recorder:
-        """For the reader alone: code is better off with the deltas, and with the formula's own parts."""
-        if has(self.body, ops.IDX):
-            recorder.record("solve deltas", renumber(solve_deltas(self.body), self.indices))
-        if self.named is not None:
-            Folder([self.named]).fold(recorder)
+        recorder.apply(_FOR_THE_READER, self)
         return recorder
 
     @cached_property
@@ -69,47 +64,48 @@ class Working:
         return recorder.steps
 
 
-def differentiate(question: Expr, finish: Finish, differentiator: Differentiator | None = None) -> Expr:
+# Code is better off with the deltas, and with the formula's own parts.
+_FOR_THE_READER = (
+    Rule(
+        "solve deltas",
+        "Solve the δ for one index, which must stay inside its range.",
+        is_indexed,
+        lambda e, working: renumber(solve_deltas(e), working.indices),
+        is_optional=False,
+    ),
+    replace(FOLD, replacement=lambda e, working: Folder([working.named]).fold(e) if working.named else e),
+)
+
+
+def differentiate(
+    question: Expr, context: Context | None, differentiator: Differentiator | None = None
+) -> Expr:
+    """With no context, the result of the rules as it comes."""
     recorder = Recorder(question)
-    finishing.prepare(recorder)
+    recorder.apply(PREPARE)
     recorder = Recorder((differentiator or Differentiator())(*recorder.line.args))
-    if recorder.line.args:
-        finish(recorder)
+    if context and recorder.line.args:
+        recorder.apply(TEXTBOOK, context)
     return recorder.line
 
 
-def steps_of(recorder: Recorder, finish: Finish, result: Expr) -> list[Step]:
+def steps_of(recorder: Recorder, context: Context, result: Expr) -> list[Step]:
     """Work a line that is one derivative through to its known result."""
-    finishing.prepare(recorder)
+    recorder.apply(PREPARE)
     write_out(recorder, recorder.line.args[1])
-    finish(recorder)
+    recorder.apply(TEXTBOOK, context)
     recorder.amend(result)
     return recorder.steps
 
 
-def _finish_query(variables: Mapping[str, Variable]) -> Finish:
-    facts, symmetry = Facts(variables, {}), Symmetry(lambda name: None)
-
-    def finish(recorder: Recorder) -> None:
-        is_tensor = has(recorder.line, ops.IDX)
-        finishing.collect(recorder)
-        finishing.polish(recorder)
-        if is_tensor:
-            facts.use(recorder)
-            symmetry.use(recorder)
-            finishing.take_out_factors(recorder)
-        finishing.set_signs(recorder, keep_order=not is_tensor)
-
-    return finish
-
-
 def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, Variable]) -> Working:
     """Work out every derivative in a formula, from the inside out."""
-    finish = _finish_query(variables)
+    context = Context(Facts(variables, {}), Symmetry(lambda name: None), keeps_order=not is_indexed(question))
     results: dict[Expr, Expr] = {}
 
     solved: dict[Expr, Expr] = {}
 
+    @recursive
     def solve(e: Expr) -> Expr:
         if not has(e, ops.DIFF):
             return e
@@ -117,7 +113,7 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
         for part in inner:
             if part not in solved:
                 plain = diff(solve(part.args[0]), part.args[1])
-                solved[part] = results[plain] = results.get(plain) or differentiate(plain, finish)
+                solved[part] = results[plain] = results.get(plain) or differentiate(plain, context)
         return swap(e, solved)
 
     body = solve(question)
@@ -128,7 +124,7 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
     def write() -> list[Step]:
         line, steps = question, []
         for inner, result in results.items():
-            for step in steps_of(Recorder(inner), finish, result):
+            for step in steps_of(Recorder(inner), context, result):
                 steps.append(
                     replace(
                         step, before=within(line, inner, step.before), after=within(line, inner, step.after)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from chainrule.backends.cse import Assignment, Scatter, is_plain_product
+from chainrule.backends.dialects import NUMPY
 from chainrule.backends.products import operands_of
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, has, mul
@@ -15,6 +16,7 @@ from chainrule.ir.ops import Visitor
 from chainrule.printing.text import brief
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.normal import same
+from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.terms import Term, term_of
 
 Axes = tuple[Expr, ...]
@@ -38,7 +40,7 @@ def tuple_text(parts: Sequence[object]) -> str:
 
 
 def axis_text(places: Sequence[int]) -> str:
-    return f"axis={places[0] if len(places) == 1 else tuple_text(places)}"
+    return str(places[0]) if len(places) == 1 else tuple_text(places)
 
 
 def _times(left: Code, right: Code) -> Code:
@@ -48,6 +50,8 @@ def _times(left: Code, right: Code) -> Code:
 
 class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
     """`emit(e, axes)` is the array whose axes are those of `axes` that `e` has, in that order."""
+
+    dialect = NUMPY
 
     def __init__(
         self,
@@ -69,12 +73,16 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
     def as_real(self, name: str) -> Code:
         return Code(f"{name}.astype({self.real})")
 
-    def helper(self, name: str, *arguments: str) -> Code:
+    def helper(self, name: str, *arguments: str, **options: str) -> Code:
+        if name in self.dialect.names:
+            return self.library(name, *arguments, **options)
         self.helpers[name] = None
-        return Code(f"{name}({', '.join(arguments)})")
+        return Code(NUMPY.call(name, arguments, options))
 
-    def numpy(self, name: str, *arguments: str) -> Code:
-        return Code(f"np.{name}({', '.join(arguments)})")
+    def library(self, name: str, *arguments: str, **options: str) -> Code:
+        """A call of what NumPy knows by this name."""
+        dialect = self.dialect
+        return Code(dialect.call(dialect.names.get(name, f"{dialect.module}.{name}"), arguments, options))
 
     def shape(self, shape: Shape) -> str:
         return tuple_text([self.integer(size, ()).text for size in shape])
@@ -101,12 +109,12 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
             code = self.scattered(code, assignment, scatter)
         if not assignment.scatters and len(body.free) < len(axes):
             code = (
-                self.numpy("zeros", shape, *([] if self.dtype == "float64" else [self.real]))
+                self.library("zeros", shape, *([] if self.dtype == "float64" else [self.real]))
                 if body is ZERO
-                else self.numpy("full", shape, code.text, self.real)
+                else self.library("full", shape, code.text, self.real)
             )
         elif not body.names and not axes:
-            code = self.numpy(self.dtype, code.text)
+            code = self.library(self.dtype, code.text)
         return code.text
 
     def scattered(self, start: Code, assignment: Assignment, scatter: Scatter) -> Code:
@@ -129,7 +137,7 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         is_wide = e.op is ops.DELTA or (
             e.op in (ops.CALL, ops.WHERE, *ops.BINDERS) and not any(x.names for x in operands)
         )
-        return self.numpy(self.dtype, code.text) if is_wide else code
+        return self.library(self.dtype, code.text) if is_wide else code
 
     def spread(self, e: Expr, axes: Axes) -> Code:
         """The same, with axes of length 1 where needed to broadcast against all of `axes`."""
@@ -151,13 +159,13 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         return Code(str(e.value) if e.value.denominator == 1 and e.value < 2**31 else repr(float(e.value)))
 
     def _const(self, e: Expr, axes: Axes) -> Code:
-        return Code("np." + e.name)
+        return Code(f"{self.dialect.module}.{e.name}")
 
     def _size(self, e: Expr, axes: Axes) -> Code:
         return Code(self.name(e.name))
 
     def _idx(self, e: Expr, axes: Axes) -> Code:
-        return self.numpy(
+        return self.library(
             "arange",
             self.integer(size_of(e), ()).text,
             *([] if self.in_subscript else [f"dtype={self.real}"]),
@@ -237,9 +245,14 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         return Code(f"{base.within(ATOM)}**{exponent.within(UNARY)}", POWER)
 
     def _call(self, e: Expr, axes: Axes) -> Code:
-        name = function_of(e.name).numpy
-        arguments = [self.spread(arg, axes).text for arg in e.args]
-        return self.helper(name[1:], *arguments) if name.startswith("@") else self.numpy(name, *arguments)
+        function = self.dialect.spelling(function_of(e.name))
+        if function is None:
+            return self.emit(spelled_out(e), axes)
+        self.helpers[function.partition(".")[0]] = None
+        return Code(f"{function}({', '.join([self.argument(arg, axes) for arg in e.args])})")
+
+    def argument(self, e: Expr, axes: Axes) -> str:
+        return self.spread(e, axes).text
 
     def _cmp(self, e: Expr, axes: Axes) -> Code:
         is_whole = (
@@ -258,23 +271,25 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
 
     def _where(self, e: Expr, axes: Axes) -> Code:
         condition, *branches = [self.spread(part, axes).text for part in e.args]
-        return self.numpy("where", condition, *[text + ".0" if text.isdigit() else text for text in branches])
+        return self.library(
+            "where", condition, *[text + ".0" if text.isdigit() else text for text in branches]
+        )
 
     def _delta(self, e: Expr, axes: Axes) -> Code:
         left, right = [self.integer(part, axes).within(SUM) for part in e.args]
-        return self.numpy("where", f"{left} == {right}", "1.0", "0.0")
+        return self.library("where", f"{left} == {right}", "1.0", "0.0")
 
     def whole(self, e: Expr, axes: Axes) -> Code:
         code = self.spread(e, axes)
         return (
             code
             if len(e.free) == len(axes)
-            else self.numpy("broadcast_to", code.text, self.shape(shape_of(axes)))
+            else self.library("broadcast_to", code.text, self.shape(shape_of(axes)))
         )
 
     def _softmax(self, e: Expr, axes: Axes) -> Code:
         scores = self.whole(element(e.args[0], e.args[1:]), axes)
-        return self.helper(e.op.value, scores.text, axis_text([axes.index(e.args[1])]))
+        return self.helper(e.op.value, scores.text, axis=axis_text([axes.index(e.args[1])]))
 
     _log_softmax = _softmax
 
@@ -282,7 +297,7 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         return self.whole(array.args[0], stack + array.args[1:]).text
 
     def _det(self, e: Expr, axes: Axes) -> Code:
-        return self.numpy("linalg.det", self.matrices(e.args[0], axes))
+        return self.library("linalg.det", self.matrices(e.args[0], axes))
 
     def _logdet(self, e: Expr, axes: Axes) -> Code:
         return self.helper("logdet", self.matrices(e.args[0], axes))
@@ -311,9 +326,9 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         places = [order.index(idx) for idx in over]
         inner = self.whole(body, order).text
         if name == "logsumexp":
-            code = self.helper("logsumexp", inner, axis_text(places))
+            code = self.helper("logsumexp", inner, axis=axis_text(places))
         else:
-            code = self.numpy(name, inner, *([axis_text(places)] if axes else []))
+            code = self.library(name, inner, **({"axis": axis_text(places)} if axes else {}))
         return self.reordered(code, tuple(axis for axis in order if axis in axes), axes)
 
     def natural_order(self, e: Expr, axes: Axes) -> Axes:
@@ -368,6 +383,6 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         orders = [self.natural_order(operand, _own(operand, axes + over)) for operand in operands]
         formula = ",".join("".join(map(letters.__getitem__, order)) for order in orders)
         arrays = [self.emit(operand, order).text for operand, order in zip(operands, orders, strict=True)]
-        return self.numpy(
-            "einsum", f'"{formula}->{"".join(map(letters.__getitem__, axes))}"', *arrays, "optimize=True"
+        return self.library(
+            "einsum", f'"{formula}->{"".join(map(letters.__getitem__, axes))}"', *arrays, optimize="True"
         )

@@ -12,6 +12,7 @@ from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, sym, walk
 from chainrule.ir.indices import fresh, shape_of
 from chainrule.ir.ops import Kind
+from chainrule.ir.stack import recursive
 from chainrule.rewrite.fingerprint import labelled
 from chainrule.rewrite.terms import term_of
 
@@ -101,6 +102,7 @@ class _Eliminator:
             self.keys[e] = labelled(e, {idx: ("axis", k) for k, idx in enumerate(axes)}), axes
         return self.keys[e]
 
+    @recursive
     def count(self, e: Expr) -> None:
         if e.args and e.op is not ops.SYM and not is_plain_product(e):
             key = self.key(_plain_entry(e) if e.op in ops.ARRAY_FUNCTIONS and len(e.args) > 1 else e)[0]
@@ -163,6 +165,7 @@ class _Eliminator:
         self.result.append(Assignment(name, axes, body))
         return name
 
+    @recursive
     def shared(self, e: Expr) -> tuple[Expr, int]:
         """The formula with temporaries in it, and how deep it still is."""
         if not e.args or e.op is ops.SYM or is_plain_product(e):

@@ -20,6 +20,7 @@ from chainrule.ir.expr import (
     where,
 )
 from chainrule.ir.functions import function_of
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation
 from chainrule.rewrite.normal import is_call
 from chainrule.rewrite.terms import Term, summands, term_of
@@ -58,6 +59,7 @@ class _Edges:
             if self.is_masked(equation.body):
                 self.masked.add(equation.name)
 
+    @recursive
     def is_masked(self, e: Expr) -> bool:
         passes_on = e.op in (ops.ADD, ops.NEG, ops.MUL, ops.DIV, ops.WHERE)
         return (
@@ -66,6 +68,7 @@ class _Edges:
             or (passes_on and any(map(self.is_masked, e.args)))
         )
 
+    @recursive
     def finite(self, e: Expr) -> Expr:
         """Only factors of the gradient itself: inside a function, as in exp(M/t), infinity is meant."""
         if e.op in (ops.ADD, ops.NEG) or e.op is ops.SUM:
@@ -97,6 +100,7 @@ class _Gates:
         self.known: dict[Expr, bool] = {}
         self.rewrite = rewriter(lambda e: self.product(e) if e.op in (ops.MUL, ops.DIV) else e)
 
+    @recursive
     def may_fail(self, e: Expr) -> bool:
         if e not in self.known:
             self.known[e] = bool(e.names) and (
@@ -106,6 +110,7 @@ class _Gates:
             )
         return self.known[e]
 
+    @recursive
     def is_gate(self, e: Expr) -> bool:
         if e.op is ops.WHERE:
             return ZERO in e.args[1:] or any(map(self.is_gate, e.args[1:]))

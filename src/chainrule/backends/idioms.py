@@ -84,7 +84,7 @@ class IdiomPrinter(ArrayPrinter):
                 a is b or (a in over) for a, b in zip(order, axes, strict=True)
             ):
                 places = axis_text([order.index(idx) for idx in over])
-                return self.numpy(name, self.whole(body, order).text, places, "keepdims=True")
+                return self.library(name, self.whole(body, order).text, axis=places, keepdims="True")
         return super().spread(e, axes)
 
     def _mul(self, e: Expr, axes: Axes) -> Code:
@@ -140,7 +140,7 @@ class IdiomPrinter(ArrayPrinter):
         operands = operands_of(term)
         is_convolution = len(axes) == len(operands) == 2 and windows[0].step == term.coefficient == 1
         if self.has_convolve and is_convolution and all(len(operand.free) == 1 for operand in operands):
-            code = self.numpy("convolve", *[self.emit(operand, axes).text for operand in operands])
+            code = self.library("convolve", *[self.emit(operand, axes).text for operand in operands])
         else:
             values = self.whole(scatter.value, axes).text
             code = self.helper("overlap_add", values, *self.window_options(windows))
@@ -155,5 +155,5 @@ class IdiomPrinter(ArrayPrinter):
         orders = [self.natural_order(x, tuple(idx for idx in axes + over if idx in x.free)) for x in (a, b)]
         arrays = [self.emit(x, order).text for x, order in zip((a, b), orders, strict=True)]
         places = [tuple_text([order.index(idx) for idx in over]) for order in orders]
-        code = self.numpy("tensordot", *arrays, f"axes={tuple_text(places)}")
+        code = self.library("tensordot", *arrays, axes=tuple_text(places))
         return self.reordered(code, tuple(idx for order in orders for idx in order if idx not in over), axes)

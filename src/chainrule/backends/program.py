@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from chainrule.backends.cse import Assignment, Scatter, is_plain_product, share
+from chainrule.backends.dialects import NUMPY
 from chainrule.backends.gates import guarded
 from chainrule.backends.products import planned, single_sums
-from chainrule.backends.stable import Stabiliser
 from chainrule.evaluation.point import value_at
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
@@ -33,6 +33,7 @@ from chainrule.ir.expr import (
 )
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, size_of, substitute, total
+from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, Variable, needed
 from chainrule.printing.numbers import exact
@@ -40,6 +41,7 @@ from chainrule.printing.text import brief
 from chainrule.rewrite.deltas import Piece, pieces
 from chainrule.rewrite.normal import is_call, nested, normalize, same
 from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.stable import Stabiliser
 from chainrule.rewrite.terms import terms_of
 
 
@@ -159,6 +161,7 @@ def _base(e: Expr) -> Expr:
     return e.args[0] if e.op is ops.POW else e
 
 
+@recursive
 def _opposite(e: Expr) -> Expr | None:
     """-e, if that takes fewer signs than e has."""
     if e.op is ops.NEG:
@@ -180,6 +183,7 @@ class _Primitives:
         self.source = equation.source
         return equation.with_body(self.rewrite(equation.body))
 
+    @recursive
     def rewrite(self, e: Expr) -> Expr:
         if (not e.args and e.op is not ops.NUM) or is_plain_product(e):
             return e
@@ -208,7 +212,7 @@ class _Primitives:
             raise ChainruleError(
                 f"{brief(e)} cannot be compiled.", "Work it out first.", self.source.place_of(e)
             )
-        if e.op is ops.CALL and not function_of(e.name).numpy:
+        if e.op is ops.CALL and not NUMPY.spelling(function_of(e.name)):
             if len(e.args) == function_of(e.name).arity:
                 return self.rewrite(spelled_out(e))
             # Normalizing drops the zeros and ones of the default arguments.
@@ -288,6 +292,7 @@ def _as_scatter(piece: Piece, indices: tuple[Expr, ...]) -> Scatter | None:
 def _bounds(equations: Sequence[Equation], shapes: Mapping[str, Shape]) -> list[Bound]:
     found: dict[tuple[Expr, ...], Bound] = {}
 
+    @recursive
     def visit(e: Expr, seen: set[Expr]) -> None:
         if e in seen or e.op is ops.WHERE:  # a guarded subscript may run past the edge, as in padding
             return

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+REAL: Any = np.float64  # each module sets its own
+
 
 def real(name: Any, value: Any) -> Any:
-    """A number or an array, in float64."""
+    """A number or an array, in the module's precision."""
     if type(value) is float:
-        return np.float64(value)
-    if type(value) is np.ndarray and value.ndim and value.dtype == np.float64:
+        return REAL(value)
+    if type(value) is np.ndarray and value.ndim and value.dtype == REAL:
         return value
     try:
         array = np.asarray(value)
@@ -19,7 +21,7 @@ def real(name: Any, value: Any) -> Any:
         array.dtype.kind == "O" and all(hasattr(x, "__float__") for x in array.flat)
     ):
         raise ValueError(f"{name} must hold real numbers")
-    return array.astype(np.float64, copy=False)[()]
+    return array.astype(REAL, copy=False)[()]
 
 
 def shaped(name: Any, value: Any, shape: Any, sizes: Any) -> Any:
@@ -75,8 +77,8 @@ def batch_shape(*arguments: Any) -> Any:
 def filled(value: Any, shape: Any) -> Any:
     """A result for each point of a batch."""
     if not shape:
-        return value if type(value) is np.float64 else np.float64(value)
-    return value if getattr(value, "shape", ()) == shape else np.full(shape, value, np.float64)
+        return value if type(value) is REAL else REAL(value)
+    return value if getattr(value, "shape", ()) == shape else np.full(shape, value, REAL)
 
 
 def all_real(names: Any, defaults: Any, given: Any) -> Any:
@@ -127,7 +129,7 @@ def inv(matrix: Any, name: Any) -> Any:
     except np.linalg.LinAlgError:
         raise ValueError(f"the matrix {name} is singular") from None
     # Rounding can hide a zero pivot. This measure of it does not depend on the scale of the rows.
-    if np.max(np.abs(result) @ np.abs(matrix).sum(axis=-1, keepdims=True)) > 0.22 / np.finfo(np.float64).eps:
+    if np.max(np.abs(result) @ np.abs(matrix).sum(axis=-1, keepdims=True)) > 0.22 / np.finfo(REAL).eps:
         raise ValueError(f"the matrix {name} is singular, to working precision")
     return result
 
@@ -161,7 +163,7 @@ def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
     shape, steps = list(counts), steps or [1] * len(axes)
     for axis, step, width in zip(axes, steps, widths, strict=True):
         shape[axis] = step * (counts[axis] - 1) + width
-    result, part = np.zeros(shape, np.float64), [slice(None)] * len(shape)
+    result, part = np.zeros(shape, REAL), [slice(None)] * len(shape)
     for offsets in np.ndindex(*widths):
         for axis, step, offset in zip(axes, steps, offsets, strict=True):
             part[axis] = slice(offset, offset + step * counts[axis], step)
@@ -171,7 +173,7 @@ def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
 
 def add_at(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
     """`start`, with each value added at its subscripts."""
-    result = np.full(shape, start, np.float64)
+    result = np.full(shape, start, REAL)
     if np.size(values) < 1000 or not subscripts:
         np.add.at(result, subscripts, values)
         return result
@@ -193,18 +195,6 @@ def add_inside(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
     return add_at(start, shape, subscripts, values)
 
 
-def erf(x: Any) -> Any:
-    from scipy import special
-
-    return special.erf(x)
-
-
-def erfc(x: Any) -> Any:
-    from scipy import special
-
-    return special.erfc(x)
-
-
 def factorial(x: Any) -> Any:
     from scipy import special
 
@@ -214,4 +204,4 @@ def factorial(x: Any) -> Any:
 def polygamma(order: Any, x: Any) -> Any:
     from scipy import special
 
-    return np.float64(special.polygamma(order, x))
+    return REAL(special.polygamma(order, x))

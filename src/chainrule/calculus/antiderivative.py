@@ -13,6 +13,7 @@ from chainrule.calculus.lines import IntegralStep, Writer
 from chainrule.calculus.problem import Problem
 from chainrule.calculus.rules import SYMPY_FAILURES, Todo, in_order
 from chainrule.calculus.search import Search
+from chainrule.calculus.techniques import TECHNIQUES
 from chainrule.calculus.values import Point, all_hold
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
@@ -124,7 +125,7 @@ def _nonzero_divisors(result: Any, problem: Problem) -> list[Expr]:
 
 
 def _written(problem: Problem, solve: Callable[[Any, Search], bool]) -> tuple[Writer, tuple[Any, ...]] | None:
-    search, question = Search(problem), Todo(problem.f, problem.x)
+    search, question = Search(problem, TECHNIQUES), Todo(problem.f, problem.x)
     if not solve(question, search):
         return None
     writer = Writer(problem, question)

@@ -6,7 +6,6 @@ Every line, differentiated numerically, must give the integrand wherever that is
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import sympy as sp
@@ -15,13 +14,13 @@ from chainrule.calculus.problem import Problem
 from chainrule.calculus.rules import Change, Todo, in_sines
 from chainrule.calculus.singularities import peaks
 from chainrule.calculus.values import Point, Values, value_or_none
+from chainrule.evaluation.differences import quotient
 from chainrule.evaluation.precise import At, Number, UndefinedError, context
+from chainrule.evaluation.sampling import along_the_line
 from chainrule.ir.expr import Expr
 from chainrule.ir.system import Equation
 
 _BITS, _STEP_BITS = 320, 110
-_USUAL = (0.3719, -0.6173, 1.2347, -1.8311, 2.6177, -2.9137, 4.1893, -4.4129, 5.7131)
-_FURTHER = (0.0317, -0.0713, 0.9173, 1.5113, 7.9131, -8.3719, 23.719, -31.173, 317.31, -713.17)
 _MOST_PROVED_SIZE = 60
 
 
@@ -35,18 +34,12 @@ def trial_points(problem: Problem, conditions: Sequence[Expr] = (), span: Any = 
         else:
             low, high = -mp.inf, mp.inf
         marks = peaks(problem, sample, low, high, search=False)
-        edges = sorted({*marks, *[end for end in (low, high) if mp.isfinite(end)]})
-        places = [a + (b - a) * 0.4371 for a, b in pairwise(edges)]
-        places += [edges[0] - 0.7319, edges[-1] + 0.6113] if edges else []
-        places += (
-            [low + (high - low) * share for share in (0.1173, 0.8713)] if mp.isfinite(high - low) else []
-        )
-        for more in (_USUAL, _FURTHER):
-            points = [{**sample, problem.name: mp.mpf(at)} for at in (*places, *more) if low < at < high]
+        for places in along_the_line(marks, low, high):
+            points = [{**sample, problem.name: mp.mpf(at)} for at in places]
             real = [point for point in points if _is_finite(value_or_none(problem.integrand, point))]
             if len(real) > 3:
                 break
-            places += more
+
         found += real
     return found
 
@@ -99,7 +92,7 @@ def _slopes_agree(
             wanted = here.of(problem.integrand)
             for line in lines:
                 start = here.of(line)
-                slope = (beside.of(line) - start) / step
+                slope = quotient({0: start, step: beside.of(line)}.__getitem__, step, side=1)
                 noise = mp.ldexp(abs(start), _STEP_BITS + 40 - bits)
                 if not abs(slope - wanted) <= 1e-13 * abs(wanted) + noise:
                     # Lost digits, or a gap as small as the step's own error, tell nothing.

@@ -12,6 +12,7 @@ from chainrule.calculus.problem import Problem
 from chainrule.calculus.quadrature import FOR_A_CHECK, Estimate, SwingsError, quadrature
 from chainrule.calculus.singularities import BITS, Zeros, is_same, zeros_of_guards
 from chainrule.calculus.values import Point, Values
+from chainrule.evaluation import sampling
 from chainrule.evaluation.point import refusal
 from chainrule.evaluation.precise import UndefinedError, context
 from chainrule.ir.errors import ChainruleError
@@ -36,11 +37,7 @@ def divergent(problem: Problem, point: Any) -> DivergentError:
 
 
 def between(a: Any, b: Any) -> Any:
-    """A number inside an interval, whose ends may be infinite."""
-    mp = context(BITS)
-    if mp.isinf(a):
-        return mp.mpf(0.3719) if mp.isinf(b) else b - 1.3719
-    return a + 1.3719 if mp.isinf(b) else a + (b - a) * 0.4371
+    return context(BITS).mpf(sampling.between(a, b))
 
 
 def cut(zeros: Zeros, low: Any, high: Any, problem: Problem, sample: Point) -> tuple[list[Any], list[Expr]]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
-import threading
+import importlib.util
 from dataclasses import replace
 from typing import Any
 
@@ -13,25 +12,28 @@ from chainrule.calculus.rules import Change, IntegrationRule, LnAbs, Todo, subst
 from chainrule.calculus.search import Search
 from chainrule.calculus.techniques.parts import parts_rule
 
-# SymPy's package has a function of the same name, which hides the module from a plain import.
-theirs = importlib.import_module("sympy.integrals.manualintegrate")
-_one_at_a_time = threading.Lock()  # its search keeps its state in the module
+_idle: list[Any] = []  # copies of SymPy's module that no search is using
 
 
-def their_steps(f: Any, x: Any) -> Any:
-    while not _one_at_a_time.acquire(timeout=0.05):  # in short waits, which a time limit can stop
-        pass
-    try:
-        return theirs.integral_steps(f, x)
-    finally:
-        # A search that is stopped leaves marks that would make later ones, the caller's too, give up.
-        theirs._integral_cache.clear()
-        theirs._parts_u_cache.clear()
-        _one_at_a_time.release()
+def new_copy() -> Any:
+    """SymPy's search keeps its state in its module, and one that is stopped leaves marks there.
+
+    So each of ours runs in a copy, which is kept only if the search ends. The caller's SymPy is not touched.
+    """
+    spec = importlib.util.find_spec("sympy.integrals.manualintegrate")
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def solve_by_sympy(todo: Any, search: Search) -> bool:
-    rule = _adapted(their_steps(*todo.args))
+    try:
+        theirs = _idle.pop()
+    except IndexError:
+        theirs = new_copy()
+    rule = _adapted(theirs.integral_steps(*todo.args), theirs)
+    _idle.append(theirs)
     return rule is not None and search.follow(todo, rule)
 
 
@@ -50,14 +52,16 @@ def generic(e: Any, x: Any) -> Any:
     return e.replace(lambda part: isinstance(part, sp.Piecewise), usual)
 
 
-def _adapted(step: Any) -> IntegrationRule | None:
+def _adapted(step: Any, theirs: Any) -> IntegrationRule | None:
     x = step.variable
     if isinstance(step, theirs.DontKnowRule):
         return None
     if isinstance(step, theirs.AlternativeRule):
-        return _adapted(min(step.alternatives, key=lambda each: each.contains_dont_know()))
+        return _adapted(min(step.alternatives, key=lambda each: each.contains_dont_know()), theirs)
     if isinstance(step, theirs.PiecewiseRule):
-        return _adapted(next(each for each, condition in step.subfunctions if not sp.S(condition).has(sp.Eq)))
+        return _adapted(
+            next(each for each, condition in step.subfunctions if not sp.S(condition).has(sp.Eq)), theirs
+        )
     if isinstance(step, theirs.AddRule):
         result = sp.Add(*[Todo(each.integrand, x) for each in step.substeps])
         rule, rest = IntegrationRule("linearity", result, "Integrate term by term."), step.substeps
@@ -90,5 +94,5 @@ def _adapted(step: Any) -> IntegrationRule | None:
     todos = [Todo(each.integrand, each.variable) for each in rest]
     if isinstance(step, theirs.ConstantTimesRule):
         todos = [Todo(step.other, x)]  # its substep may name the integrand with the constant still in it
-    then = {todo: _adapted(each) for todo, each in zip(todos, rest, strict=True)}
+    then = {todo: _adapted(each, theirs) for todo, each in zip(todos, rest, strict=True)}
     return replace(rule, then={todo: found for todo, found in then.items() if found})

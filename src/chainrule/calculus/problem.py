@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from chainrule.calculus.rules import CIRCULAR, LnAbs
 from chainrule.calculus.trees import TreeReader
 from chainrule.calculus.values import SPECIAL, Point, Values, all_hold
 from chainrule.evaluation.precise import UndefinedError, context
+from chainrule.evaluation.sampling import parameter_rows
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source, listed
 from chainrule.ir.expr import ZERO, Expr, as_number, compare, names_in_order, node, replace_all, sym, walk
@@ -138,22 +138,16 @@ class Problem:
 
     @cached_property
     def _candidates(self) -> list[Point]:
-        """Values of the parameters: first the most usual kind, above 1, and then of every sign and size."""
+
         if self.whole:
             return self.whole._candidates
         if not self.parameters:
             return [{}]
-        mp, chance, count = context(200), random.Random(0), len(self.parameters)
+        mp = context(200)
         in_bounds = [name for name in names_in_order(*self.bounds[::-1]) if name != self.name]
         names = list(dict.fromkeys([*in_bounds, *self.parameters]))
-        usual = [1.1371 + 1.2713 * (count - place) / count for place in range(count)]
-        rows = [usual, [-v for v in usual], [v / 3 for v in usual], usual[::-1]]
-        rows += [[-v if k == place else v for k, v in enumerate(usual)] for place in range(count)]
         edges = [as_number(side) for condition in self.given for side in condition.args]
-        centres = [0.0, *[float(edge) for edge in edges if edge is not None]]
-        for _ in range(200):
-            spread = chance.choice((0.01, 1, 1, 3, 3, 10))
-            rows.append([chance.choice(centres) + chance.uniform(-spread, spread) for _ in names])
+        rows = parameter_rows(len(names), [0.0, *[float(edge) for edge in edges if edge is not None]])
         return [{name: mp.mpf(value) for name, value in zip(names, row, strict=True)} for row in rows]
 
     def samples(self, conditions: Iterable[Expr] = (), most: int = 5) -> list[Point]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy as sp
 
 from chainrule.calculus.problem import Problem
 from chainrule.calculus.rules import SYMPY_FAILURES, IntegrationRule, Todo, U, in_order, to_do
-from chainrule.calculus.techniques import TECHNIQUES
 from chainrule.ir.errors import ChainruleError
 
 _DEEPEST, _MOST_FAILURES = 60, 60
 
 
 class Search:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, techniques: Sequence[Callable[..., Any]]) -> None:
+        self.problem, self.techniques = problem, techniques
         self.rules: dict[Any, IntegrationRule] = {}
         self._variables: dict[Any, Any] = {}
         # Integrands in one common variable, so that a substitution that leads in a circle is seen.
@@ -49,7 +49,7 @@ class Search:
             return False
         self._open.append(key)
         try:
-            found = any(self._try(technique, todo) for technique in TECHNIQUES)
+            found = any(self._try(technique, todo) for technique in self.techniques)
         finally:
             self._open.pop()
         if not found:

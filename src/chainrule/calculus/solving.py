@@ -29,6 +29,7 @@ from chainrule.ir.expr import (
 )
 from chainrule.ir.limits import MAX_DIGITS
 from chainrule.ir.names import canonical
+from chainrule.ir.stack import refusing_depth
 from chainrule.ir.system import NO_SOURCE
 from chainrule.printing.numbers import exact
 from chainrule.printing.text import brief
@@ -40,6 +41,7 @@ _SCALAR = ops.CONDITIONS | {
 }  # fmt: skip
 
 
+@refusing_depth
 def solve(problem: Problem, search: bool = True) -> Solution:
     """Without `search`, a definite integral is only computed as a number."""
     _refuse_unfit(problem)
@@ -124,7 +126,7 @@ def without_integrals(
     if not has(e, ops.INTEGRAL):
         return e
     if e.op is not ops.INTEGRAL:
-        return e.with_args([without_integrals(arg, values, seconds, source) for arg in e.args])
+        return e.with_args(e.map_args(lambda arg: without_integrals(arg, values, seconds, source)))
     problem = Problem(e.args[0], e.args[1].name, e.args[2:], seconds=seconds, source=source)
     known = {name: (values or {}).get(canonical(name)) for name in set(problem.parameters) - _bound_inside(e)}
     numbers = {name: as_tree(v) for name, v in known.items() if v is not None and not getattr(v, "shape", ())}

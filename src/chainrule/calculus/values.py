@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from chainrule.evaluation.precise import Evaluator, Number, UndefinedError
+from chainrule.evaluation.precise import At, Evaluator, Number, UndefinedError
 from chainrule.ir.expr import Expr
 from chainrule.ir.system import Equation
 
@@ -33,12 +33,12 @@ class Values(Evaluator):
     def __init__(
         self, point: Point, bits: int = 200, definitions: Mapping[str, Equation] | None = None
     ) -> None:
-        super().__init__(lambda name, _: point[name], None, definitions, bits, self._special)
+        super().__init__(lambda name, _: point[name], None, definitions, bits)
 
-    def _special(self, e: Expr, args: list[Number]) -> Number:
+    def _fn(self, e: Expr, at: At) -> Number:
         from mpmath.libmp import NoConvergence
 
-        args = [self.real(arg) for arg in args]
+        args = [self.real(arg) for arg in self.operands(e.args, at)]
         try:
             found = getattr(self.mp, SPECIAL[e.name][0])(*args)
         except (ValueError, ArithmeticError, NoConvergence):

@@ -14,6 +14,7 @@ from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import ONE, ZERO, Expr, add, diff, has, mul, node, replace, rewriter, sym, walk
 from chainrule.ir.indices import fresh, renumber, total
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, unfold
 from chainrule.lowering import Lowering, Scope
 from chainrule.rewrite.normal import normalize
@@ -58,6 +59,7 @@ class Environment:
             return e.with_args([self.opened(e.args[0], e.args[1].name), *e.args[1:]])
         return e
 
+    @recursive
     def definition(self, name: str) -> Equation | None:
         if name not in self.definitions and name not in self._free:
             if name in self._open:
@@ -120,6 +122,7 @@ class Environment:
                 terms.append(total(mul(local, self.derivative(sym(used, *over), sym(by, *at))), over))
         return Equation(name, equation.indices + at, add(*terms))
 
+    @recursive
     def depends(self, name: str, on: str) -> bool:
         known = self.truth._depends
         if (name, on) not in known:
@@ -213,7 +216,7 @@ def _partial(formula: Expr, x: Expr) -> Expr:
     integral = next((part for part in walk(formula) if part.op is ops.INTEGRAL), None)
     if integral is None:
         question = diff(renumber(formula, x.free), x) if has(formula, *ops.BINDERS) else diff(formula, x)
-        return normalize(differentiate(question, lambda recorder: None))
+        return normalize(differentiate(question, None))
     stand_in = sym(f"∫{len(formula.names)}")
     hidden = replace(formula, {integral: stand_in})
     through = mul(_partial(hidden, stand_in), _of_integral(integral, x))

@@ -10,25 +10,21 @@ from itertools import chain, product
 import numpy as np
 
 from chainrule.checking.chains import Term
-from chainrule.checking.corners import across, constants_in, has_branches, switches
 from chainrule.checking.environment import Environment
 from chainrule.checking.findings import Counterexample
 from chainrule.checking.samples import NoValueError, Sample, drawn
-from chainrule.evaluation import Setting, compare_at_points
 from chainrule.evaluation.point import to_float
 from chainrule.evaluation.precise import At, Number
+from chainrule.evaluation.probing import Prober, has_branches
+from chainrule.evaluation.testing import Setting, compare_at_points
 from chainrule.ir import ops
-from chainrule.ir.expr import ZERO, Expr, Rational, add, diff, has, mul, num, replace, sym, walk
+from chainrule.ir.expr import Expr, Rational, add, has, num, replace, walk
+from chainrule.ir.system import Equation
 from chainrule.rewrite.terms import magnitude
 
 # A corner hides a mistake at most points, and a scalar point costs little.
 _SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
 _SMOOTH_POINTS, _MOST_CHANGED = 4, 16
-_MOST_MOVED = 8
-
-
-def _number(value: Fraction) -> Expr:
-    return num(value)
 
 
 class Comparer:
@@ -37,7 +33,7 @@ class Comparer:
     def __init__(self, env: Environment, freed: frozenset[str] = frozenset()) -> None:
         self.env, self.freed = env, freed
         self.has_arrays = any(variable.shape for variable in env.names.variables.values())
-        self._across: dict[tuple[str, tuple[Expr, ...]], list[Sample]] = {}
+        self._probed: dict[tuple[Expr, ...], list[Sample]] = {}
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -65,10 +61,14 @@ class Comparer:
             agreed += found is True
         return agreed >= _ENOUGH
 
+    def _given(self, left: Expr, right: Expr) -> list[Equation]:
+        env = self.env
+        return [
+            env.definitions[n] for n in env.reach(left, right) if n in env.definitions and n not in self.freed
+        ]
+
     def _parts(self, left: Expr, right: Expr) -> list[Expr]:
-        definitions = self.env.definitions
-        bodies = [definitions[name].body for name in self.env.reach(left, right) if name in definitions]
-        return list(walk(left, right, *bodies))
+        return list(walk(left, right, *[equation.body for equation in self._given(left, right)]))
 
     def _points_needed(self, left: Expr, right: Expr) -> int:
         parts = self._parts(left, right)
@@ -76,45 +76,31 @@ class Comparer:
         return _SCALAR_POINTS if any(map(has_branches, parts)) and not is_costly else _SMOOTH_POINTS
 
     def _beyond_corners(self, left: Expr, right: Expr, has_points: bool = True) -> Iterator[Sample]:
-        """Points on each side of every corner, which random ones may all miss."""
-        env, parts = self.env, self._parts(left, right)
-        if any(part.op is ops.INTEGRAL for part in parts) or (
-            has_points and not any(map(has_branches, parts))
-        ):
+        """Points past every mask and corner, which random ones may all miss."""
+        prober, point = Prober([left, right], self._given(left, right)), self.samples[1].point
+        if any(part.op is ops.INTEGRAL for part in prober.parts):
             return
-        guards = tuple(dict.fromkeys(guard for guard in switches(parts) if guard.names))
-        constants = constants_in(self._parts(add(*guards), ZERO))
-        if self.has_arrays and all(0.5 <= constant <= 2 for constant in constants):
-            return  # the entries of random arrays fall on both sides of these
-        free = [n for n in env.reach(*guards) if n not in env.definitions or n in self.freed]
-        for name in free[:_MOST_MOVED]:
-            variable = env.names.variables.get(name)
-            if variable and (variable.classes or variable.onehot):
-                continue
-            if (name, guards) not in self._across:
-                self._across[name, guards] = across(self.samples[1], name, guards, constants)
-            yield from self._across[name, guards]
+        yield from (Sample.at_point(self.env, wide, self.freed) for wide in prober.past_masks(point))
+        is_kinked = not has_points or any(map(has_branches, prober.parts))
+        if prober.has_far_corners or (is_kinked and not self.has_arrays):
+            if prober.guards not in self._probed:
+                points = prober.past_corners(point)
+                self._probed[prober.guards] = [Sample.at_point(self.env, each, self.freed) for each in points]
+            yield from self._probed[prober.guards]
 
     def in_general(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
         """As `at_samples`, with the verifier's word on what passes them."""
         found = self.at_samples(left, right, indices)
-        env = self.env
-        given = [
-            env.definitions[n] for n in env.reach(left, right) if n in env.definitions.keys() - self.freed
-        ]
+        env, given = self.env, self._given(left, right)
         if isinstance(found, Counterexample) or has(
             add(left, right, *[eq.body for eq in given]), ops.INTEGRAL
         ):
             return found
-        # Our own steps may lose no point, but a user's may: x/|x| is a fair derivative of |x|. With
-        # these terms the verifier skips the points where the right side has no value, and the corners.
-        lenient = add(left, mul(ZERO, right), diff(ZERO, sym("")))
-        outcome = compare_at_points(lenient, right, Setting(env.names.variables), given)
+        # Our own steps may lose no point, but a user's may: x/|x| is a fair derivative of |x|.
+        outcome = compare_at_points(left, right, Setting(env.names.variables), given, lenient=True)
         if (point := outcome.counterexample) is None:
             return found or outcome.verdict == "tested"
-        values = {
-            name: value for (name, subscripts), value in point.values.items() if name and not subscripts
-        }
+        values = {name: value for (name, subscripts), value in point.values.items() if not subscripts}
         sizes = {name: size for name, size in point.sizes.items() if isinstance(name, str)}
         return Counterexample(values, sizes, tuple(point.at.values()), point.left, point.right)
 
@@ -156,9 +142,10 @@ class Comparer:
             a, b = sample.value(left, at), sample.value(right, at)
             if a is None:
                 continue
-            if b is None or not (
+            is_close = b is not None and (
                 sample.close(a, b) or sample.close(a, b, self._slack(left, right, term, at))
-            ):
+            )
+            if b is None or (not is_close and sample.truly_differ(left, right, at)):
                 return sample.counterexample(left, right, at)
             compared = True
         return compared
@@ -169,9 +156,7 @@ class Comparer:
         slack = 0
         for number in term.side.digits if term.is_plain else self.rounded(left, term):
             half = term.side.half_unit(number)
-            moved = [
-                sample.value(replace(right, {number: _number(number.value + h)}), at) for h in (half, -half)
-            ]
+            moved = [sample.value(replace(right, {number: num(number.value + h)}), at) for h in (half, -half)]
             slack += max([abs(other - value) for other in moved if other is not None], default=0)
         return slack
 
@@ -208,7 +193,7 @@ class Comparer:
 
         def misfit(shifts: np.ndarray) -> np.ndarray:
             shifts = np.nan_to_num(shifts).clip(-4, 4)
-            swaps = {n: _number(n.value + Fraction(s)) for n, s in zip(numbers, shifts * halves, strict=True)}
+            swaps = {n: num(n.value + Fraction(s)) for n, s in zip(numbers, shifts * halves, strict=True)}
             values = [sample.value(replace(right, swaps), at) for sample, at in points]
             found = np.array([np.nan if value is None else to_float(value) for value in values])
             return np.nan_to_num((found - wanted) / (abs(wanted) + 1e-9), nan=1, posinf=1, neginf=1)

@@ -1,12 +1,14 @@
-"""What the integrator knows of a definite integral that quadrature cannot settle."""
+"""What the integrator knows of a definite integral."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import lru_cache
 
+from chainrule.evaluation.precise import Number
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import ONE, ZERO, Expr, rewrite, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, has, rewrite, walk
 
 
 def definite_integrals(e: Expr) -> list[Expr]:
@@ -22,6 +24,21 @@ def solved(integral: Expr) -> Expr | ChainruleError:
         return without_integrals(integral)
     except ChainruleError as error:
         return error
+
+
+def area(integral: Expr, values: Mapping[str, Number]) -> tuple[Number, Number] | None:
+    """Its value and that value's error by quadrature, if that settles. `values` are for its other names."""
+    from chainrule.calculus.definite import surveyed
+    from chainrule.calculus.problem import Problem
+
+    integrand, variable, *bounds = integral.args
+    if has(integrand, ops.INTEGRAL, ops.IDX):
+        return None
+    try:
+        estimate = surveyed(Problem(integrand, variable.name, tuple(bounds), chosen=values), values).estimate
+    except ChainruleError:
+        return None
+    return (estimate.value, 10 * estimate.error + 1e-13 * estimate.size) if estimate.is_within(1e-7) else None
 
 
 def divergence(e: Expr) -> str:

@@ -28,6 +28,7 @@ from chainrule.ir.expr import (
     walk,
 )
 from chainrule.ir.indices import fresh, in_order, shape_of, size_of, substitute, total
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import unfold
 from chainrule.printing.text import brief
 from chainrule.rewrite.lift import lift
@@ -272,6 +273,7 @@ def _misapplied(formula: Expr, x: Expr, text: Callable[[Expr], str]) -> Iterator
         return
 
     def derivative(root: Expr, faulty: dict[Expr, Expr]) -> Expr:
+        @recursive
         def d(e: Expr) -> Expr:
             if e not in faulty:
                 rule = rule_for(e, x)

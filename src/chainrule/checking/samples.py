@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from fractions import Fraction
-from itertools import pairwise, product
-from math import isfinite, prod
+from functools import cached_property
+from math import prod
 from typing import Any
 
 from chainrule.checking.environment import Environment
 from chainrule.checking.findings import Counterexample
-from chainrule.checking.integrals import solved
+from chainrule.checking.integrals import area, solved
 from chainrule.evaluation.point import lookup_in, to_float
 from chainrule.evaluation.precise import At, Evaluator, Number, UndefinedError, context
-from chainrule.evaluation.sampling import Point, Setting
+from chainrule.evaluation.sampling import Point, entries, stand_in
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, sym, walk
-from chainrule.ir.indices import size_of
+from chainrule.ir.expr import Expr, replace, replace_all, rewrite, sym, walk
 from chainrule.ir.system import sizes_in
 from chainrule.rewrite.shapes import length
 
 BITS = 160
 EXACT = 1e-18  # the relative difference below which two values are equal
+_SPANS = ((-2, 2), (0.05, 1.5), (-2, 2), (-5, 5), (-0.9, 0.9), (-25, 25), (-2, 2), (5, 120), (-120, -5))
 _QUADRATURE = 1e-8
-_ROUND = (1, 2, 3, 0.5, 2, 1.5, -1, -2, -0.5)
-_RANGES = ((-2, 2), (0.05, 1.5), (-2, 2), (-5, 5), (-0.9, 0.9), (-25, 25), (-2, 2), (5, 120), (-120, -5))
 _MOST_ENTRIES, _LARGEST_ARRAY = 40, 200
 
 
@@ -38,50 +34,36 @@ class NoValueError(Exception):
 class _Integrating(Evaluator):
     """Takes definite integrals by quadrature."""
 
-    has_integrals = False
+    error: Number = 0  # the largest of the integrals so far
 
     def _integral(self, e: Expr, at: At) -> Number:
         if not e.args[2:]:
             return super()._integral(e, at)
-        self.has_integrals = True
-        area = self._quadrature(e, at)
-        if area is not None:
-            return self.mp.mpf(area)
-        value = solved(e)
+        plain, parts = _with_scalar_parameters(rewrite(e, _stood_in) if self.unspecified else e)
+        found = area(plain, {name: self.real(self.value(part, at)) for name, part in parts.items()})
+        value = found or solved(e)
         context(self.bits)
+        if isinstance(value, tuple):
+            self.error = max(self.error, value[1])
+            return self.mp.mpf(value[0])
         if isinstance(value, ChainruleError):
             raise UndefinedError(e, value.cause[0].lower() + value.cause[1:].rstrip("."))
         return self.value(value, at)
 
-    def _quadrature(self, e: Expr, at: At) -> float | None:
-        from scipy.integrate import quad
 
-        integrand, variable, *bounds = e.args
-        lower, upper = (to_float(self.value(bound, at)) for bound in bounds)
+def _stood_in(e: Expr) -> Expr:
+    return stand_in(e) if e.op is ops.FN else e
 
-        def height(x: float) -> float:
-            def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
-                return self.mp.mpf(x) if name == variable.name else self.entry(name, subscripts)
 
-            inner = _Integrating(lookup, self.sizes, None, self.bits, self.unspecified)
-            return to_float(inner.value(integrand, at))
-
-        # Cuts around the integrand's own constants keep a corner or a narrow peak from being missed.
-        constants = [
-            p for p in walk(integrand) if p.op in (ops.NUM, ops.SYM) and not p.args and p is not variable
-        ]
-        centres = {0.0, *[sign * to_float(self.value(c, at)) for c in constants[:6] for sign in (1, -1)]}
-        cuts = {centre + offset for centre in centres for offset in (-8, 0, 8)}
-        low, high = sorted((lower, upper))
-        area = 0.0
-        for start, end in pairwise([low, *sorted(cut for cut in cuts if low < cut < high), high]):
-            piece, _, _, *trouble = quad(
-                height, start, end, epsabs=1e-13, epsrel=1e-10, limit=200, full_output=1
-            )
-            if trouble or not isfinite(piece):
-                return None
-            area += piece
-        return area if lower <= upper else -area
+def _with_scalar_parameters(integral: Expr) -> tuple[Expr, dict[str, Expr]]:
+    """The integral with a name for each entry or size in it, and what all its other names stand for."""
+    integrand, variable, *bounds = integral.args
+    leaves = [p for p in walk(integrand, *bounds) if p.op in (ops.SYM, ops.SIZE) and p is not variable]
+    names = {part: sym(f"p{variable.name}{place}") for place, part in enumerate(leaves)}
+    inside = replace(integrand, names)
+    outside = names | {variable: sym(f"p{variable.name}")}
+    plain = integral.with_args([inside, variable, *replace_all(bounds, outside)])
+    return plain, {new.name: part for part, new in outside.items() if new.name in plain.names}
 
 
 class Sample:
@@ -92,7 +74,7 @@ class Sample:
         env: Environment,
         lookup: Callable[[str, tuple[int, ...]], Number],
         sizes: Mapping[Any, int],
-        unspecified: Callable[[Expr, list[Number]], Number] | None = None,
+        unspecified: Callable[[Expr], Expr] | None = None,
         freed: frozenset[str] = frozenset(),
         bits: int = BITS,
     ) -> None:
@@ -100,11 +82,24 @@ class Sample:
         self.evaluator = _Integrating(lookup, sizes, None, bits, unspecified)
         self.evaluator.definitions = env.definitions
         self.is_far_out = False  # if so, an infinite value may be only a very large one
+        self.point: Point  # for one that was drawn
         self.trouble = ""  # why the last formula had no value
 
     @classmethod
     def at_values(cls, env: Environment, values: Mapping[str, Any], sizes: Mapping[str, int]) -> Sample:
         return cls(env, lookup_in(values), sizes)
+
+    @classmethod
+    def at_point(cls, env: Environment, point: Point, freed: frozenset[str]) -> Sample:
+        def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
+            if not all(0 <= s < n for s, n in zip(subscripts, point.shape(name), strict=False)):
+                raise IndexError(name)
+            return point.lookup(name, subscripts)
+
+        sample = cls(env, lookup, point.sizes, stand_in, freed)
+        sample.point = point
+        sample.is_far_out = bool(point.centres) or max(map(abs, point.span or [0])) > 2
+        return sample
 
     @classmethod
     def at_model(cls, env: Environment) -> Sample:
@@ -128,26 +123,15 @@ class Sample:
 
     def entries(self, indices: Sequence[Expr], most: int | None = _MOST_ENTRIES) -> list[dict[Expr, int]]:
         try:
-            lengths = [length(size_of(idx), self.evaluator.sizes) for idx in indices]
+            return entries(indices, self.evaluator.sizes, most)
         except KeyError as error:
             raise NoValueError(*error.args) from None
-        if most is None or prod(lengths) <= most:
-            places = list(product(*map(range, lengths)))
-        else:
-            # Half of them have equal indices on equal axes, where a δ is 1.
-            dice, places = random.Random(0), []
-            for count in range(most):
-                usual = {n: dice.randrange(n) for n in lengths}
-                places.append(tuple(usual[n] if count % 2 else dice.randrange(n) for n in lengths))
-        return [dict(zip(indices, place, strict=True)) for place in places]
 
     def close(self, a: Number, b: Number, slack: Number = 0) -> bool:
         if a == b or not self.evaluator.mp.isfinite(a - b):
             return bool(a == b)
-        if self.evaluator.has_integrals:
-            slack += _QUADRATURE * max(abs(a), abs(b)) + 1e-12
-        elif self.evaluator.cancellations:
-            slack += 1e-35
+        if self.evaluator.error:
+            slack += _QUADRATURE * max(abs(a), abs(b)) + self.evaluator.error
         return bool(abs(a - b) <= slack + EXACT * max(abs(a), abs(b)))
 
     def compare(self, left: Expr, right: Expr, indices: Sequence[Expr]) -> Counterexample | bool:
@@ -161,18 +145,22 @@ class Sample:
                 or (a != b and not self.evaluator.mp.isfinite(a - b) and self.is_far_out)
             ):
                 continue
-            if not self.close(a, b) and self._is_no_rounding(left, right, at, a, b):
+            if not self.close(a, b) and self.truly_differ(left, right, at):
                 return self.counterexample(left, right, at)
             compared = True
         return compared
 
-    def _is_no_rounding(self, left: Expr, right: Expr, at: At, a: Number, b: Number) -> bool:
-        own = self.evaluator
-        if not own.cancellations:
+    def truly_differ(self, left: Expr, right: Expr, at: At) -> bool:
+        """Where digits were lost, whether a difference is still there in far higher precision."""
+        if not self.evaluator.cancellations:
             return True
-        finer = Sample(self.env, own.lookup, own.sizes, own.unspecified, self.freed, 20 * BITS)
-        c, d = finer.value(left, at), finer.value(right, at)
-        return c is not None and d is not None and not finer.close(c, d)
+        a, b = self.finer.value(left, at), self.finer.value(right, at)
+        return a is not None and b is not None and not self.finer.close(a, b)
+
+    @cached_property
+    def finer(self) -> Sample:
+        own = self.evaluator
+        return Sample(self.env, own.lookup, own.sizes, own.unspecified, self.freed, 20 * BITS)
 
     def counterexample(self, left: Expr, right: Expr, at: At) -> Counterexample:
         env, sizes = self.env, self.evaluator.sizes
@@ -189,9 +177,8 @@ class Sample:
             except KeyError:
                 continue
         used = sizes_in(left, right, *at, *[size for name in free for size in env.names.shape(name)])
-        expected, found = (self.value(side, at) for side in (left, right))
-        if expected is not None and found is not None and self.evaluator.cancellations:
-            expected, found = (0 if self.close(value, 0) else value for value in (expected, found))
+        precise = self.finer if self.evaluator.cancellations else self
+        expected, found = (precise.value(side, at) for side in (left, right))
         # What the user's side names is what they need to work it out by hand.
         for name in sorted(right.names - values.keys() - bound - env.names.derived.keys()):
             if not env.names.shape(name) and (value := self.value(sym(name), {})) is not None:
@@ -208,40 +195,6 @@ class Sample:
         return [self._nested(name, shape, (*at, k)) for k in range(shape[len(at)])]
 
 
-class _Seeded(Point):
-    def __init__(
-        self, seed: int, roots: Sequence[Expr], setting: Setting, shrink: bool, is_round: bool
-    ) -> None:
-        super().__init__(0, roots, setting, shrink)
-        self.number, self.is_round = 100 + seed, is_round
-        self.low, self.high = _RANGES[seed % len(_RANGES)]
-        if seed % 3 == 1:
-            self.sizes = self._larger(roots)
-        elif seed % 3 == 2:
-            self.random = random.Random(self.number)
-            self.sizes = self._choose_sizes(roots, shrink)
-
-    def _larger(self, roots: Sequence[Expr]) -> dict[Any, int]:
-        """Other sizes for every name, so that none can pass for a constant."""
-        extents = [size_of(part) for part in walk(*roots) if part.op is ops.IDX]
-        extents += [size for variable in self.setting.variables.values() for size in variable.shape]
-        for step in range(1, 5):
-            sizes = {name: size + step for name, size in self.sizes.items()}
-            with suppress(ChainruleError, KeyError):
-                if all(length(extent, sizes) for extent in extents):
-                    return sizes
-        return self.sizes
-
-    def draw(self, name: str, subscripts: tuple[int, ...]) -> float:
-        variable = self.setting.variables.get(name)
-        shape = [length(size, self.sizes) for size in variable.shape] if variable else []
-        if not all(0 <= subscript < size for subscript, size in zip(subscripts, shape, strict=False)):
-            raise IndexError(name)
-        if self.is_round:
-            return random.Random(f"{self.number} {name} {subscripts}").choice(_ROUND)
-        return super().draw(name, subscripts)
-
-
 def drawn(env: Environment, count: int, freed: frozenset[str], is_round: bool = False) -> Iterator[Sample]:
     """Seeded points at unequal sizes. The names in `freed` vary too, though they have definitions."""
     names = env.names
@@ -251,13 +204,13 @@ def drawn(env: Environment, count: int, freed: frozenset[str], is_round: bool = 
     literal = [prod(size.value for size in v.shape if size.op is ops.NUM) for v in arrays]
     shrink = max(literal, default=0) > _LARGEST_ARRAY
     for seed in range(count):
-        point = _Seeded(seed, roots, Setting(names.variables), shrink, is_round)
+        span = None if is_round else _SPANS[seed % len(_SPANS)]
+        point = Point(102 + seed, span, roots, names.variables, shrink)
+        if seed % 3 == 1:  # other sizes for every name, so that none can pass for a constant
+            point = point.grown(dict.fromkeys(point.sizes, 1))
         # A literal size that is also a number in a formula, as in a mean, has to stay what it is.
         for part in walk(*roots) if shrink else ():
             if part.op is ops.NUM and not isinstance(part.value, Fraction):
                 point.sizes.pop(part.value, None)
         point.sizes = {**names.system.sizes, **point.sizes}
-        plain = point.evaluator((), BITS)
-        sample = Sample(env, plain.lookup, point.sizes, plain.unspecified, freed)
-        sample.is_far_out = max(-point.low, point.high) > 2
-        yield sample
+        yield Sample.at_point(env, point, freed)

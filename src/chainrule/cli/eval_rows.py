@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chainrule.api.model import Model
-from chainrule.api.training import saved_of, with_columns
+from chainrule.api.training import with_columns
 from chainrule.cli import options as shared
 from chainrule.cli import output
 from chainrule.cli.terminal import number_text, table_text
@@ -62,7 +62,7 @@ def evaluate_table(model: Model, options: Namespace, typed: dict[str, Any]) -> N
     system = model._system
     if inputs and options.data is None:
         system = replace(system, data=None)
-    rows = evaluate_rows(system, source, model._folder, saved_of(model), fixed)
+    rows = evaluate_rows(system, source, model._folder, model._saved, fixed)
     slopes = _slopes(model, rows, options.wrt) if options.wrt else {}
     if options.json:
         extras: dict[str, Any] = {"classes": rows.classes, "loss": rows.loss, "accuracy": rows.accuracy}
@@ -71,7 +71,7 @@ def evaluate_table(model: Model, options: Namespace, typed: dict[str, Any]) -> N
         shared.print_json(result | {key: value for key, value in extras.items() if value is not None})
     else:
         print("\n".join(_lines(system, rows, slopes, options.digits)))
-    for note in [*rows.notes, *([] if saved_of(model) else rows.data.label_notes())]:
+    for note in [*rows.notes, *([] if model._saved else rows.data.label_notes())]:
         shared.note(note)
     if options.output:
         output.save(model.explain(rows.data.values, digits=output.digits_of(options)), options)

@@ -7,16 +7,26 @@ from collections.abc import Mapping, Sequence
 from chainrule.backends.cse import Assignment
 from chainrule.backends.program import Program
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr
+from chainrule.ir.expr import Expr, walk
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import size_of
 from chainrule.ir.ops import KindTable
+from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.shapes import length
 
-# NumPy's names for the primitives that JavaScript's Math lacks.
+# By the catalogue's names: what functions.js adds, and what Math has.
 _HELPERS = ("mod", "logaddexp", "sigmoid", "softplus", "erf", "erfc", "factorial", "polygamma")
+_IN_MATH = "exp expm1 log1p log2 log10 sqrt cbrt abs sign floor ceil max min sin cos tan sinh cosh tanh"
+_FUNCTIONS = {name: name for name in _HELPERS} | {name: f"Math.{name}" for name in _IN_MATH.split()}
+_FUNCTIONS |= {f"a{name}": f"Math.a{name}" for name in _IN_MATH.split()[-6:]} | {"ln": "Math.log"}
 _SIGNS = KindTable({ops.AND: "&&", ops.OR: "||", ops.ADD: "+", ops.MUL: "*", ops.DIV: "/"})
 _CONSTANTS = {"e": "Math.E", "pi": "Math.PI", "inf": "Infinity"}
+
+
+def can_run(*formulas: Expr) -> bool:
+    """Whether the script has each function that they call, or its definition."""
+    lacking = [e for e in walk(*formulas) if e.op is ops.CALL and function_of(e.name).name not in _FUNCTIONS]
+    return all(function_of(e.name).definition and can_run(spelled_out(e)) for e in lacking)
 
 
 def javascript(program: Program, sizes: Mapping[str, int]) -> str:
@@ -78,9 +88,8 @@ class _Printer:
         if e.op is ops.WHERE:
             return f"({parts[0]} ? {parts[1]} : {parts[2]})"
         if e.op is ops.CALL:
-            name = function_of(e.name).numpy.removeprefix("@")
-            head = name if name in _HELPERS else "Math." + name.replace("arc", "a").removesuffix("imum")
-            return f"{head}({', '.join(parts)})"
+            head = _FUNCTIONS.get(function_of(e.name).name)
+            return f"{head}({', '.join(parts)})" if head else self.show(spelled_out(e))
         sign = {"==": "===", "!=": "!=="}.get(e.name, e.name) if e.op is ops.CMP else _SIGNS[e.op]
         return "(" + f" {sign} ".join(parts) + ")"
 

@@ -12,6 +12,7 @@ from chainrule.evaluation.precise import Evaluator, UndefinedError
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, add, has, neg, node, replace, rewrite, sym
+from chainrule.ir.stack import recursive
 from chainrule.printing.breaking import Piece
 from chainrule.printing.numbers import literal, rounded_digits
 from chainrule.printing.symbols import digits_latex, unmarked
@@ -39,6 +40,7 @@ def answer(value: float, digits: int) -> Math:
 def live_substituted(e: Expr, values: Mapping[str, Any], scene: Scene) -> Expr:
     """Like `substituted`, but each number brings its own brackets, since its sign may change."""
 
+    @recursive
     def visit(part: Expr, form: str) -> Expr:
         if part.op is ops.SYM and part.name in values:
             return scene.literal(part, values[part.name], form)

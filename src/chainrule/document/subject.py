@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chainrule.autodiff.working import Working, derivative
-from chainrule.evaluation import Setting, verdict_of
+from chainrule.evaluation.testing import Setting
+from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.expr import Expr, diff, has, sym, walk

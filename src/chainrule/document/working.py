@@ -22,7 +22,7 @@ from chainrule.document.subject import Subject
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, sym, walk
 from chainrule.ir.indices import Shape
-from chainrule.ir.steps import WORDING, Move, Step
+from chainrule.ir.steps import Move, Step
 from chainrule.ir.system import Variable
 from chainrule.printing.breaking import Piece, elided, pieces, width
 from chainrule.printing.latex import Style, shape_latex, to_latex
@@ -93,7 +93,7 @@ def _move_words(move: Move, style: Style) -> list[Inline]:
 
 def reason(step: Step, style: Style) -> list[Inline]:
     """The rule in words and in general form, and what its letters are here."""
-    found: list[Inline] = [WORDING.get(step.rule, "")]
+    found: list[Inline] = [step.wording]
     main = [move for move in step.moves if move.rule == step.rule]
     shown = list({tuple(words): words for move in main if (words := _move_words(move, style))}.values())
     for place, words in enumerate(shown[:_MOST_MOVES]):

@@ -9,6 +9,7 @@ from itertools import product
 from math import ceil, floor, prod
 from typing import Any
 
+from chainrule.evaluation.differences import quotient
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr
 from chainrule.ir.functions import function_of
@@ -43,13 +44,14 @@ class UndefinedError(Exception):
     lacks = "real value"
 
 
-def context(bits: int) -> Any:
+def context(bits: int = 0) -> Any:
     """This thread's own mpmath, so that the caller's precision is left alone."""
     if not hasattr(_threads, "mp"):
         from mpmath import MPContext
 
         _threads.mp = MPContext()
-    _threads.mp.prec = bits
+    if bits:
+        _threads.mp.prec = bits
     return _threads.mp
 
 
@@ -57,6 +59,7 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
     """The values of formulas at one point.
 
     `lookup` gives an entry of a name that has no definition, and raises IndexError outside its shape.
+    `unspecified` gives a formula to stand for a function that has none.
     """
 
     def __init__(
@@ -65,7 +68,7 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
         sizes: Mapping[Any, int] | None = None,
         definitions: Mapping[str, Equation] | None = None,
         bits: int = 200,
-        unspecified: Callable[[Expr, list[Number]], Number] | None = None,
+        unspecified: Callable[[Expr], Expr] | None = None,
     ) -> None:
         self.lookup, self.sizes, self.definitions = lookup, sizes or {}, definitions or {}
         self.bits, self.mp, self.unspecified = bits, context(bits), unspecified
@@ -338,7 +341,7 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
     def _fn(self, e: Expr, at: At) -> Number:
         if self.unspecified is None:
             raise UndefinedError(e, f"the function {e.name} is not defined")
-        return self.unspecified(e, self.operands(e.args, at))
+        return self.value(self.unspecified(e), at)
 
     def _diff(self, e: Expr, at: At) -> Number:
         """A central difference. A defined name is opened one level; all other names are held fixed."""
@@ -347,13 +350,12 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
             formula = self.definitions[formula.name].at(formula.args)
         entry = (variable.name, tuple([int(self.value(part, at)) for part in variable.args]))
         self.value(formula, at)
-        up, down = (self.moving(entry, side).value(formula, at) for side in (1, -1))
-        return 0 if up == down else (self.real(up) - self.real(down)) / self.real(2 * self.step)
+        return quotient(lambda by: self.real(self.moving(entry, by).value(formula, at)), self.real(self.step))
 
-    def moving(self, entry: Entry, side: int) -> Evaluator:
-        if (entry, side) not in self.moved:
-            self.moved[entry, side] = _Moved(self, entry, side * self.step)
-        return self.moved[entry, side]
+    def moving(self, entry: Entry, by: Number) -> Evaluator:
+        if (entry, by) not in self.moved:
+            self.moved[entry, by] = _Moved(self, entry, by)
+        return self.moved[entry, by]
 
     def _integral(self, e: Expr, at: At) -> Number:
         raise UndefinedError(e, "an integral has to be worked out first")
@@ -362,7 +364,7 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
 class _Moved(Evaluator):
     """The same point with one entry of one name moved a little."""
 
-    def __init__(self, around: Evaluator, entry: Entry, by: Fraction) -> None:
+    def __init__(self, around: Evaluator, entry: Entry, by: Number) -> None:
         def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
             value = around.entry(name, subscripts)
             return sum(around.alike([value, by])) if (name, subscripts) == entry else value

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, as_number, diff, rewrite, walk
 from chainrule.ir.system import Equation, unfold
 from chainrule.rewrite.terms import magnitude
@@ -17,6 +18,13 @@ _NOT_SMOOTH = frozenset(
 
 
 def proves_equal(left: Expr, right: Expr, given: Sequence[Equation] = ()) -> bool:
+    try:
+        return _reduces_to_zero(left, right, given)
+    except (RecursionError, ChainruleError):  # too deep for SymPy
+        return False
+
+
+def _reduces_to_zero(left: Expr, right: Expr, given: Sequence[Equation]) -> bool:
     if left.size + right.size > _MOST_SIZE:
         return False
     definitions = {equation.name: equation for equation in given}

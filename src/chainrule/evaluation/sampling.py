@@ -1,134 +1,212 @@
-"""Seeded points to test at: unequal sizes, and values of either sign, zeros among them."""
+"""The one source of seeded test points: unequal sizes, and values of either sign, zeros among them."""
 
 from __future__ import annotations
 
+import copy
+import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from fractions import Fraction
+from itertools import pairwise, product
 from math import prod
 from typing import Any
 
-from chainrule.evaluation.precise import Evaluator, Number
+from chainrule.evaluation.precise import Entry, Evaluator, Number, context
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, walk
+from chainrule.ir.expr import PI, Expr, add, call, has, num, walk
 from chainrule.ir.indices import size_of
-from chainrule.ir.system import Equation, System, Variable, sizes_in
+from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.rewrite.shapes import length
 
-# The first three are always tried; the rest only until enough points lie inside the domain.
-RANGES = (
-    (-2, 2),
-    (0.05, 0.95),
-    (0, 0),
-    (-2, 2),
-    *[(0.01, 0.12), (1.1, 4), (-4, -1.1), (0.1, 3), (5, 120), (-0.9, 0.9)] * 4,
-    (200, 5000),
-    (-120, -5),
-    (200, 5000),
-    (-120, -5),
-)
-_LARGEST_LITERAL, _MOST_ENTRIES = 6, 20
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What the names in a step stand for."""
-
-    variables: Mapping[str, Variable] = field(default_factory=dict)
-    system: System | None = None
-    gradients: Mapping[str, str] = field(default_factory=dict)  # the name of each name's gradient
+Span = tuple[float, float]
+ZEROS: Span = (0, 0)  # most values are 0
+_LARGEST_LITERAL = 6
+_ROUND = (1, 2, 3, 0.5, 2, 1.5, -1, -2, -0.5)
 
 
 class Point:
-    def __init__(self, number: int, roots: Sequence[Expr], setting: Setting, shrink: bool = True) -> None:
-        self.number, self.setting = number, setting
-        self.low, self.high = RANGES[number]
-        self.random = random.Random(number)
-        self.values: dict[tuple[str, tuple[int, ...]], float] = {}
-        self.sizes = self._choose_sizes(roots, shrink)
+    """Sizes for these formulas, and a value for any entry that is asked for.
 
-    @property
-    def has_zeros(self) -> bool:
-        return self.low == self.high
+    With `shrink`, a long axis whose size is a number is shortened. With no span, values are small and round.
+    """
 
-    def _choose_sizes(self, roots: Sequence[Expr], shrink: bool) -> dict[Any, int]:
-        known = self.setting.variables
-        used = [known[name] for root in roots for name in sorted(root.names) if name in known]
-        ranges = [size_of(part) for part in walk(*roots) if part.op is ops.IDX]
-        ranges += [size for variable in used for size in (*variable.shape, variable.classes) if size]
-        keys: list[Any] = sizes_in(*roots, *ranges)
+    def __init__(
+        self,
+        seed: int,
+        span: Span | None,
+        roots: Sequence[Expr] = (),
+        variables: Mapping[str, Variable] | None = None,
+        shrink: bool = False,
+    ) -> None:
+        self.seed, self.span, self.variables = seed, span, variables or {}
+        self.values: dict[Entry, float] = {}  # those drawn so far
+        self.centres: dict[str, float] = {}  # for names that were moved
+        used = [self.variables[name] for root in roots for name in sorted(root.names & self.variables.keys())]
+        self.extents = [size_of(part) for part in walk(*roots) if part.op is ops.IDX]
+        self.extents += [size for variable in used for size in (*variable.shape, variable.classes) if size]
+        keys: list[Any] = sizes_in(*roots, *self.extents)
         keys += dict.fromkeys(
-            s.value for s in ranges if shrink and s.op is ops.NUM and s.value > _LARGEST_LITERAL
+            s.value for s in self.extents if shrink and s.op is ops.NUM and s.value > _LARGEST_LITERAL
         )
+        self.sizes = self._unequal_sizes(keys) if keys else {}
+
+    def _unequal_sizes(self, keys: list[Any]) -> dict[Any, int]:
+        dice = random.Random(self.seed)
+        # A lone size must vary too, or 2/n could pass for 1.
+        first = 2 + (self.seed % 3 if len(keys) <= 2 else 0)
         for attempt in range(200):
-            # A lone size must vary too, or 2/n could pass for 1.
-            first = 2 + (self.number % 3 if len(keys) <= 2 else 0)
-            pool = range(first, first + len(keys) + attempt // 20)
-            sizes = dict(zip(keys, self.random.sample(pool, len(keys)), strict=True))
-            try:
-                if all(length(size, sizes) > (size.op is not ops.NUM and attempt < 100) for size in ranges):
-                    break
-            except ChainruleError:
-                continue
+            sizes = dict(
+                zip(
+                    keys, dice.sample(range(first, first + len(keys) + attempt // 20), len(keys)), strict=True
+                )
+            )
+            if self.fit(sizes, may_be_one=attempt >= 100):
+                break
         return sizes
 
-    def draw(self, name: str, subscripts: tuple[int, ...]) -> float:
+    def fit(self, sizes: Mapping[Any, int], may_be_one: bool = True) -> bool:
+        try:
+            return all(length(size, sizes) > 1 or may_be_one or size.op is ops.NUM for size in self.extents)
+        except ChainruleError:
+            return False
+
+    def grown(self, steps: Mapping[Any, int]) -> Point:
+        """The same point with some sizes larger, by these steps or a few more if the shapes need that."""
+        twin = self._copy()
+        for more in range(8):
+            sizes = self.sizes | {key: self.sizes[key] + step + more for key, step in steps.items()}
+            if self.fit(sizes):
+                twin.sizes = sizes
+                break
+        return twin
+
+    def moved(self, name: str, centre: float) -> Point:
+        """The same point with one name at this value or, if it is an array, close around it."""
+        twin = self._copy()
+        twin.centres = self.centres | {name: centre}
+        return twin
+
+    def _copy(self) -> Point:
+        twin = copy.copy(self)
+        twin.values = {}
+        return twin
+
+    def draw(self, name: str, subscripts: tuple[int, ...] = ()) -> float:
         if (name, subscripts) not in self.values:
-            dice = random.Random(f"{self.number} {name} {subscripts}")
-            low, high = (self.low, self.high) if not self.has_zeros else (0.2, 1.5)
-            is_zero = self.has_zeros and (not self.values or dice.random() < 0.6)
-            self.values[name, subscripts] = 0.0 if is_zero else round(dice.uniform(low, high), 3) or 0.0007
+            self.values[name, subscripts] = self._drawn(name, subscripts)
         return self.values[name, subscripts]
 
-    def evaluator(self, given: Sequence[Equation], bits: int) -> Evaluator:
-        def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
-            variable = self.setting.variables.get(name)
-            if variable and variable.classes:
-                dice = random.Random(f"{self.number} {name} {subscripts}")
-                label = self.values[name, subscripts] = dice.randrange(length(variable.classes, self.sizes))
-                return label
-            if variable and variable.onehot:
-                # Any row that sums to 1: that is all that a step may assume.
-                row = [
-                    abs(self.draw(name, (*subscripts[:-1], k))) + 0.1
-                    for k in range(length(variable.shape[-1], self.sizes))
-                ]
-                return evaluator.mp.mpf(row[subscripts[-1]]) / evaluator.mp.fsum(row)
-            return evaluator.mp.mpf(self.draw(name, subscripts))
+    def _drawn(self, name: str, subscripts: tuple[int, ...]) -> float:
+        dice, variable = random.Random(f"{self.seed} {name} {subscripts}"), self.variables.get(name)
+        if variable and variable.classes:
+            return dice.randrange(length(variable.classes, self.sizes))
+        if name in self.centres:
+            return self.centres[name] * (
+                1 + dice.uniform(-2, 2) / 1000 * bool(subscripts)
+            )  # or all would tie
+        if self.span is None:
+            return dice.choice(_ROUND)
+        if self.span != ZEROS:
+            return round(dice.uniform(*self.span), 3) or 0.0007
+        return 0.0 if not self.values or dice.random() < 0.6 else round(dice.uniform(0.2, 1.5), 3)
 
-        def unspecified(e: Expr, args: list[Number]) -> Number:
-            """A smooth stand-in whose derivatives are known: 3 plus two waves."""
-            name, orders = e.name, e.orders
-            dice, mp, value = random.Random(name), evaluator.mp, 0 if any(orders) else 3
-            for _ in range(2):
-                rates = [mp.mpf(dice.uniform(0.4, 1.4)) for _ in args]
-                phase = mp.fdot(rates, map(evaluator.real, args)) + dice.random() + sum(orders) * mp.pi / 2
-                value += mp.sin(phase) * prod(rate**order for rate, order in zip(rates, orders, strict=True))
-            return value
-
-        evaluator = Evaluator(
-            lookup, self.sizes, {equation.name: equation for equation in given}, bits, unspecified
+    def shape(self, name: str) -> list[int]:
+        return (
+            [length(size, self.sizes) for size in self.variables[name].shape]
+            if name in self.variables
+            else []
         )
-        return evaluator
 
-    def entries(self, indices: Sequence[Expr]) -> Iterator[dict[Expr, int]]:
-        """All entries if they are few; else a sample that favours equal indices, where deltas are 1."""
-        lengths = [length(size_of(idx), self.sizes) for idx in indices]
-        if prod(lengths) <= _MOST_ENTRIES:
-            yield from (dict(zip(indices, at, strict=True)) for at in product(*map(range, lengths)))
-            return
-        dice = random.Random(self.number)
-        for count in range(_MOST_ENTRIES if len(indices) > 3 else _MOST_ENTRIES // 2):
-            usual = {n: dice.randrange(n) for n in lengths}
-            yield {
-                idx: usual[n] if dice.random() > (0, 0.3, 0.3, 1)[count % 4] else dice.randrange(n)
-                for idx, n in zip(indices, lengths, strict=True)
-            }
+    def array(self, name: str) -> Any:
+        """All entries of a name. A one-hot row is truly one-hot here."""
+        import numpy as np
+
+        shape = self.shape(name)
+        array = np.reshape([self.draw(name, place) for place in np.ndindex(*shape)], shape)
+        return np.eye(shape[-1])[array.argmax(-1)] if self.variables[name].onehot else array
+
+    def lookup(self, name: str, subscripts: tuple[int, ...]) -> Number:
+        variable, mp = self.variables.get(name), context()
+        if variable and variable.classes:
+            return self.draw(name, subscripts)
+        if variable and variable.onehot:
+            # Any row that sums to 1: that is all that a step may assume.
+            row = [abs(self.draw(name, (*subscripts[:-1], k))) + 0.1 for k in range(self.shape(name)[-1])]
+            return mp.mpf(row[subscripts[-1]]) / mp.fsum(row)
+        return mp.mpf(self.draw(name, subscripts))
+
+    def evaluator(self, given: Sequence[Equation], bits: int) -> Evaluator:
+        return Evaluator(self.lookup, self.sizes, {eq.name: eq for eq in given}, bits, stand_in)
 
     def work(self, e: Expr) -> int:
         """Roughly how many operations one entry takes."""
-        if e.op in ops.BINDERS:
-            return prod(length(size_of(idx), self.sizes) for idx in e.args[1:]) * self.work(e.args[0])
-        return max([1, *[self.work(arg) for arg in e.args if arg.free or e.size < 500]])
+        works: dict[Expr, int] = {}
+        for part in sorted(walk(e), key=lambda part: part.size) if has(e, *ops.BINDERS) else ():
+            turns = (
+                prod(length(size_of(idx), self.sizes) for idx in part.args[1:])
+                if part.op in ops.BINDERS
+                else 1
+            )
+            works[part] = turns * max([1, *[works[arg] for arg in part.args]])
+        return works.get(e, 1)
+
+
+def stand_in(e: Expr) -> Expr:
+    """For an unspecified function, a smooth one whose derivatives are known: 3 plus two waves."""
+    dice, terms = random.Random(e.name), [] if any(e.orders) else [num(3)]
+    for _ in range(2):
+        rates = [Fraction(dice.randrange(400, 1400), 1000) for _ in e.args]
+        start = num(Fraction(dice.randrange(1000), 1000)) + sum(e.orders) * PI / 2
+        phase = add(*[num(rate) * arg for rate, arg in zip(rates, e.args, strict=True)], start)
+        terms.append(num(prod(map(pow, rates, e.orders))) * call("sin", phase))
+    return add(*terms)
+
+
+def entries(
+    indices: Sequence[Expr], sizes: Mapping[Any, int], most: int | None, seed: int = 0
+) -> list[dict[Expr, int]]:
+    """All entries if they are few; else both ends, and a sample that favours equal indices, where δ is 1."""
+    lengths = [length(size_of(idx), sizes) for idx in indices]
+    if most is None or prod(lengths) <= most:
+        places = list(product(*map(range, lengths)))
+    else:
+        dice, places = random.Random(seed), [tuple(n - 1 for n in lengths), (0,) * len(lengths)]
+        for count in range(most - 2):
+            usual = {n: dice.randrange(n) for n in lengths}
+            share = (0.3, 1, 0, 0.3)[count % 4]
+            places.append(tuple(dice.randrange(n) if dice.random() < share else usual[n] for n in lengths))
+    return [dict(zip(indices, place, strict=True)) for place in places]
+
+
+def between(a: Number, b: Number) -> Number:
+    """A number with nothing special about it, inside an interval whose ends may be infinite."""
+    if math.isinf(a):
+        return 0.3719 if math.isinf(b) else b - 1.3719
+    return a + 1.3719 if math.isinf(b) else a + (b - a) * 0.4371
+
+
+def along_the_line(marks: Sequence[Number], low: Number, high: Number) -> Iterator[list[Number]]:
+    """Places between the bounds: one in each stretch between marks and some near 0, then some further out."""
+    edges = sorted({*marks, low, high})
+    places = [between(a, b) for a, b in pairwise(edges)]
+    places += [low + (high - low) * share for share in (0.1173, 0.8713)] if math.isfinite(high - low) else []
+    for more in (_USUAL, _FURTHER):
+        places += more
+        yield [place for place in dict.fromkeys(places) if low < place < high]
+
+
+_USUAL = (0.3719, -0.6173, 1.2347, -1.8311, 2.6177, -2.9137, 4.1893, -4.4129, 5.7131)
+_FURTHER = (0.0317, -0.0713, 0.9173, 1.5113, 7.9131, -8.3719, 23.719, -31.173, 317.31, -713.17)
+
+
+def parameter_rows(count: int, centres: Sequence[float]) -> list[list[float]]:
+    """Values for some scalars: first the usual kind, falling and above 1, then of every sign and size."""
+    dice = random.Random(0)
+    usual = [1.1371 + 1.2713 * (count - place) / count for place in range(count)]
+    rows = [usual, [-v for v in usual], [v / 3 for v in usual], usual[::-1]]
+    rows += [[-v if k == place else v for k, v in enumerate(usual)] for place in range(count)]
+    for _ in range(200):
+        spread = dice.choice((0.01, 1, 1, 3, 3, 10))
+        rows.append([dice.choice(centres) + dice.uniform(-spread, spread) for _ in range(count)])
+    return rows

@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import chain
 from typing import Any, NamedTuple
 
 from chainrule.evaluation.point import to_float
 from chainrule.evaluation.precise import At, Evaluator, UndefinedError
-from chainrule.evaluation.sampling import RANGES, Point, Setting
+from chainrule.evaluation.probing import Prober
+from chainrule.evaluation.sampling import ZEROS, Point, entries
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, has, walk
 from chainrule.ir.indices import in_order
-from chainrule.ir.system import Equation
+from chainrule.ir.stack import recursive
+from chainrule.ir.system import Equation, System, Variable
 from chainrule.rewrite.fingerprint import outline
 from chainrule.rewrite.normal import nested
 from chainrule.rewrite.terms import term_of
 
 _ENOUGH_POINTS, _ALWAYS_TRIED, _MOST_WORK = 2, 3, 200_000
-_ENOUGH_OPERATIONS = 6_000
+_ENOUGH_OPERATIONS, _MOST_ENTRIES = 6_000, 12
+# The first three are always tried; the rest only until enough points lie inside the domain.
+_SPANS = (
+    (-2, 2), (0.05, 0.95), ZEROS, (-2, 2),
+    *[(0.01, 0.12), (1.1, 4), (-4, -1.1), (0.1, 3), (5, 120), (-0.9, 0.9)] * 4,
+    *[(200, 5000), (-120, -5)] * 2,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the names in a step stand for."""
+
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    system: System | None = None
+    gradients: Mapping[str, str] = field(default_factory=dict)  # the name of each name's gradient
 
 
 class Counterexample(NamedTuple):
@@ -35,25 +54,25 @@ class Outcome(NamedTuple):
     counterexample: Counterexample | None = None
 
 
+@recursive
 def _depth(e: Expr) -> int:
     return (e.op is ops.DIFF) + max([0, *[_depth(arg) for arg in e.args if has(arg, ops.DIFF)]])
 
 
 class _Comparison:
-    def __init__(self, left: Expr, right: Expr, setting: Setting, given: Sequence[Equation]) -> None:
+    def __init__(
+        self, left: Expr, right: Expr, setting: Setting, given: Sequence[Equation], lenient: bool
+    ) -> None:
         self.left, self.right = nested(left), nested(right)
         self.setting, self.given = setting, given
         self.indices = in_order(left.free | right.free)
         self.roots = [self.left, self.right, *[part for eq in given for part in (eq.body, *eq.indices)]]
         self.depth = max(_depth(left), _depth(right)) if has(left + right, ops.DIFF) else 0
-        self.bits = 140 + 60 * self.depth
+        self.bits, self.lenient = 140 + 60 * self.depth, lenient or bool(self.depth)
 
     def outcome(self, shrink: bool) -> Outcome:
-        agreed, shrunk = 0, False
-        for number in range(len(RANGES)):
-            if number >= (_ALWAYS_TRIED if len(self.indices) < 4 else 0) and agreed >= _ENOUGH_POINTS:
-                break
-            point = Point(number, self.roots, self.setting, shrink)
+        self.agreed, shrunk = 0, False
+        for point, counts in self.points(shrink):
             shrunk = shrunk or any(isinstance(key, int) for key in point.sizes)
             try:
                 if max(map(point.work, self.roots)) > _MOST_WORK:
@@ -64,12 +83,23 @@ class _Comparison:
             if isinstance(found, Counterexample):
                 # A literal size that was shrunk may be a number in the formula too.
                 return self.outcome(shrink=False) if shrunk else Outcome("refuted", found)
-            agreed += found and not point.has_zeros
-        return Outcome("tested" if agreed >= _ENOUGH_POINTS else "undecided")
+            self.agreed += found and counts
+        return Outcome("tested" if self.agreed >= _ENOUGH_POINTS else "undecided")
+
+    def points(self, shrink: bool) -> Iterator[tuple[Point, bool]]:
+        """Each with whether it counts toward a verdict. Those where special things happen can only refute."""
+        for seed, span in enumerate(_SPANS):
+            if seed >= (_ALWAYS_TRIED if len(self.indices) < 4 else 0) and self.agreed >= _ENOUGH_POINTS:
+                break
+            yield Point(seed, span, self.roots, self.setting.variables, shrink), span != ZEROS
+        prober = Prober([self.left, self.right], self.given)
+        point = Point(1, _SPANS[1], self.roots, self.setting.variables, shrink)
+        far = prober.past_corners(point) if prober.has_far_corners else ()
+        yield from ((each, False) for each in chain(prober.past_masks(point), far))
 
     def at_point(self, point: Point) -> Counterexample | bool:
         evaluator, compared = point.evaluator(self.given, self.bits), False
-        for at in point.entries(self.indices):
+        for at in entries(self.indices, point.sizes, _MOST_ENTRIES, point.seed):
             found = self.at_entry(evaluator, point, at)
             if isinstance(found, Counterexample):
                 # Rounding can fake a difference; a real one survives a far finer look.
@@ -106,15 +136,18 @@ class _Comparison:
             right = evaluator.real(evaluator.value(self.right, at))
         except UndefinedError as error:
             # A derivative's formula may be 0/0 where the derivative exists. Other steps may lose no point.
-            if self.depth or not self.is_new_fault(error.part):
+            if self.lenient or not self.is_new_fault(error.part):
                 return False
             right = evaluator.mp.nan
-        if point.has_zeros and self.depth and (evaluator.kinks or not _is_smooth(evaluator)):
+        is_special = point.span == ZEROS or bool(point.centres)
+        if is_special and self.lenient and (evaluator.kinks or not _is_smooth(evaluator)):
             return False
         slack = max(abs(left), abs(right)) * 2.0**-60 + evaluator.real(evaluator.step) ** 2 * 2**12
         if left == right or (evaluator.mp.isfinite(slack) and abs(left - right) <= slack):
             return True
-        if self.depth and not (evaluator.mp.isfinite(left) and evaluator.mp.isfinite(right)):
+        if (self.lenient or point.centres) and not (
+            evaluator.mp.isfinite(left) and evaluator.mp.isfinite(right)
+        ):
             return False
         return Counterexample(dict(point.values), point.sizes, at, to_float(left), float(right))
 
@@ -126,6 +159,11 @@ def _is_smooth(evaluator: Evaluator) -> bool:
     return all(exponent.op is ops.NUM and exponent.value.denominator == 1 for exponent in exponents)
 
 
-def compare_at_points(left: Expr, right: Expr, setting: Setting, given: Sequence[Equation] = ()) -> Outcome:
-    """Names with an equation in `given` take their values from it; all others vary freely."""
-    return _Comparison(left, right, setting, given).outcome(shrink=True)
+def compare_at_points(
+    left: Expr, right: Expr, setting: Setting, given: Sequence[Equation] = (), lenient: bool = False
+) -> Outcome:
+    """Names with an equation in `given` take their values from it; all others vary freely.
+
+    If `lenient`, corners do not count, nor do points where only the right side has no value.
+    """
+    return _Comparison(left, right, setting, given, lenient).outcome(shrink=True)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from chainrule.evaluation.proving import proves_equal
-from chainrule.evaluation.sampling import Setting
-from chainrule.evaluation.testing import Outcome, compare_at_points
+from chainrule.evaluation.testing import Outcome, Setting, compare_at_points
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, RefutedStepError
 from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
 from chainrule.ir.indices import fresh, shape_of, total
 from chainrule.ir.steps import Step
-from chainrule.ir.system import Equation, needed, sizes_in
+from chainrule.ir.system import Equation, needed, reachable, sizes_in
 from chainrule.lowering import Lowering, Scope
 from chainrule.printing.text import brief
 from chainrule.rewrite.shapes import same_shape
@@ -26,23 +25,11 @@ def judge(
         inner = judge(left.args[0], right.args[0], setting, given, prove)
         if inner.verdict != "refuted":
             return inner
-    given = _relevant(given, left, right)
+    given = reachable({equation.name: equation for equation in given}, left, right)
     outcome = compare_at_points(left, right, setting, given)
     if outcome.verdict != "refuted" and prove and proves_equal(left, right, given):
         return Outcome("proved")
     return outcome
-
-
-def _relevant(given: Sequence[Equation], *roots: Expr) -> list[Equation]:
-    definitions = {equation.name: equation for equation in given}
-    found: dict[str, Equation] = {}
-    waiting = [name for root in roots for name in sorted(definitions.keys() & root.names)]
-    while waiting:
-        name = waiting.pop()
-        if name not in found:
-            found[name] = definitions[name]
-            waiting += sorted(definitions.keys() & found[name].body.names)
-    return list(found.values())
 
 
 def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> str:

@@ -21,6 +21,7 @@ from chainrule.ir.stack import SHALLOW, deeper
 Rational = int | Fraction
 NOTHING: frozenset[Any] = frozenset()
 T = TypeVar("T")
+_ENTRY = "[]"  # among a tree's kinds, for a name with subscripts
 
 
 class Index(NamedTuple):
@@ -88,7 +89,7 @@ class Expr:
     def kinds(self) -> frozenset[Kind | str]:
         """The kinds of node in the tree, and the spellings of the functions that it calls."""
         if self._kinds is None:
-            own = _kinds_of(self.op, self.name if self.op is ops.CALL else self.op)
+            own = _kinds_of(self.op, self.name if self.op is ops.CALL else self.op, bool(self.args))
             self._kinds = _joined(own, *set(self.map_args(_KINDS))) if self.args else own
         return self._kinds
 
@@ -219,8 +220,8 @@ def _union(parts: list[frozenset[Any]]) -> frozenset[Any]:
 
 
 @cache
-def _kinds_of(*kinds: Kind | str) -> frozenset[Kind | str]:
-    return frozenset(kinds)
+def _kinds_of(op: Kind, spelling: Kind | str, has_args: bool) -> frozenset[Kind | str]:
+    return frozenset((op, spelling, _ENTRY) if op is ops.SYM and has_args else (op, spelling))
 
 
 @lru_cache(maxsize=4096)
@@ -340,6 +341,11 @@ def has(e: Expr, *kinds: Kind) -> bool:
 
 def calls(e: Expr, *spellings: str) -> bool:
     return not e.kinds.isdisjoint(spellings)
+
+
+def has_entries(e: Expr) -> bool:
+    """Whether any index or subscript stands in it."""
+    return not e.kinds.isdisjoint((ops.IDX, _ENTRY))
 
 
 def names_in_order(*roots: Expr) -> list[str]:

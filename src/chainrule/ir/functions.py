@@ -1,7 +1,7 @@
 """One record per scalar function.
 
 A function with a `definition` is a tree over other functions. One without is a primitive, which
-SymPy, mpmath and the code generators know by name.
+SymPy, mpmath, and NumPy or SciPy know by name. A back end that lacks a function uses its definition.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ class Function:
     latex: str = ""
     sympy: str = ""
     mpmath: str = ""
-    numpy: str = ""  # a name in NumPy or, after "@", one of the generated module's helpers
+    numpy: str = ""
+    special: str = ""  # for one that NumPy lacks, its name in scipy.special
     domain: Formula | None = None
     domain_words: str = ""
     # Zero exactly where the function has a kink or a jump.
@@ -136,13 +137,13 @@ _RECORDS = [
              convention=_JUMP),
     _extreme("max", ">"),
     _extreme("min", "<"),
-    _primitive("factorial", lambda f, u: f * call("polygamma", ZERO, u + 1), numpy="@factorial",
+    _primitive("factorial", lambda f, u: f * call("polygamma", ZERO, u + 1), numpy="",
                domain=lambda u: node(ops.OR, (compare(">", u, num(-1)), compare("!=", u, floor(u)))),
                domain_words="an argument that is not a negative whole number"),
     Function("polygamma", (_flat, lambda f, n, u: call("polygamma", n + 1, u)), sympy="polygamma",
-             mpmath="psi", numpy="@polygamma"),
-    _primitive("erf", lambda f, u: 2 * exp(-(u**2)) / sqrt(PI), numpy="@erf", exact=ODD),
-    _primitive("erfc", lambda f, u: -(2 * exp(-(u**2)) / sqrt(PI)), numpy="@erfc", exact=EVEN),
+             mpmath="psi"),
+    _primitive("erf", lambda f, u: 2 * exp(-(u**2)) / sqrt(PI), numpy="", special="erf", exact=ODD),
+    _primitive("erfc", lambda f, u: -(2 * exp(-(u**2)) / sqrt(PI)), numpy="", special="erfc", exact=EVEN),
     _primitive("sin", lambda f, u: cos(u), latex=r"\sin", inverse="asin", exact=ODD),
     _primitive("cos", lambda f, u: -sin(u), latex=r"\cos", inverse="acos", exact=EVEN),
     _primitive("tan", lambda f, u: sec(u) ** 2, latex=r"\tan", inverse="atan", exact=ODD),
@@ -174,7 +175,7 @@ _RECORDS = [
     _reciprocal_inverse("acsch", "asinh", lambda f, u: -(1 / (absolute(u) * sqrt(1 + u**2)))),
     _reciprocal_inverse("acoth", "atanh", lambda f, u: 1 / (1 - u**2)),
     Function("sigmoid", (lambda f, u: f * (1 - f),), lambda u: 1 / (1 + exp(-u)), aliases=("expit",),
-             latex=r"\sigma", numpy="@sigmoid"),
+             latex=r"\sigma"),
     Function("relu", (lambda f, u: step(u),), lambda u: call("max", u, ZERO),
              latex=r"\operatorname{ReLU}", convention=_CORNER),
     Function("leaky_relu",
@@ -185,7 +186,7 @@ _RECORDS = [
              (lambda f, u, a: where(_positive(u), ONE, a * exp(u)),
               lambda f, u, a: where(_positive(u), ZERO, exp(u) - 1)),
              lambda u, a: where(_positive(u), u, a * call("expm1", u)), defaults=(ONE,), convention=_LEFT),
-    Function("softplus", (lambda f, u: sigmoid(u),), lambda u: ln(1 + exp(u)), numpy="@softplus"),
+    Function("softplus", (lambda f, u: sigmoid(u),), lambda u: ln(1 + exp(u))),
     Function("silu", (lambda f, u: sigmoid(u) + u * sigmoid(u) * (1 - sigmoid(u)),),
              lambda u: u * sigmoid(u)),
     Function("gelu", (lambda f, u: cdf(u) + u * call("normal_pdf", u),), lambda u: u * cdf(u)),

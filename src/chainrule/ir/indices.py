@@ -8,6 +8,7 @@ from itertools import count
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has, index, node, walk
 from chainrule.ir.ops import Op
+from chainrule.ir.stack import recursive
 
 Shape = tuple[Expr, ...]
 
@@ -49,6 +50,7 @@ def fresh(sizes: Sequence[Expr], *avoid: Expr) -> tuple[Expr, ...]:
     return tuple(index(next(numbers), size) for size in sizes)
 
 
+@recursive
 def substitute(e: Expr, subscripts: Mapping[Expr, Expr]) -> Expr:
     """Replace free indices, renaming any bound index that would capture a replacement."""
     if e.free.isdisjoint(subscripts):
@@ -75,6 +77,7 @@ def rebound(e: Expr, *avoid: Expr) -> Expr:
 def renumber(e: Expr, outer: Iterable[Expr] = ()) -> Expr:
     """Give each bound index the lowest number that nothing around it uses."""
 
+    @recursive
     def visit(e: Expr, renamed: dict[Expr, Expr], taken: frozenset[int]) -> Expr:
         if e.op is ops.IDX:
             return renamed.get(e, e)
@@ -92,6 +95,7 @@ def renumber(e: Expr, outer: Iterable[Expr] = ()) -> Expr:
 def unshadowed(e: Expr) -> Expr:
     """Rename only those bound indices whose letter is also in use around them."""
 
+    @recursive
     def visit(part: Expr, around: frozenset[Expr]) -> Expr:
         if part.op in ops.BINDERS:
             part = rebound(part, *around)

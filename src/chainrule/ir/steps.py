@@ -1,4 +1,4 @@
-"""Working as data, and the one table that words its rules."""
+"""Working as data, and the words for the rules of differentiation."""
 
 from __future__ import annotations
 
@@ -30,6 +30,11 @@ class Step:
     moves: tuple[Move, ...] = ()
     given: tuple[Equation, ...] = ()
     note: str = ""
+    reason: str = ""  # a rewrite rule's own words
+
+    @property
+    def wording(self) -> str:
+        return self.reason or WORDING.get(self.rule, "")
 
 
 WORDING = {
@@ -52,19 +57,10 @@ WORDING = {
     "determinant rule": "Jacobi's formula: each entry is weighted by the transposed inverse.",
     "inverse rule": "This follows from differentiating A A⁻¹ = I.",
     "definition": "Write out the definition.",
-    "recognise": "Call a known function by its name.",
     "simplify": "Multiply the constants, and collect like terms.",
-    "multiply out": "Open the brackets, and cancel what can be cancelled.",
-    "common denominator": "Bring the terms over one denominator, and cancel.",
-    "factor": "Take out the common factor.",
-    "contract deltas": "A δ keeps just one term of a sum: the one where its indices agree.",
-    "solve deltas": "Solve the δ for one index, which must stay inside its range.",
     "sum over paths": "The chain rule: one term for each quantity that uses this one directly.",
     "local derivatives": "Put in the local derivatives.",
-    "reuse forward values": "The forward pass has already computed this.",
     "substitute gradient": "Put in what is known of the gradient upstream.",
-    "use a fact": "This sum is known.",
-    "symmetry": "A symmetric matrix is its own transpose.",
     "matrix form": "Read the indices off as matrix operations.",
     "stable form": "The same function, in a form that keeps its digits.",
 }

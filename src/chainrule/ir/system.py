@@ -165,6 +165,18 @@ def needed(equations: Sequence[Equation], results: Iterable[str]) -> list[Equati
     return kept[::-1]
 
 
+def reachable(definitions: Mapping[str, Equation], *roots: Expr) -> list[Equation]:
+    """The definitions that some formulas rely on, in any order."""
+    found: dict[str, Equation] = {}
+    waiting = [name for root in roots for name in sorted(definitions.keys() & root.names)]
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            found[name] = definitions[name]
+            waiting += sorted(definitions.keys() & found[name].body.names)
+    return list(found.values())
+
+
 def unfold(e: Expr, definition: Callable[[str], Equation | None]) -> Expr:
     """Replace names by their right sides, one level deep."""
 

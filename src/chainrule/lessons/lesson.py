@@ -40,10 +40,10 @@ class Lesson:
     def explain(self, digits: int = 4) -> Document:
         from chainrule.document.numbers import check_digits
         from chainrule.document.pages import Document
-        from chainrule.lessons.context import LessonContext
+        from chainrule.lessons.interpreter import Interpreter
         from chainrule.lessons.prose import Prose
 
-        context = LessonContext(self.path, check_digits(digits), self.files)
+        context = Interpreter(self.path, check_digits(digits), self.files)
         return Document(Prose(self.text, context).page())
 
     def save(self, path: str | Path, digits: int = 4, **options: Any) -> None:

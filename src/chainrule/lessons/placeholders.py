@@ -15,7 +15,7 @@ from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import Expr, num, rewrite, sym
 from chainrule.ir.names import canonical
-from chainrule.lessons.context import LessonContext
+from chainrule.lessons.interpreter import Interpreter
 from chainrule.lessons.requests import Request, read_request
 from chainrule.numeric.values import by_name
 from chainrule.printing.numbers import exact
@@ -24,7 +24,7 @@ from chainrule.printing.text import shape_text, to_text
 _DERIVATIVE = re.compile(r"(?<!\w)[d∂] ?([^\W\d][\w\u0300-\u036f]*) ?/ ?[d∂] ?([^\W\d][\w\u0300-\u036f]*)")
 
 
-def placeholder_latex(text: str, context: LessonContext) -> str:
+def placeholder_latex(text: str, context: Interpreter) -> str:
     request = read_request("a placeholder", text, ("digits", "at", "after"))
     digits, scope = request.digits(context.digits), _Scope(request, context)
     formula = _DERIVATIVE.sub(scope.derivative, request.text)
@@ -53,7 +53,7 @@ def placeholder_latex(text: str, context: LessonContext) -> str:
 class _Scope:
     """The value of each name, and for those that follow the sliders, its formula in the model."""
 
-    def __init__(self, request: Request, context: LessonContext) -> None:
+    def __init__(self, request: Request, context: Interpreter) -> None:
         self.context, self.draft, self.after = context, context.draft, request.one("after")
         if self.after not in ("", "step", "training"):
             raise ChainruleError(

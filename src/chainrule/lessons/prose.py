@@ -35,7 +35,7 @@ from chainrule.document.blocks import (
 from chainrule.document.render.mathml import fault_in, mathml
 from chainrule.document.working import tally
 from chainrule.ir.errors import ChainruleError, Place, nearest
-from chainrule.lessons.context import LessonContext
+from chainrule.lessons.interpreter import Interpreter
 from chainrule.lessons.markup import PLACEHOLDER_IN_MATH, display_pieces, nestable, parser
 from chainrule.lessons.placeholders import placeholder_latex
 from chainrule.lessons.requests import located
@@ -48,7 +48,7 @@ _MOST_PICTURE_BYTES = 20_000_000
 
 
 class Prose:
-    def __init__(self, text: str, context: LessonContext) -> None:
+    def __init__(self, text: str, context: Interpreter) -> None:
         # Our own marks for live numbers and notebook cells are private characters.
         text = re.sub("[\ue000-\ue003]", "\ufffd", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
         self.lines, self.context, self.title = text.split("\n"), context, ""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
 from chainrule.ir.expr import ONE, ZERO, Expr, as_number, size_named, sym, walk
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import NO_SOURCE
 from chainrule.lowering.origins import FROM_ZERO, Axis, axis_of
 from chainrule.lowering.products import Products
@@ -133,6 +135,7 @@ class Indexing(Products):
         self.local, self.bounded = outer, bounded
 
     def check_not_a_size(self, named: Expr, body: Expr) -> None:
+        @recursive
         def used_as_number(e: Expr) -> bool:
             arguments = (
                 e.args[:1] if e.op in (ops.PICK, ops.TENSOR) else () if e.op in (ops.SYM, ops.CMP) else e.args
@@ -183,7 +186,7 @@ class Indexing(Products):
             if len(shape) < len(e.args):
                 self._sym(e)
         found = [size for arg, size in zip(e.args, shape, strict=False) if arg is named]
-        return found + [size for arg in e.args for size in self.axes_subscripted(named, arg)]
+        return found + [size for sizes in e.map_args(partial(self.axes_subscripted, named)) for size in sizes]
 
     def sizes_of_partners(self, named: Expr, body: Expr) -> list[Expr]:
         """In kronecker(t[i], j), j runs through the classes of t; in i <= j, as far as i."""

@@ -25,8 +25,9 @@ def axis_of(entry: Expr, place: int) -> Axis:
 
 def uses_in(written: Expr, left: Sequence[Expr] = ()) -> Iterator[Use]:
     """Each subscript of a written formula, with the ranges in force where it stands."""
-
-    def visit(e: Expr, ranges: dict[Expr, Expr]) -> Iterator[Use]:
+    waiting = [(written, {spec.args[0]: spec for spec in left if spec.op is ops.RANGE})]
+    while waiting:
+        e, ranges = waiting.pop()
         if e.op in (ops.OVER, ops.TENSOR):
             unranged = {idx: spec for idx, spec in ranges.items() if idx not in e.args[1:]}
             ranges = unranged | {spec.args[0]: spec for spec in e.args[1:] if spec.op is ops.RANGE}
@@ -35,10 +36,7 @@ def uses_in(written: Expr, left: Sequence[Expr] = ()) -> Iterator[Use]:
             yield Use(
                 axis_of(e, place), subscript, own if subscript.op is not ops.SYM or not subscript.args else {}
             )
-        for arg in e.args:
-            yield from visit(arg, ranges) if arg.args else ()
-
-    return visit(written, {spec.args[0]: spec for spec in left if spec.op is ops.RANGE})
+        waiting += [(arg, ranges) for arg in reversed(e.args) if arg.args]
 
 
 def origin_of(written: Expr) -> int:

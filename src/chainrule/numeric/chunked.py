@@ -17,7 +17,7 @@ from chainrule.backends.module import open_sizes
 from chainrule.backends.passes import Passes
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.numeric.compiled import Compiled, is_chunked, is_finite, is_sound
+from chainrule.numeric.soundness import is_chunked, is_finite, is_sound
 from chainrule.numeric.values import refusal_of, sizes_from
 from chainrule.rewrite.shapes import length
 
@@ -25,7 +25,7 @@ _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum, "logsumexp": np.l
 _MERGED_AT_ONCE = 8
 _FAULTY_DATA = "faulty data"  # a key beside the totals, for rows that were not finite to begin with
 
-_packed = pickle.dumps
+
 # A worker compiles each function once, however many chunks and calls it serves.
 _unpacked = lru_cache(maxsize=32)(pickle.loads)
 
@@ -38,8 +38,9 @@ def with_known_chunks(array: Any) -> Any:
 class Chunked:
     """Totals over the rows are computed at once. A result with an entry for each row is a Dask array."""
 
-    def __init__(self, whole: Compiled) -> None:
-        self.whole, self.program, self.packed = whole, whole.program, _packed(whole)
+    def __init__(self, whole: Any) -> None:
+        """`whole` is the compiled function."""
+        self.whole, self.program, self.packed = whole, whole.program, pickle.dumps(whole)
         self.plans: dict[str, Passes] = {}
         self.parts: dict[Any, bytes] = {}
 
@@ -148,7 +149,9 @@ class Chunked:
         if key not in self.parts:
             program = plan.part(wanted, list(known), sizes)
             # Given a function, it compiles nothing here; each worker does so as it unpacks it.
-            self.parts[key] = _packed(type(whole)(program, whole.system, (), whole.function, whole.dtype))
+            self.parts[key] = pickle.dumps(
+                type(whole)(program, whole.system, (), whole.function, whole.dtype)
+            )
         return self.parts[key]
 
     def joined(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import INF, walk
 from chainrule.ir.names import canonical
 from chainrule.ir.system import NO_SOURCE, Equation, System, needed
+from chainrule.numeric.soundness import is_chunked, is_sound
 from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
 
 _programs: WeakKeyDictionary[Backward, Program] = WeakKeyDictionary()
@@ -193,32 +193,6 @@ class Compiled:
         except UndefinedError as error:
             where = f"in the equation for {equation.name}" + (f", at entry {list(place)}" if place else "")
             raise refusal(error, equation.source, where) from None
-
-
-def is_chunked(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
-
-
-def is_sound(value: Any, results: Mapping[str, Any]) -> bool:
-    return is_finite(value) and not any(map(math.isnan, map(magnitude_of, results.values())))
-
-
-def magnitude_of(value: Any) -> Any:
-    """A number that is NaN just if an entry is, and finite only if all are. BLAS finds it soonest."""
-    if not value.shape:
-        return value
-    import numpy as np
-
-    entries = value.ravel("K")
-    return np.vdot(entries, entries)
-
-
-def is_finite(value: Any) -> bool:
-    if not value.shape:
-        return math.isfinite(value)
-    import numpy as np
-
-    return bool(np.isfinite(value).all())
 
 
 def with_values(system: System, values: Mapping[str, Any]) -> System:

@@ -13,7 +13,8 @@ import numpy as np
 from chainrule.backends import runtime
 from chainrule.backends.batching import over_points
 from chainrule.backends.loops.driver import FusedModule
-from chainrule.numeric.compiled import Compiled, is_sound, magnitude_of
+from chainrule.numeric.compiled import Compiled
+from chainrule.numeric.soundness import is_sound, magnitude_of
 from chainrule.numeric.values import refusal_of
 
 # LLVM's time grows faster than a function's length. A longer model of scalars runs as NumPy code.

@@ -13,7 +13,6 @@ from chainrule.autodiff.working import Working
 from chainrule.backends.gates import guarded
 from chainrule.backends.module import NumpyModule, load, open_sizes
 from chainrule.backends.program import Program, build_program
-from chainrule.backends.stable import Stabiliser
 from chainrule.evaluation.point import UnsettledError, refusal, settled, to_float, too_large
 from chainrule.evaluation.precise import At, Evaluator, UndefinedError, context
 from chainrule.ir import ops
@@ -22,6 +21,7 @@ from chainrule.ir.expr import ZERO, Expr, has, replace_all, sym, walk
 from chainrule.ir.indices import shape_of, size_of
 from chainrule.ir.limits import MAX_ENTRIES
 from chainrule.ir.names import canonical
+from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.numeric.slopes import PointEvaluator
@@ -30,6 +30,7 @@ from chainrule.numeric.values import function_key, missing_values, refusal_of, s
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.text import to_text
 from chainrule.rewrite.shapes import length
+from chainrule.rewrite.stable import Stabiliser
 
 _STAND_IN = 1.2345678
 _MOST_PRECISE_WORK, _MOST_REPAIRS, _MOST_TO_WATCH = 5_000, 2_000, 200
@@ -307,6 +308,7 @@ def _refuse_too_many(entries: int) -> None:
         )
 
 
+@recursive
 def _work(e: Expr, sizes: Mapping[str, int]) -> int:
     inner = (
         sum(_work(arg, sizes) for arg in e.args[: 1 if e.op in ops.BINDERS else None] if e.op is not ops.SYM)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
+from chainrule.evaluation.differences import quotient
 from chainrule.evaluation.point import Constant, lookup_in
 from chainrule.evaluation.precise import At, Evaluator, Number, UndefinedError
 from chainrule.ir.expr import Expr, add, ratio
@@ -71,14 +73,20 @@ class PointEvaluator(Evaluator):
         """The limit of the difference quotient from each side on which the formula is defined."""
         if self.level > _DEEPEST:
             raise UndefinedError(formula, "too many of its derivatives sit on a kink here")
+        from mpmath.libmp import to_rational
+
         scale, centre = 200 * 4**self.level, self.values[name]
         if not isinstance(centre, Constant):
             centre = Constant.of(ratio(exact(centre) if isinstance(centre, float) else centre))
         bits = 6 * scale + self.bits
 
-        def moved(by: Fraction | int) -> Number:
+        @cache
+        def moved(by: Number) -> Number:
             near = PointEvaluator(
-                {**self.values, name: Constant.of(add(centre.formula, ratio(by)))},
+                {
+                    **self.values,
+                    name: Constant.of(add(centre.formula, ratio(Fraction(*to_rational(by._mpf_))))),
+                },
                 self.solved,
                 self.sizes,
                 self.stand_ins,
@@ -90,12 +98,8 @@ class PointEvaluator(Evaluator):
         found = []
         for side in (1, -1):
             try:
-                middle = moved(0)
-                found.append(
-                    _limit(
-                        *[(moved(Fraction(side, 2**k)) - middle) * side * 2**k for k in (scale, 2 * scale)]
-                    )
-                )
+                steps = [self.mp.ldexp(1, -k) for k in (scale, 2 * scale)]
+                found.append(_limit(*[quotient(moved, step, side) for step in steps]))
             except UndefinedError:
                 continue
             finally:

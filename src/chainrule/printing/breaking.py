@@ -5,6 +5,7 @@ from __future__ import annotations
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, Expr, has, node, rewrite
 from chainrule.ir.ops import Visitor
+from chainrule.ir.stack import recursive
 from chainrule.printing.latex import Latex, Style, bracketed
 from chainrule.printing.layout import POWER, PRODUCT, head_of, nested_derivative, ungrouped
 from chainrule.printing.symbols import unmarked
@@ -16,6 +17,7 @@ _MOST_TERMS = 14
 Piece = tuple[str, float]  # LaTeX, and its rough width in letters
 
 
+@recursive
 def width(e: Expr) -> float:
     if e.size > 400:
         return e.size
@@ -38,6 +40,7 @@ def width(e: Expr) -> float:
     return sum(parts) + extra.get(e.op, 0.4 * len(parts) or 1)
 
 
+@recursive
 def elided(e: Expr) -> Expr:
     """A very long sum with dots for its middle."""
     if e.size < _MOST_TERMS:

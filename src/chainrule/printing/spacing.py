@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has
@@ -10,16 +10,18 @@ from chainrule.ir.names import canonical, is_probability, parse_name
 from chainrule.printing.layout import ATOM, ungrouped
 from chainrule.printing.symbols import is_long
 
-if TYPE_CHECKING:
-    from chainrule.printing.latex import Latex
+
+class Printer(Protocol):
+    def precedence(self, e: Expr) -> int: ...
+
+    def is_gradient(self, e: Expr) -> bool: ...
 
 
-def between(printer: Latex, e: Expr, previous: tuple[str, Expr, bool], right: Expr, closed: bool) -> str:
+def between(printer: Printer, e: Expr, previous: tuple[str, Expr, bool], right: Expr, closed: bool) -> str:
     """`previous` is the last factor with its own sign, and `closed` says that a factor is in brackets."""
     if e.name == "⊙":
         return r"\odot "
-    if e.name == "·":
-        return r"\cdot "
+
     left, first = previous[1], right
     while not closed and first.op in (ops.POW, ops.MATMUL, ops.TRANSPOSE, ops.MUL, ops.PICK):
         closed = (

@@ -10,6 +10,7 @@ from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import ONE, Expr, diff, names_in_order, replace, rewrite, sym, walk
 from chainrule.ir.limits import MAX_EQUATIONS
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import Data, Definition, Equation, System, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope
 from chainrule.printing.text import shape_text
@@ -87,6 +88,7 @@ def assemble(draft: Draft) -> System:
     )
 
 
+@recursive
 def _uses(e: Expr, draft: Draft, calling: tuple[str, ...] = ()) -> frozenset[str]:
     """The names that a formula needs, through the user's functions and derivatives too."""
     names = e.names

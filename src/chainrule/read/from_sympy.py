@@ -40,6 +40,7 @@ from chainrule.ir.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spe
 from chainrule.ir.indices import Shape
 from chainrule.ir.names import canonical
 from chainrule.ir.ops import Kind, Op
+from chainrule.ir.stack import recursive, refusing_depth
 from chainrule.ir.system import NO_SOURCE, Variable
 from chainrule.lowering.origins import FROM_ZERO
 from chainrule.printing.numbers import exact
@@ -69,6 +70,7 @@ class SympyReader:
         self.has_tensors = False
         self.done: dict[Any, Expr] = {}
 
+    @refusing_depth
     def statement(self, thing: Any) -> Statement:
         if isinstance(thing, (int, float, Fraction)) and not isinstance(thing, bool):
             thing = sp.sympify(thing, strict=True)
@@ -101,6 +103,7 @@ class SympyReader:
     def shape(self, sizes: Any) -> Shape:
         return tuple(as_size(self.read(sp.sympify(size, strict=True))) for size in sizes)
 
+    @recursive
     def read(self, thing: Any) -> Expr:
         if thing not in self.done:
             methods = (getattr(self, "_" + kind.__name__.lower(), None) for kind in type(thing).__mro__)

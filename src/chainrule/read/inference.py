@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, as_number, replace, rewrite, size_named, sym, walk
 from chainrule.ir.indices import Shape
+from chainrule.ir.stack import recursive
 from chainrule.lowering.origins import origin_of, origins_of, uses_in
 from chainrule.read.subscripts import index_names
 from chainrule.rewrite.normal import normalize
@@ -33,6 +34,7 @@ def free_indices(e: Expr, known: Mapping[str, object]) -> list[Expr]:
 
     indices = set(index_names(e))
 
+    @recursive
     def visit(part: Expr) -> set[Expr]:
         if part.op in (ops.SYM, ops.PICK) or part.name == "kronecker":
             subscripts = sym("", *part.args[part.op is ops.PICK :])

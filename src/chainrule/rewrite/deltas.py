@@ -22,6 +22,7 @@ from chainrule.ir.expr import (
     where,
 )
 from chainrule.ir.indices import fresh, number_of, shape_of, size_of, substitute, total
+from chainrule.ir.stack import recursive
 from chainrule.rewrite.normal import normalize, opened, same
 from chainrule.rewrite.terms import Term, sum_of, summands, term_of
 
@@ -53,6 +54,7 @@ def contract(e: Expr) -> Expr:
 def pieces(root: Expr) -> list[Piece]:
     """Multiply out just the brackets that hold deltas."""
 
+    @recursive
     def spread(e: Expr) -> list[Piece]:
         if not has(e, ops.DELTA):
             return [] if e is ZERO else [Piece((), (), e)]
@@ -155,6 +157,7 @@ def _settled(piece: Piece) -> Piece:
     return piece._replace(rest=rest)
 
 
+@recursive
 def _replace_free(e: Expr, old: Expr, new: Expr) -> Expr:
     """Swap a label for an index, outside any reduction that could capture either."""
     if e.op in ops.BINDERS or not old.names <= e.names:

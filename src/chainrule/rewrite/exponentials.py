@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, as_number
 from chainrule.ir.functions import function_of
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, unfold
 from chainrule.rewrite.normal import is_call, normalize
 from chainrule.rewrite.recognise import recognise
@@ -29,6 +30,7 @@ class Exponentials:
                 self.bodies[equation.name] = equation.with_body(self.inlined(equation.body))
                 self.parts[equation.name] = parts
 
+    @recursive
     def _count(self, e: Expr) -> int | None:
         """How many exponential parts a formula has; None if it has anything else that varies."""
         if not e.names:
@@ -49,6 +51,7 @@ class Exponentials:
             found += parts
         return found
 
+    @recursive
     def _outside_calls(self, e: Expr) -> list[Expr]:
         if e.op is ops.SYM:
             return [e] if e.name in self.bodies else []
@@ -60,9 +63,10 @@ class Exponentials:
         return not self.bodies.keys().isdisjoint(e.names)
 
     def given(self, e: Expr) -> tuple[Equation, ...]:
-        """The equations that revealing a formula relies on."""
+        """The equations that inlining a formula relies on."""
         return tuple(dict.fromkeys(eq for part in self._outside_calls(e) for eq in self.sources[part.name]))
 
+    @recursive
     def opened(self, e: Expr) -> Expr:
         if e.op is ops.SYM:
             return unfold(e, self.bodies.get)
@@ -74,6 +78,7 @@ class Exponentials:
         opened = self.opened(e)
         return opened if opened.op in (ops.CALL, ops.SYM) else recognise(normalize(opened))
 
+    @recursive
     def overflows(self, e: Expr) -> bool:
         """Whether a factor is an exponential or a sum of them, as opposed to a bounded function of one."""
         e = self.bodies[e.name].body if e.op is ops.SYM and e.name in self.bodies else e

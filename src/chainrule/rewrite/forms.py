@@ -10,6 +10,7 @@ from math import gcd, lcm
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, add, as_number, neg, rewrite, walk
 from chainrule.ir.indices import total
+from chainrule.ir.stack import recursive
 from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.terms import Term, magnitude, sum_of, summands, term_of, terms_of
@@ -21,6 +22,7 @@ class _TooLongError(Exception):
     pass
 
 
+@recursive
 def cost(e: Expr) -> int:
     """How much there is to read: the leaves, functions and reductions."""
     if e.op is ops.SYM or not e.args:
@@ -49,6 +51,7 @@ def expand(e: Expr, chosen: Callable[[Expr], bool] = lambda _: True) -> Expr:
         return normalize(e)
 
 
+@recursive
 def _expanded(e: Expr, chosen: Callable[[Expr], bool]) -> list[Term]:
     result: list[Term] = []
     for term in terms_of(e):
@@ -141,7 +144,7 @@ def arrange(e: Expr, keep_order: bool = False) -> Expr:
             part = term_of(part).built()
         if part.op in (ops.NEG, ops.MUL, ops.DIV):
             return _signed(part, keep_order)
-        return positive_first(part) if part.op is ops.ADD and not keep_order and len(part.args) < 9 else part
+        return positive_first(part) if part.op is ops.ADD and not keep_order else part
 
     return rewrite(e, rule)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, neg, walk
+from chainrule.ir.stack import recursive
 from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.forms import cost, positive_first, whole_numbers
 from chainrule.rewrite.normal import normalize
@@ -16,6 +17,7 @@ from chainrule.rewrite.terms import Term, sum_of, terms_of
 _MOST_COST, _MOST_UNKNOWNS, _MOST_DEGREE = 70, 8, 16
 
 
+@recursive
 def _unknowns(e: Expr, found: dict[int, Expr]) -> int:
     """Collect the unknowns, and return a bound on the degree."""
     degree = 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from itertools import combinations
@@ -56,16 +55,13 @@ def _value(e: Expr, sizes: Mapping[str, int]) -> Rational:
     values = [_value(arg, sizes) for arg in e.args]
     if e.op is ops.CALL:
         return values[0] // 1 if e.name == "floor" else -(-values[0] // 1)
-    return _ARITHMETIC[e.op](*values)
+    return _ARITHMETIC[e.op](values)
 
 
-_ARITHMETIC = KindTable[Callable[..., Rational]]({
-    ops.ADD: lambda *terms: sum(terms),
-    ops.MUL: lambda *factors: prod(factors),
-    ops.NEG: operator.neg,
-    ops.DIV: lambda top, bottom: Fraction(top, bottom) if bottom else 0,
-    ops.POW: lambda base, exponent: Fraction(base) ** min(int(exponent), 64),
-})  # fmt: skip
+_ARITHMETIC = KindTable[Callable[[list[Rational]], Rational]]()
+_ARITHMETIC.update({ops.ADD: sum, ops.MUL: prod, ops.NEG: lambda v: -v[0]})
+_ARITHMETIC[ops.DIV] = lambda v: Fraction(v[0], v[1]) if v[1] else 0
+_ARITHMETIC[ops.POW] = lambda v: Fraction(v[0]) ** min(int(v[1]), 64)
 
 
 def is_size(e: Expr) -> bool:

@@ -8,6 +8,7 @@ from fractions import Fraction
 from chainrule.ir import ops
 from chainrule.ir.expr import ZERO, Expr, Rational, add, as_number, call, mul, neg, num, ratio
 from chainrule.ir.ops import Kind
+from chainrule.ir.stack import SHALLOW, deeper
 from chainrule.printing.numbers import is_decimal
 from chainrule.rewrite.fingerprint import fingerprint
 
@@ -65,10 +66,12 @@ class Term:
                 return self.times(e.args[0], power)
             if op is ops.MUL:
                 for factor in e.args:
-                    self.times(factor, power)
+                    self.times(factor, power) if factor.size < SHALLOW else deeper(self.times, factor, power)
                 return self
             if op is ops.DIV:
-                return self.times(e.args[0], power).times(e.args[1], -power)
+                return (
+                    self._of_quotient(e, power) if e.size < SHALLOW else deeper(self._of_quotient, e, power)
+                )
             if op is ops.POW and (exponent := as_number(e.args[1])) is not None:
                 self.decimal |= e.args[1].op is ops.NUM and exponent.denominator != 1
                 return self.times(e.args[0], exponent * power)
@@ -77,6 +80,9 @@ class Term:
         elif op is ops.NUM and (root := _exact_root(e.value, power.denominator)) is not None:
             return self.times(num(root), power.numerator)
         return self._collect(e, power)
+
+    def _of_quotient(self, e: Expr, power: Rational) -> Term:
+        return self.times(e.args[0], power).times(e.args[1], -power)
 
     def _collect(self, e: Expr, power: Rational) -> Term:
         mark = fingerprint(e)

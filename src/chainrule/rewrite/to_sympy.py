@@ -185,6 +185,7 @@ def matrix_to_sympy(written: Expr, symbols: Mapping[str, Any], variables: Mappin
     """
     scalar = _Converter(written, symbols, variables, (), False)
 
+    @recursive
     def convert(e: Expr) -> Any:
         if e.op is ops.SYM and (shape := variables[e.name].shape if e.name in variables else ()):
             own = symbols.get(e.name)

@@ -15,7 +15,7 @@ from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import ONE, Expr, as_number
 from chainrule.ir.limits import MAX_ENTRIES
 from chainrule.ir.system import System, Variable
-from chainrule.numeric.compiled import is_chunked
+from chainrule.numeric.soundness import is_chunked
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.text import shape_text
 from chainrule.training.cells import bad_cell, label_text, numbered

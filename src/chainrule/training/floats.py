@@ -40,18 +40,22 @@ _CALLS: dict[str, Callable[..., Any]] = {
 FUNCTIONS: dict[str, Any] = {**_CALLS, "e": math.e, "pi": math.pi, "inf": math.inf}
 
 
+def _spelling(e: Expr) -> str:
+    return function_of(e.name).numpy or function_of(e.name).name
+
+
 def can_print(program: Program) -> bool:
     if not program.is_scalar or any(variable.classes for variable in program.arguments):
         return False
     parts = walk(*[assignment.body for assignment in program.assignments])
-    return all(function_of(part.name).numpy.lstrip("@") in _CALLS for part in parts if part.op is ops.CALL)
+    return all(_spelling(part) in _CALLS for part in parts if part.op is ops.CALL)
 
 
 class FloatPrinter(ArrayPrinter):
-    def helper(self, name: str, *arguments: str) -> Code:
-        return self.numpy(name, *arguments)
+    def _call(self, e: Expr, axes: Axes) -> Code:
+        return self.library(_spelling(e), *[self.emit(arg, axes).text for arg in e.args])
 
-    def numpy(self, name: str, *arguments: str) -> Code:
+    def library(self, name: str, *arguments: str, **options: str) -> Code:
         if name == "where":
             return Code("({1} if {0} else {2})".format(*arguments))
         return Code(f"{name}({', '.join(arguments)})")
@@ -66,4 +70,4 @@ class FloatPrinter(ArrayPrinter):
         base, exponent = [self.emit(part, axes) for part in e.args]
         if e.args[1].op is ops.NUM and e.args[1].value.denominator == 1:
             return Code(f"{base.within(ATOM)}**{exponent.text}", POWER)
-        return self.numpy("pow", base.text, exponent.text)  # ** would make a negative base complex
+        return self.library("pow", base.text, exponent.text)  # ** would make a negative base complex

@@ -12,7 +12,8 @@ from chainrule.backends.batching import over_points
 from chainrule.backends.program import build_program
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.system import Equation, System, needed
-from chainrule.numeric.compiled import Compiled, is_chunked
+from chainrule.numeric.compiled import Compiled
+from chainrule.numeric.soundness import is_chunked
 from chainrule.training.dataset import Dataset
 
 

@@ -17,7 +17,9 @@ from chainrule.backends.module import size_names
 from chainrule.training import floats
 from chainrule.training.job import Job, Loop, State
 
-_OWN_NAMES = "loop theta memory updates passes batches batch rows row total totals grad part len zip int np"
+_OWN_NAMES = (
+    "loop theta memory updates passes batches batch rows row total totals grad part len zip int np special"
+)
 
 
 def python_loop(job: Job) -> Loop:
@@ -52,7 +54,10 @@ def numpy_loop(job: Job) -> Loop:
     def typed(name: str, array: Any) -> Any:
         return array.astype(np.intp) if job.system.variables[name].classes else array
 
-    function = _load(_NumpySource(job).text(), vars(runtime))
+    source = _NumpySource(job)
+    text = source.text()
+    scipy = "from scipy import special\n" if "special" in source.printer.helpers else ""
+    function = _load(scipy + text, vars(runtime))
     columns = [np.ascontiguousarray(typed(name, array)) for name, array in job.data.arrays.items()]
     constants = [typed(name, value) for name, value in job.data.constants.items()]
 
@@ -157,11 +162,11 @@ class _PythonSource(_Source):
 class _DirectPrinter(ArrayPrinter):
     """On small arrays, the wrapper that np.sum is takes longer than the sum."""
 
-    def numpy(self, name: str, *arguments: str) -> Code:
+    def library(self, name: str, *arguments: str, **options: str) -> Code:
         ufunc = {"sum": "add", "max": "maximum", "min": "minimum"}.get(name)
         if ufunc is None:
-            return super().numpy(name, *arguments)
-        return super().numpy(f"{ufunc}.reduce", *[*arguments, "axis=None"][:2])
+            return super().library(name, *arguments, **options)
+        return super().library(f"{ufunc}.reduce", *arguments, **({"axis": "None"} | options))
 
 
 class _NumpySource(_Source):

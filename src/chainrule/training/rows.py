@@ -11,6 +11,7 @@ import numpy as np
 
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.system import System
+from chainrule.numeric.soundness import is_chunked
 from chainrule.training.cells import label_text
 from chainrule.training.dataset import Dataset, load
 from chainrule.training.fit import constant_notes
@@ -80,6 +81,16 @@ def evaluate_rows(
         float(np.mean(classes == predictor.true_classes(data))) if has_truth else None,
         notes,
     )
+
+
+def predictions(system: System, source: Any, folder: Path, saved: Saved | None) -> Any:
+    rows = evaluate_rows(system, source, folder, saved)
+    return own_copy(rows.values[rows.prediction or rows.result])
+
+
+def own_copy(predicted: Any) -> Any:
+    """An array that the caller may change. Predictions for Dask arrays stay lazy."""
+    return predicted if is_chunked(predicted) else np.array(predicted)
 
 
 def _notes(system: System, data: Dataset, absent: Collection[str], fixed: Collection[str]) -> list[str]:

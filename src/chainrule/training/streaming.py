@@ -11,7 +11,7 @@ import numpy as np
 
 from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.chunked import with_known_chunks
-from chainrule.numeric.compiled import is_chunked
+from chainrule.numeric.soundness import is_chunked
 from chainrule.training.cells import bad_cell
 
 FEW_ENTRIES = 1_000_000

@@ -13,7 +13,7 @@ import numpy as np
 
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.names import canonical
-from chainrule.numeric.compiled import is_chunked
+from chainrule.numeric.soundness import is_chunked
 from chainrule.training import cells
 from chainrule.training.cells import Where
 

@@ -4,43 +4,35 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from chainrule.backends.arrays import Axes, Code
+from chainrule.backends.arrays import Code
 from chainrule.backends.cse import Assignment
+from chainrule.backends.dialects import JAX
 from chainrule.backends.idioms import IdiomPrinter
-from chainrule.backends.layers.module import LayerModule
-from chainrule.backends.module import helper_sources
+from chainrule.backends.layers.module import SCATTERS, LayerModule
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, walk
+from chainrule.ir.expr import walk
 
 
 class JaxPrinter(IdiomPrinter):
-    has_windows = False
+    dialect, has_windows = JAX, False
 
     @property
     def real(self) -> str:
         return "like"
 
-    def numpy(self, name: str, *arguments: str) -> Code:
-        if name == self.dtype:
-            name, arguments = "asarray", (*arguments, self.real)
-        if name == "zeros":
-            arguments = (*arguments, self.real)
-        return Code(f"jnp.{name}({', '.join(arguments)})")
+    def library(self, name: str, *arguments: str, **options: str) -> Code:
+        if name in (self.dtype, "zeros"):
+            name, arguments = "asarray" if name == self.dtype else name, (*arguments, self.real)
+        return super().library(name, *arguments, **options)
 
-    def helper(self, name: str, *arguments: str) -> Code:
-        return super().helper(name, *arguments, *([self.real] if name.startswith("add_") else []))
-
-    def _const(self, e: Expr, axes: Axes) -> Code:
-        return Code("jnp." + e.name)
+    def helper(self, name: str, *arguments: str, **options: str) -> Code:
+        return super().helper(name, *arguments, *([self.real] if name in SCATTERS else []), **options)
 
 
 class JaxModule(LayerModule):
     library = "JAX"
     printer_type = JaxPrinter
     imports = ("import jax", "import jax.numpy as jnp")
-    sources = {name: text.replace("np.", "jnp.") for name, text in helper_sources().items()} | helper_sources(
-        "layers/jax_runtime.py"
-    )
 
     @cached_property
     def compared(self) -> set[str]:

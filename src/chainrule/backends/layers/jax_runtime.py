@@ -1,4 +1,4 @@
-"""The helpers of generated JAX modules, where they differ from NumPy's by more than a prefix."""
+"""The helpers of generated JAX modules, beside those of NumPy's that use no library."""
 
 from typing import Any
 
@@ -54,11 +54,34 @@ def filled(value: Any, shape: Any) -> Any:
     return jnp.broadcast_to(value, shape)
 
 
+def batch_shape(*arguments: Any) -> Any:
+    return jnp.broadcast_shapes(*[argument.shape for argument in arguments])
+
+
+def softplus(x: Any) -> Any:
+    return jnp.logaddexp(x, 0)
+
+
+def logdet(matrix: Any) -> Any:
+    sign, size = jnp.linalg.slogdet(matrix)
+    return size + jnp.log(sign)
+
+
 def log_of_shifted_sum(shifted: Any, axis: Any) -> Any:
     """log(sum(exp(shifted))), where the largest is 0. Its 1 is kept apart, so that tiny terms count."""
     shifted = jax.lax.optimization_barrier(shifted)  # both sums must see the same rounding
     small = jnp.sum(jnp.where(shifted < 0, jnp.exp(shifted), shifted), axis=axis, keepdims=True)
     return jnp.log1p(small + (jnp.sum(shifted >= 0, axis=axis, keepdims=True) - 1))
+
+
+def log_softmax(x: Any, axis: Any) -> Any:
+    shifted = x - jnp.max(x, axis=axis, keepdims=True)
+    return shifted - log_of_shifted_sum(shifted, axis)
+
+
+def logsumexp(x: Any, axis: Any) -> Any:
+    top = jnp.max(x, axis=axis, keepdims=True)
+    return jnp.squeeze(jnp.where(jnp.isinf(top), top, top + log_of_shifted_sum(x - top, axis)), axis)
 
 
 def inv(matrix: Any, name: Any) -> Any:
@@ -83,14 +106,6 @@ def add_at(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> 
 
 def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:
     return add_at(start, shape, subscripts, values, dtype)
-
-
-def erf(x: Any) -> Any:
-    return jax.scipy.special.erf(x)
-
-
-def erfc(x: Any) -> Any:
-    return jax.scipy.special.erfc(x)
 
 
 def factorial(x: Any) -> Any:

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from chainrule.backends.identifiers import comment
-from chainrule.backends.module import NumpyModule, open_sizes, with_callees, wrapped
+from chainrule.backends.module import NumpyModule, open_sizes, wrapped
 from chainrule.backends.program import Program
 from chainrule.printing.text import shape_text
+
+SCATTERS = ("add_at", "add_inside")  # the helpers that make a new array, and so need its type
 
 
 def unpacked(names: Sequence[str], source: str) -> str:
@@ -56,8 +58,8 @@ class LayerModule(NumpyModule):
 
     def source(self) -> str:
         parts = [self.layer(), self.forward(), self.backward(), *self.wiring(), self.value_and_grad()]
-        helpers = with_callees(self.printer.helpers, self.sources)
-        return "\n".join([*self.header(*self.imports), "\n\n\n".join([*parts, *helpers])]) + "\n"
+
+        return "\n".join([*self.header(*self.imports), "\n\n\n".join([*parts, *self.helpers()])]) + "\n"
 
     def wiring(self) -> list[str]:
         """The definitions that hand `forward` and `backward` to the library."""

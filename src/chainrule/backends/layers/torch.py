@@ -2,42 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
 from chainrule.backends.arrays import ATOM, SUM, Axes, Code, tuple_text
+from chainrule.backends.dialects import TORCH
 from chainrule.backends.idioms import IdiomPrinter
-from chainrule.backends.layers.module import LayerModule
-from chainrule.backends.module import helper_sources
+from chainrule.backends.layers.module import SCATTERS, LayerModule
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import shape_of, size_of
 
-_RENAMED = {"max": "amax", "min": "amin", "mod": "remainder"}
-_BUILT_IN = ("sigmoid", "softmax", "erf", "erfc", "logdet")
-_OPTIONS = {"axis": "dim", "axes": "dims", "keepdims": "keepdim"}
 _IN_MATH = ("sqrt", "log", "exp")
-
-_FUNCTION = """class Layer(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, *arguments):
-        value, saved = forward(*arguments)
-        ctx.sizes = arguments[:{count}]
-        ctx.save_for_backward(*saved)
-        return value
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx, upstream):
-        grads = backward(*ctx.sizes, ctx.saved_tensors, upstream, ctx.needs_input_grad[{count}:])
-        return (None,) * {count} + grads"""
-_WITH_NO_SIZES = (
-    ("        ctx.sizes = arguments[:0]\n", ""),
-    ("*ctx.sizes, ", ""),
-    ("[0:]", ""),
-    ("grads = backward", "return backward"),
-    ("\n        return (None,) * 0 + grads", ""),
-)
 
 
 def _is_number(e: Expr) -> bool:
@@ -46,29 +20,23 @@ def _is_number(e: Expr) -> bool:
 
 
 class TorchPrinter(IdiomPrinter):
-    has_convolve = False
+    dialect, has_convolve = TORCH, False
 
     @property
     def real(self) -> str:
         return "**like"
 
-    def numpy(self, name: str, *arguments: str) -> Code:
+    def library(self, name: str, *arguments: str, **options: str) -> Code:
         if name == "full":
             return Code(f"torch.zeros({arguments[0]}, **like) + ({arguments[1]})", SUM)
-        if name == "cbrt":
-            return super().helper(name, *arguments)
         if name in (self.dtype, "zeros"):
-            name, arguments = name.replace(self.dtype, "as_tensor"), (*arguments, self.real)
-        options = [re.sub(r"^\w+(?==[^=])", lambda m: _OPTIONS.get(m[0], m[0]), text) for text in arguments]
-        options = [text for text in options if text != "optimize=True"]
-        return Code(f"torch.{_RENAMED.get(name, name)}({', '.join(options)})")
+            name, arguments = "as_tensor" if name == self.dtype else name, (*arguments, self.real)
+        return super().library(name, *arguments, **options)
 
-    def helper(self, name: str, *arguments: str) -> Code:
-        if name in _BUILT_IN:
-            return self.numpy(name, *arguments)
-        return super().helper(name, *arguments, *(["like"] if name.startswith("add_") else []))
+    def helper(self, name: str, *arguments: str, **options: str) -> Code:
+        return super().helper(name, *arguments, *(["like"] if name in SCATTERS else []), **options)
 
-    def tensor(self, e: Expr, axes: Axes) -> str:
+    def argument(self, e: Expr, axes: Axes) -> str:
         text = self.spread(e, axes).text
         return f"torch.as_tensor({text}, **like)" if _is_number(e) else text
 
@@ -79,7 +47,7 @@ class TorchPrinter(IdiomPrinter):
 
     def whole(self, e: Expr, axes: Axes) -> Code:
         if _is_number(e):
-            return self.numpy("broadcast_to", self.tensor(e, axes), self.shape(shape_of(axes)))
+            return self.library("broadcast_to", self.argument(e, axes), self.shape(shape_of(axes)))
         return super().whole(e, axes)
 
     def as_real(self, name: str) -> Code:
@@ -90,7 +58,7 @@ class TorchPrinter(IdiomPrinter):
 
     def _idx(self, e: Expr, axes: Axes) -> Code:
         where = 'device=like["device"]' if self.in_subscript else self.real
-        return self.numpy("arange", self.integer(size_of(e), ()).text, where)
+        return self.library("arange", self.integer(size_of(e), ()).text, where)
 
     def _call(self, e: Expr, axes: Axes) -> Code:
         name = function_of(e.name).numpy
@@ -98,28 +66,26 @@ class TorchPrinter(IdiomPrinter):
             return Code(f"math.{name}({self.emit(e.args[0], ()).text})")
         if name in ("maximum", "minimum") and sum(map(_is_number, e.args)) == 1:
             array, limit = [self.spread(arg, axes).text for arg in sorted(e.args, key=_is_number)]
-            return self.numpy("clamp", array, f"{'min' if name == 'maximum' else 'max'}={limit}")
-        arguments = [self.tensor(arg, axes) for arg in e.args]
-        return self.helper(name[1:], *arguments) if name.startswith("@") else self.numpy(name, *arguments)
+            return self.library("clamp", array, f"{'min' if name == 'maximum' else 'max'}={limit}")
+        return super()._call(e, axes)
 
     def _where(self, e: Expr, axes: Axes) -> Code:
         condition, then, otherwise = [self.spread(part, axes).text for part in e.args]
         if _is_number(e.args[0]):
             condition = f"torch.as_tensor({condition}, device=like['device'])"
         if _is_number(e.args[2]):
-            then = self.tensor(e.args[1], axes)
-        return self.numpy("where", condition, then, otherwise)
+            then = self.argument(e.args[1], axes)
+        return self.library("where", condition, then, otherwise)
 
     def _delta(self, e: Expr, axes: Axes) -> Code:
         left, right = [self.integer(part, axes).within(SUM) for part in e.args]
-        return self.numpy(self.dtype, f"{left} == {right}")
+        return self.library(self.dtype, f"{left} == {right}")
 
 
 class TorchModule(LayerModule):
     library = "PyTorch"
     printer_type = TorchPrinter
     imports = ("import math", "", "import torch")
-    sources = helper_sources() | helper_sources("layers/torch_runtime.py")
 
     @property
     def more(self) -> list[str]:  # type: ignore[override]
@@ -129,10 +95,27 @@ class TorchModule(LayerModule):
         return f"Layer.apply({', '.join([*self.counts, '*arguments'])})"
 
     def wiring(self) -> list[str]:
-        text = _FUNCTION.format(count=len(self.counts))
-        for old, new in () if self.counts else _WITH_NO_SIZES:
-            text = text.replace(old, new)
-        return [text]
+        count = len(self.counts)
+        keep = [f"        ctx.sizes = arguments[:{count}]"] if count else []
+        call = "backward(ctx.saved_tensors, upstream, ctx.needs_input_grad)"
+        if count:
+            call = f"(None,) * {count} + backward(*ctx.sizes, ctx.saved_tensors, upstream, "
+            call += f"ctx.needs_input_grad[{count}:])"
+        lines = [
+            "class Layer(torch.autograd.Function):",
+            "    @staticmethod",
+            "    def forward(ctx, *arguments):",
+            "        value, saved = forward(*arguments)",
+            *keep,
+            "        ctx.save_for_backward(*saved)",
+            "        return value",
+            "",
+            "    @staticmethod",
+            "    @torch.autograd.function.once_differentiable",
+            "    def backward(ctx, upstream):",
+            f"        return {call}",
+        ]
+        return ["\n".join(lines)]
 
     def opening(self, is_forward: bool) -> list[str]:
         first = min(self.program.arguments, key=lambda v: v.classes is not None)

@@ -21,7 +21,7 @@ def _as_intrinsic(emit: Callable[[Any, list[Any]], None]) -> Any:
     def typer(context: Any, *arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, raw: Any) -> Any:
             values = [
-                context.make_array(kind)(context, builder, value).name
+                context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)
                 else value
                 for kind, value in zip(arguments, cgutils.unpack_tuple(builder, raw[0]), strict=True)

@@ -14,11 +14,17 @@ from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, reduction, shape_of, size_of, substitute, total
 from chainrule.rewrite.fingerprint import labelled
 from chainrule.rewrite.normal import is_call, same
+from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.terms import term_of
 
 Axes = tuple[Expr, ...]
 REDUCTIONS = ("sum", "max", "min")
-_LIBRARY_ONLY = ("factorial", "polygamma")
+# The functions that `elementary` has in vector registers. It is not imported, since it loads LLVM.
+VECTORISED = frozenset((
+    "sqrt", "floor", "ceil", "abs", "max", "min", "sign", "exp", "expm1", "ln", "log1p", "sigmoid",
+    "softplus", "logaddexp", "mod", "tanh", "cosh", "sinh", "erf", "erfc", "tan", "asin", "acos", "atan",
+    "asinh", "acosh", "atanh", "log2", "log10", "cbrt", "sin", "cos",
+))  # fmt: skip
 
 
 class Statement(NamedTuple):
@@ -98,7 +104,10 @@ class Flattener:
             return e
         if e.op in (ops.SOFTMAX, ops.LOG_SOFTMAX):
             return self.softmax(e, order)
-        if e.op in ops.ARRAY_FUNCTIONS or (e.op is ops.CALL and function_of(e.name).name in _LIBRARY_ONLY):
+        is_lacking = e.op is ops.CALL and function_of(e.name).name not in VECTORISED
+        if is_lacking and function_of(e.name).definition:
+            return self.flat(spelled_out(e), order, name)
+        if e.op in ops.ARRAY_FUNCTIONS or is_lacking:
             return self.stored(e, order, name, is_library=True)
         # As arrays of their own, these join the loop of the forward pass, which has their exponential.
         if is_over_cosh_squared(e) and e.args[1].free:

@@ -15,7 +15,7 @@ from chainrule.calculus.lines import IntegralStep
 from chainrule.calculus.numbers import Numbers
 from chainrule.calculus.solving import as_tree
 from chainrule.document.subject import Subject
-from chainrule.evaluation import Setting
+from chainrule.evaluation.testing import Setting
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import INF, Expr, as_number, has, names_in_order, neg, rewrite, sym

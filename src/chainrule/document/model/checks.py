@@ -23,6 +23,7 @@ from chainrule.document.blocks import (
 from chainrule.document.model.context import ModelContext
 from chainrule.document.numbers import substituted
 from chainrule.document.working import math, row
+from chainrule.evaluation.differences import quotient
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, add, digits_leaf, mul, neg, sym
 from chainrule.printing.numbers import full_digits, literal
@@ -149,13 +150,12 @@ def _compared(output: Callable[[float], float], step: float, derived: float) -> 
         down, centre, up = map(output, (-step, 0.0, step))
     except ChainruleError:
         return None, "at the domain's edge"
-    estimate, noise = (up - down) / (2 * step), 1e-14 * abs(centre) / step
+    estimate, noise = quotient({step: up, -step: down}.__getitem__, step), 1e-14 * abs(centre) / step
     bend, steepest = abs(up - 2 * centre + down), max(abs(up - centre), abs(down - centre))
     is_kinked = bend / step > 1e-3 * steepest / step + 1e-4 + noise
     agrees = abs(estimate - derived) <= 1e-5 * abs(derived) + noise + 1e-10
-    return estimate if abs(
-        estimate
-    ) > noise else 0.0, "agrees" if agrees else "on a kink" if is_kinked else "differs"
+    verdict = "on a kink" if is_kinked else "differs"
+    return estimate if abs(estimate) > noise else 0.0, "agrees" if agrees else verdict
 
 
 def check_section(context: ModelContext) -> list[Block]:

@@ -11,12 +11,12 @@ from chainrule.autodiff.local import pattern_of
 from chainrule.autodiff.working import Working
 from chainrule.backends.program import Program, build_program
 from chainrule.document.blocks import Inline, Math, say, series
-from chainrule.document.javascript import javascript
+from chainrule.document.javascript import can_run, javascript
 from chainrule.document.live import Scene
 from chainrule.document.numbers import array_piece, live_substituted, number, substituted
 from chainrule.document.subject import Subject, gradient_subject, model_style
 from chainrule.document.working import math
-from chainrule.evaluation import Setting
+from chainrule.evaluation.testing import Setting
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, has, node, sym
@@ -81,6 +81,8 @@ class ModelContext:
         import numpy as np
 
         if not self.values or self.is_large:
+            return
+        if not can_run(*[eq.body for eq in (*self.system.equations, *self.backward.equations.values())]):
             return
         counts = {name: np.size(value) for name, value in self.values.items()}
         sliders = sum(counts[v.name] for v in self.adjustable)

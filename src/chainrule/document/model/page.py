@@ -27,7 +27,7 @@ from chainrule.document.model.controls import controls
 from chainrule.document.model.graph import graph_section
 from chainrule.document.numbers import check_digits
 from chainrule.document.working import rewrite_blocks, tally
-from chainrule.evaluation import verdict_of
+from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
 from chainrule.ir.expr import walk
 from chainrule.numeric.compiled import gradient_program

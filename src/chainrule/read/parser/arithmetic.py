@@ -6,6 +6,7 @@ from chainrule.ir import ops
 from chainrule.ir.expr import ONE, E, Expr, call, compare, mul, neg, node, sym, typed_product
 from chainrule.ir.names import canonical
 from chainrule.ir.ops import Op
+from chainrule.ir.stack import deeper
 from chainrule.read.parser.cursor import Cursor
 
 STARTS = frozenset((
@@ -13,6 +14,7 @@ STARTS = frozenset((
     "‖(", "⌊", "⌈", "⟨", "cases",
     "binom",
 ))  # fmt: skip
+_SHALLOW = 30
 _ENDS_TERM = frozenset(("+", "-", ")", "}", ",", "end"))
 _PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
 _POSTFIX = frozenset(("^", "!", ".T", "_", "["))
@@ -56,7 +58,7 @@ class Arithmetic(Cursor):
         if kind == "-" or kind == "+":
             self.at += 1
             self.descend()
-            operand = self.signed_term()
+            operand = deeper(self.signed_term)
             self.depth -= 1
             return neg(operand) if kind == "-" else operand
         if kind == "...":
@@ -161,14 +163,15 @@ class Arithmetic(Cursor):
             return self.power()
         self.at += 1
         self.descend()
-        operand = self.signed_power()
+        operand = deeper(self.signed_power)
         self.depth -= 1
         return neg(operand) if kind == "-" else operand
 
     def power(self) -> Expr:
         first, depth = self.at, self.depth
         kind = self.tokens[first][0]
-        e = self.named() if kind == "name" else self.primary()
+        start = self.named if kind == "name" else self.primary
+        e = start() if depth < _SHALLOW else deeper(start)
         while (kind := self.tokens[self.at][0]) in _POSTFIX:
             if kind == "[" and not (
                 self.touches() and self.tensors and e.op in (ops.TENSOR, ops.APPLY, ops.TRANSPOSE, ops.PICK)
@@ -214,7 +217,7 @@ class Arithmetic(Cursor):
         ):
             exponent = self.primary() if self.kind == "{" else self.bare_name()
         else:
-            exponent = self.signed_power()
+            exponent = deeper(self.signed_power) if self.depth >= _SHALLOW else self.signed_power()
             self.check_exponent(base, first, start)
         is_bare = self.tokens[start][0] == "name" or (self.tokens[start][0] == "{" and self.at == start + 3)
         if exponent is sym("T") and base is not E and base.op is not ops.NUM and is_bare:
@@ -274,7 +277,7 @@ class Arithmetic(Cursor):
         if self.kind == "(" and self.holds_comparison():
             self.at += 1
             self.descend()
-            inner = self.condition()
+            inner = deeper(self.condition)
             self.depth -= 1
             self.close(")", first)
             return inner

@@ -1,42 +1,52 @@
-"""Bringing a gradient to its textbook form. Nothing here knows any model or layer."""
+"""The table that brings a model's gradient to its textbook form. Nothing here knows any model or layer."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace as changed
 from functools import cached_property
 
-from chainrule.autodiff import finishing
 from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
 from chainrule.autodiff.symmetry import Symmetry
+from chainrule.autodiff.textbook import (
+    COMMON_DENOMINATOR,
+    CONTRACT,
+    FINISH,
+    FOLD,
+    MULTIPLY_OUT,
+    RECOGNISE,
+    USE_FACTS,
+    Context,
+    is_indexed,
+)
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has, mul, neg, replace, rewrite, walk
 from chainrule.ir.ops import Kind
-from chainrule.ir.steps import Move
+from chainrule.ir.stack import recursive
+from chainrule.ir.steps import WORDING, Move
 from chainrule.ir.system import Equation, System, Variable, unfold
-from chainrule.rewrite.deltas import contract
+from chainrule.rewrite.driver import Recorder, Rewritten, Rule, Table, always
 from chainrule.rewrite.exponentials import Exponentials
 from chainrule.rewrite.forms import cost, denominators, expand, factor
 from chainrule.rewrite.merging import merge_sums
 from chainrule.rewrite.normal import is_call, normalize, same
-from chainrule.rewrite.rational import cancelled
-from chainrule.rewrite.recorder import Recorder
 from chainrule.rewrite.terms import term_of, terms_of
 
 _DEPTH = 3  # how many gradients upstream a cancellation is looked for
 _NEIGHBOURS = 6
-_MOST_COST = 80
 
 
-class Simplifier:
+class GradientContext(Context):
     """`known` holds the gradient equations derived so far, by the gradient's name."""
 
     def __init__(
         self, system: System, variables: Mapping[str, Variable], known: Mapping[str, Equation]
     ) -> None:
         self.system, self.variables, self.known = system, variables, known
-        self.facts = Facts(variables, system.definitions)
-        self.symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name))
+        symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name))
+        super().__init__(Facts(variables, system.definitions), symmetry, self.neighbours)
+        self.statistics: Collection[str] = ()
         self.plain: set[str] = set()
         self.folders: dict[frozenset[str], Folder] = {}
         self.pole_names: dict[tuple[str, int], frozenset[str]] = {}
@@ -47,36 +57,33 @@ class Simplifier:
 
     def simplify(self, recorder: Recorder, statistics: Collection[str]) -> None:
         """`statistics` are the gradients of quantities that only describe this one."""
-        is_tensor = not self.system.is_scalar
-        if not (is_tensor or has(recorder.line, ops.DIV)) and self.plain.issuperset(
-            self.upstream(recorder.line)
-        ):
-            return
-        if is_tensor:
-            self.refine(recorder)
-        substituted = False
-        while names := [n for n in self.upstream(recorder.line) if n in statistics or self.is_constant(n)]:
-            self.substitute(recorder, names)
-            substituted = True
-        for _ in range(_DEPTH):
-            better = self.through_upstream(recorder) if recorder.line.size < finishing.LARGE else None
-            if better is None:
-                break
-            recorder.take(better)
-            substituted = True
-        if is_tensor or substituted:
-            if is_tensor and recorder.line.size < finishing.LARGE:
-                self.symmetry.use(recorder)
-                finishing.take_out_factors(recorder)
-            finishing.set_signs(recorder)
-            if recorder.line.size < finishing.LARGE:
-                recorder.amend(rewrite(recorder.line, self.gradients_first))
+        if not self.is_plain(recorder.line):
+            self.statistics = statistics
+            recorder.apply(GRADIENT, self)
+
+    def is_plain(self, line: Expr) -> bool:
+        """Most scalar gradients are products with no division in them, which no rule would change."""
+        return not has(line, ops.DIV, ops.IDX, ops.DELTA) and self.plain.issuperset(self.upstream(line))
 
     def note(self, equation: Equation) -> None:
-        """Most scalar gradients are products with no division in them, and need no second look."""
-        body = equation.body
-        if body.names and not has(body, ops.DIV) and self.plain.issuperset(self.upstream(body)):
+        if equation.body.names and self.is_plain(equation.body):
             self.plain.add(equation.name)
+
+    def is_constant(self, gradient: str) -> bool:
+        body = self.known[gradient].body
+        return not body.names and not body.free
+
+    def put_in_statistics(self, recorder: Recorder) -> None:
+        while names := [
+            n for n in self.upstream(recorder.line) if n in self.statistics or self.is_constant(n)
+        ]:
+            self.substitute(recorder, names)
+
+    def cancel_upstream(self, recorder: Recorder) -> None:
+        for _ in range(_DEPTH):
+            if (better := self.through_upstream(recorder)) is None:
+                break
+            recorder.take(better)
 
     def gradients_first(self, e: Expr) -> Expr:
         """dY·g, as the chain rule has it."""
@@ -93,13 +100,9 @@ class Simplifier:
         return e.with_args(sorted(e.args, key=place))
 
     def upstream(self, e: Expr) -> list[str]:
-        return sorted([name for name in e.names if name in self.known]) if len(e.names) < 500 else []
+        return sorted(self.known.keys() & e.names)
 
-    def is_constant(self, gradient: str) -> bool:
-        body = self.known[gradient].body
-        return not body.names and not body.free
-
-    def folder(self, e: Expr) -> Folder:
+    def neighbours(self, e: Expr) -> Folder:
         """Folds the equations next to the names of a line."""
         system = self.system
         near = {eq.name for name in e.names for eq in system.consumers.get(name, ())[:_NEIGHBOURS]}
@@ -111,15 +114,6 @@ class Simplifier:
             self.folders[key] = Folder(system.definitions[name] for name in sorted(key))
         return self.folders[key]
 
-    def refine(self, recorder: Recorder) -> None:
-        if has(recorder.line, ops.DELTA):
-            recorder.record("contract deltas", contract(recorder.line))
-        if recorder.line.size < finishing.LARGE:
-            if finishing.name_functions(recorder):
-                recorder.amend(normalize(recorder.line))
-            self.folder(recorder.line).fold(recorder)
-            self.facts.use(recorder)
-
     def substitute(self, recorder: Recorder, names: Collection[str]) -> None:
         equations = {name: self.known[name] for name in names}
         moves = [Move("substitute gradient", equation.left, equation.body) for equation in equations.values()]
@@ -128,33 +122,32 @@ class Simplifier:
         )
         if all(map(self.is_constant, names)):
             recorder.amend(normalize(recorder.line))
-            self.refine(recorder)
+            recorder.apply(_REFINE, self)
             return
-        opened = expand(recorder.line, lambda bracket: bool(denominators(bracket) or self.upstream(bracket)))
-        recorder.record("multiply out", normalize(rewrite(opened, _into_branches)))
-        self.refine(recorder)
-        if cost(recorder.line) <= _MOST_COST:
-            # Facts about sums show only once every bracket is open.
-            wide = recorder.branch()
-            wide.record("multiply out", expand(wide.line))
-            self.refine(wide)
-            if _length(wide.line) < _length(recorder.line):
-                recorder.take(wide)
+        recorder.apply((_OPEN_UPSTREAM, *_REFINE), self)
+        # Facts about sums show only once every bracket is open.
+        wide = recorder.branch()
+        wide.apply((_OPEN_ALL, *_REFINE), self)
+        if _length(wide.line) < _length(recorder.line):
+            recorder.take(wide)
+
+    def opened(self, line: Expr) -> Expr:
+        expanded = expand(line, lambda bracket: bool(denominators(bracket) or self.upstream(bracket)))
+        return normalize(rewrite(expanded, _into_branches))
 
     def poles(self, gradient: str, depth: int = _DEPTH) -> frozenset[str]:
         """The names that a gradient divides by, itself or through the gradients just upstream."""
         if (gradient, depth) not in self.pole_names:
             body = self.known[gradient].body
-            found = [base.names for base in denominators(body)] if body.size < finishing.LARGE else []
+            found = [base.names for base in denominators(body)]
             found += [self.poles(name, depth - 1) for name in self.upstream(body)] if depth > 1 else []
             self.pole_names[gradient, depth] = frozenset().union(*found)
         return self.pole_names[gradient, depth]
 
     def may_cancel(self, gradient: str, line: Expr) -> bool:
         body, poles = self.known[gradient].body, self.poles(gradient)
-        if body.size < 9 and any(
-            base.op is ops.SYM and term_of(body).power_of(base) > 0 for base in denominators(line)
-        ):
+        is_product = all(base.op is ops.SYM for base, _ in term_of(body).factors)
+        if is_product and any(term_of(body).power_of(base) > 0 for base in denominators(line)):
             return True
         if not poles or not poles.isdisjoint(line.names):
             return bool(poles)
@@ -177,10 +170,9 @@ class Simplifier:
                 for name in self.upstream(attempt.line)
                 if self.may_cancel(name, start) or self.is_short(name, start)
             ]
-            if (
-                not names
-                or cost(attempt.line) + sum(cost(self.known[name].body) for name in names) > _MOST_COST
-            ):
+            # Multiplying out may take as long as the product of the sizes.
+            work = attempt.line.size * sum(self.known[name].body.size for name in names)
+            if not names or work > attempt.budget:
                 return None
             divisions |= {found for name in names for found in _divisions(self.known[name].body)}
             self.substitute(attempt, names)
@@ -196,7 +188,7 @@ class Simplifier:
     def is_short(self, gradient: str, line: Expr) -> bool:
         """Whether a small gradient stands in a sum of the line, where a fact may apply to it."""
         body = self.known[gradient].body
-        if self.system.is_scalar or cost(body) > 4 or self.upstream(body):
+        if cost(body) > 4 or self.upstream(body):
             return False
         return len(terms_of(line)) > 1 and has(line, *ops.BINDERS)
 
@@ -212,18 +204,15 @@ class Simplifier:
         if not denominators(recorder.line):
             return
         other = recorder.branch()
-        self.use_odds(other)
-        together = cancelled(other.line)
-        if len(_divisions(together)) < len(_divisions(other.line)):
-            other.record("common denominator", together)
-        if len(_divisions(other.line)) < len(_divisions(recorder.line)):
+        other.apply(_CANCEL, self)
+        if _divides_less(recorder.line, other.line):
             recorder.take(other)
-            finishing.shorten_whole(recorder)
+            recorder.apply([MULTIPLY_OUT])
 
-    def use_odds(self, recorder: Recorder) -> None:
+    def use_odds(self, line: Expr) -> Rewritten:
         """Where p is a sigmoid built in stages, write the stages through p: e^-z is (1 - p)/p."""
         exponentials = self.exponentials
-        shown = {part: exponentials.inlined(part) for part in walk(recorder.line) if part.op is ops.SYM}
+        shown = {part: exponentials.inlined(part) for part in walk(line) if part.op is ops.SYM}
         for p, sigmoid in shown.items():
             if not is_call(sigmoid, "sigmoid"):
                 continue
@@ -234,10 +223,8 @@ class Simplifier:
             if stages:
                 moves = [Move("reuse forward values", name, stage) for name, stage in stages.items()]
                 given = exponentials.given(mul(p, *stages))
-                recorder.record(
-                    "reuse forward values", normalize(replace(recorder.line, stages)), moves, given
-                )
-                return
+                return Rewritten(normalize(replace(line, stages)), moves, given)
+        return Rewritten(line)
 
 
 def _into_branches(e: Expr) -> Expr:
@@ -263,8 +250,35 @@ def _divisions(e: Expr) -> set[tuple[Kind, frozenset[str]]]:
     return {(base.op, base.names) for base in denominators(e)}
 
 
+def _divides_less(before: Expr, after: Expr) -> bool:
+    return len(_divisions(after)) < len(_divisions(before))
+
+
 def _length(e: Expr) -> int:
     return min(cost(e), cost(factor(merge_sums(e))))
+
+
+_REFINE = (CONTRACT, RECOGNISE, FOLD, USE_FACTS)
+_OPEN_UPSTREAM = changed(MULTIPLY_OUT, replacement=lambda e, context: context.opened(e), condition=None)
+_OPEN_ALL = changed(MULTIPLY_OUT, replacement=lambda e, _: expand(e), condition=None)
+_CANCEL = (
+    changed(FOLD, replacement=lambda e, context: context.use_odds(e)),
+    changed(COMMON_DENOMINATOR, pattern=always, condition=_divides_less),
+)
+GRADIENT: Table = (
+    # A scalar's local derivatives are in their final form already.
+    *[changed(rule, pattern=is_indexed) for rule in _REFINE],
+    lambda recorder, context: context.put_in_statistics(recorder),
+    lambda recorder, context: context.cancel_upstream(recorder),
+    *FINISH,
+    Rule(
+        "simplify",
+        WORDING["simplify"],
+        always,
+        lambda e, context: rewrite(e, context.gradients_first),
+        is_minor=True,
+    ),
+)
 
 
 def statistics_of(name: str, system: System) -> set[str]:
@@ -285,6 +299,7 @@ def statistics_of(name: str, system: System) -> set[str]:
             found[equation.name] = equation
             waiting += system.consumers.get(equation.name, ())
 
+    @recursive
     def rejoins(statistic: str) -> bool:
         return all(
             rejoins(user.name) if user.name in found else name in user.body.names

@@ -1,0 +1,74 @@
+"""What a model holds: its equations, their names and their values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from chainrule.autodiff.backprop import Backward
+from chainrule.autodiff.local import without_derivatives
+from chainrule.ir.errors import ChainruleError, listed, nearest
+from chainrule.ir.names import canonical
+from chainrule.ir.system import System
+from chainrule.numeric.compiled import with_values
+from chainrule.numeric.values import by_name
+from chainrule.read.tokens import name_of
+from chainrule.read.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from chainrule.training.saved import Saved
+
+
+class ModelState:
+    _saved: Saved | None = None  # of a trained model, which numbers labels as training did
+
+    def _set(
+        self, system: System, vocabulary: Vocabulary, symbols: Mapping[str, Any], folder: Path = Path()
+    ) -> None:
+        self._system, self._vocabulary, self._symbols = without_derivatives(system), vocabulary, symbols
+        self._folder = folder  # what the path on a data line is relative to
+
+    def _changed(self, system: System, saved: Saved | None = None) -> Self:
+        model = type(self).__new__(type(self))
+        model._set(system, self._vocabulary, self._symbols, self._folder)
+        model._saved = saved or self._saved
+        return model
+
+    @property
+    def title(self) -> str:
+        return self._system.title
+
+    @property
+    def params(self) -> list[str]:
+        return [variable.key for variable in self._system.parameters]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [variable.key for variable in self._system.arguments if variable.role == "input"]
+
+    @cached_property
+    def _backward(self) -> Backward:
+        return Backward(self._system)
+
+    def _name(self, spelling: Any) -> str:
+        name = self._vocabulary.first.get(canonical(name_of(spelling)))
+        if name is None or name not in self._system.variables:
+            known = list(self._system.variables)
+            remedy = nearest(str(spelling), known[:5000]) + f"It has {listed(known)}."
+            raise ChainruleError(f"The model has no quantity called {spelling}.", remedy)
+        return name
+
+    def with_values(self, values: Mapping[Any, Any]) -> Self:
+        """The same model with other default values."""
+        return self._changed(with_values(self._system, by_name(values)))
+
+    def predict(self, data: Any = None) -> Any:
+        """The prediction for each row. The data need not have the target."""
+        from chainrule.training.rows import predictions
+
+        return predictions(self._system, data, self._folder, self._saved)
+
+
+M = TypeVar("M", bound=ModelState)

@@ -1,0 +1,240 @@
+"""The table that takes a derivative from its last rule to the form that a person would leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from chainrule.autodiff.facts import Facts
+from chainrule.autodiff.folding import Folder
+from chainrule.autodiff.symmetry import Symmetry
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, Expr, call, calls, has, mul, rewrite, sym, walk
+from chainrule.ir.functions import absolute
+from chainrule.ir.indices import renumber
+from chainrule.ir.steps import WORDING, Move
+from chainrule.rewrite.deltas import contract
+from chainrule.rewrite.driver import Rewritten, Rule, Table, always, everywhere
+from chainrule.rewrite.forms import arrange, cost, denominators, expand, factor, positive_first
+from chainrule.rewrite.matching import U
+from chainrule.rewrite.merging import merge_sums
+from chainrule.rewrite.normal import is_call, normalize
+from chainrule.rewrite.powers import merge_powers
+from chainrule.rewrite.rational import cancelled
+from chainrule.rewrite.recognise import has_exponential, recognise, spelled_out
+from chainrule.rewrite.terms import Term, sum_of, summands, term_of, terms_of
+
+
+@dataclass
+class Context:
+    """What the rules know besides the line."""
+
+    facts: Facts
+    symmetry: Symmetry
+    folder: Callable[[Expr], Folder] | None = None  # for the equations whose names the line may use
+    keeps_order: bool = False  # of the terms, as a student of calculus expects
+
+
+def is_indexed(line: Expr) -> bool:
+    return has(line, ops.IDX)
+
+
+def _is_shorter(before: Expr, after: Expr) -> bool:
+    return cost(after) < cost(before)
+
+
+def _is_squashing(e: Expr) -> bool:
+    return is_call(e, "sigmoid") or is_call(e, "tanh")
+
+
+def _named(line: Expr, softmax: bool = True) -> Rewritten:
+    """Sigmoid, tanh and softmax by name, where that says all that the exponentials did."""
+    named = recognise(line, softmax)
+    functions = [part for part in walk(named) if part.op is ops.CALL] if named is not line else []
+    is_clean = not has_exponential(named) and all(
+        _is_squashing(f) or (is_call(f, "ln") and any(map(_is_squashing, walk(f)))) for f in functions
+    )
+    if named is line or not (is_clean or has(named, *ops.ARRAY_FUNCTIONS)):
+        return Rewritten(line)
+    found = dict.fromkeys(f.name for f in functions if _is_squashing(f))
+    moves = [Move("recognise", line, named, _definition(name)) for name in found]
+    return Rewritten(named if line.op is ops.DIFF else normalize(named), moves)
+
+
+def _definition(name: str) -> tuple[Expr, Expr]:
+    u = sym("u")
+    up, down = call("e^", u), call("e^", -u)
+    return call(name, u), (up - down) / (up + down) if name == "tanh" else spelled_out(call(name, u))
+
+
+def _may_hide_a_sigmoid(question: Expr) -> bool:
+    """One that is not itself the question."""
+    formula = question.args[0]
+    return has(formula, ops.DIV, ops.POW) and not is_call(recognise(formula, softmax=False), "sigmoid")
+
+
+def _with_numerator_expanded(term: Term) -> Term:
+    """The shortest of: as it is, with common factors cancelled, and with the top multiplied out."""
+    reduced = term.with_factors(
+        (factor(base, partly=False) if base.op is ops.ADD and power == 1 else base, power)
+        for base, power in term.factors
+    )
+    if all(reduced.power_of(base) == power for base, power in term.factors if power < 0):
+        reduced = term
+    above = reduced.with_factors(f for f in reduced.factors if f[1] > 0).built()
+    expanded = positive_first(expand(above))
+    forms = [above, expanded, factor(expanded, partly=False)]
+    if cost(forms[2]) * 4 > cost(expanded) * 3:
+        forms.pop()
+    below = Term(1, (f for f in reduced.factors if f[1] < 0), term.decimal)
+    return term_of(mul(min(forms, key=cost), below.built()))
+
+
+def _has_fractions_to_join(line: Expr) -> bool:
+    divided = [part for part in summands(line) if denominators(part)]
+    brackets = [
+        base for term in terms_of(line) for base, power in term.factors if base.op is ops.ADD and power > 0
+    ]
+    return len(divided) > 1 or bool(divided and brackets) or any(map(denominators, brackets))
+
+
+def _multiplied_out(line: Expr, _: object) -> Expr:
+    expanded = expand(line)
+    return positive_first(expanded) if len(summands(expanded)) == 2 else expanded
+
+
+def _with_powers_merged(line: Expr, _: object) -> Expr:
+    expanded = expand(line)
+    merged = merge_powers(expanded)
+    return line if merged is expanded else merged
+
+
+def _factored_inside(line: Expr) -> Expr:
+    return rewrite(line, lambda part: factor(normalize(part), partly=False) if part.op is ops.ADD else part)
+
+
+def _is_complement(e: Expr) -> bool:
+    if e.op is not ops.ADD or len(e.args) != 2 or e.args[0] is not ONE or e.args[1].op is not ops.NEG:
+        return False
+    return all(_is_squashing(base) for base, _ in term_of(e.args[1]).factors)
+
+
+def _has_complement(line: Expr) -> bool:
+    """σ(1 - σ)(1 - 2σ) keeps its digits where σ is close to 1; multiplied out, it does not."""
+    if not calls(line, "sigmoid", "tanh"):
+        return False
+    return any(power > 0 and _is_complement(base) for base, power in term_of(_factored_inside(line)).factors)
+
+
+def _with_complements_kept(line: Expr, _: object) -> Expr:
+    factored = _factored_inside(line)
+    if factored is line:
+        return line
+    term = term_of(factored)
+    return term.with_factors(
+        (
+            min(base, positive_first(expand(base)), key=cost) if base.op is ops.ADD and power > 0 else base,
+            power,
+        )
+        for base, power in term.factors
+    ).built()
+
+
+def _may_be_opened(line: Expr) -> bool:
+    return has(line, ops.ADD) and (not _has_complement(line) or bool(denominators(line)))
+
+
+_sign = call("sign", U)
+IDENTITIES = (
+    Rule("simplify", "", _sign / absolute(U), 1 / U),
+    Rule("simplify", "", _sign * absolute(U), U),
+)
+
+_OPEN = "Open the brackets, and cancel what can be cancelled."
+_COMMON = "Take out the common factor."
+_BY_NAME = "Call a known function by its name."
+
+NORMALIZE = Rule("simplify", WORDING["simplify"], always, lambda e, _: normalize(e), is_optional=False)
+CONTRACT = Rule(
+    "contract deltas",
+    "A δ keeps just one term of a sum: the one where its indices agree.",
+    lambda e: has(e, ops.DELTA),
+    lambda e, _: renumber(contract(e), e.free),
+    is_optional=False,
+)
+RECOGNISE = Rule("recognise", _BY_NAME, lambda e: calls(e, "exp", "e^", "cosh"), lambda e, _: _named(e))
+MULTIPLY_OUT = Rule("multiply out", _OPEN, always, _multiplied_out, _is_shorter)
+COMMON_DENOMINATOR = Rule(
+    "common denominator",
+    "Bring the terms over one denominator, and cancel.",
+    lambda e: _may_be_opened(e) and _has_fractions_to_join(e),
+    lambda e, _: cancelled(e),
+    _is_shorter,
+)
+FOLD = Rule(
+    "reuse forward values",
+    "The forward pass has already computed this.",
+    lambda e: e.args,
+    lambda e, context: context.folder(e).fold(e) if context.folder else e,
+)
+USE_FACTS = Rule(
+    "use a fact", "This sum is known.", lambda e: has(e, ops.SUM), lambda e, context: context.facts.use(e)
+)
+
+# Before the rules of differentiation.
+PREPARE: Table = (Rule("recognise", _BY_NAME, _may_hide_a_sigmoid, lambda e, _: _named(e, softmax=False)),)
+
+FINISH: Table = (
+    Rule(
+        "symmetry",
+        "A symmetric matrix is its own transpose.",
+        is_indexed,
+        lambda e, context: context.symmetry.use(e),
+    ),
+    Rule("factor", _COMMON, is_indexed, lambda e, _: factor(merge_sums(e)), _is_shorter),
+    Rule(
+        "simplify",
+        WORDING["simplify"],
+        always,
+        lambda e, context: arrange(e, context.keeps_order),
+        is_minor=True,
+    ),
+)
+
+# Another form is taken only where it is clearly shorter: a student expects to recognise the rule's.
+TEXTBOOK: Table = (
+    NORMALIZE,
+    CONTRACT,
+    # Each exponential must stand over its own sum before it can be called a softmax.
+    Rule(
+        "multiply out",
+        _OPEN,
+        lambda e: has(e, ops.SUM) and has_exponential(e),
+        lambda e, _: expand(e, has_exponential),
+        lambda _, after: not has_exponential(recognise(after)),
+    ),
+    RECOGNISE,
+    Rule(
+        "multiply out", _OPEN, lambda e: has(e, ops.DIV) and has(e, ops.POW), _with_powers_merged, _is_shorter
+    ),
+    Rule(
+        "simplify",
+        WORDING["simplify"],
+        lambda e: calls(e, "sign"),
+        lambda e, _: normalize(everywhere(IDENTITIES, e)),
+    ),
+    Rule("factor", _COMMON, _has_complement, _with_complements_kept),
+    replace(MULTIPLY_OUT, pattern=_may_be_opened),
+    Rule(
+        "multiply out",
+        _OPEN,
+        _may_be_opened,
+        lambda e, _: sum_of(map(_with_numerator_expanded, terms_of(e))),
+        _is_shorter,
+    ),
+    COMMON_DENOMINATOR,
+    RECOGNISE,
+    FOLD,
+    USE_FACTS,
+    *FINISH,
+)

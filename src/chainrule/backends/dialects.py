@@ -1,0 +1,58 @@
+"""How each array library spells what NumPy has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from chainrule.backends.helpers import Helper, helpers_in
+from chainrule.ir.functions import Function
+
+
+@dataclass(frozen=True)
+class Dialect:
+    module: str
+    special: str  # where it has the functions of scipy.special
+    runtime: tuple[str, ...]  # the files of its helpers
+    names: Mapping[str, str] = field(default_factory=dict)  # where they differ from NumPy's or a helper's
+    options: Mapping[str, str] = field(default_factory=dict)  # likewise for keywords; "" for one it lacks
+
+    @property
+    def helpers(self) -> dict[str, Helper]:
+        return helpers_in(*self.runtime)
+
+    def call(self, function: str, arguments: Iterable[str], options: Mapping[str, str]) -> str:
+        keywords = [
+            f"{key}={value}" for name, value in options.items() if (key := self.options.get(name, name))
+        ]
+        return f"{function}({', '.join([*arguments, *keywords])})"
+
+    def spelling(self, function: Function) -> str | None:
+        """Of a function of the catalogue; None if only its definition can say it."""
+        if function.name in self.helpers and function.name not in self.names:
+            return function.name
+        name = function.numpy or function.special or function.name
+        if name in self.names:
+            return self.names[name]
+        if not (function.numpy or function.special):
+            return None
+        return f"{self.module if function.numpy else self.special}.{name}"
+
+
+NUMPY = Dialect("np", "special", ("runtime.py",))
+JAX = Dialect(
+    "jnp",
+    "jax.scipy.special",
+    ("runtime.py", "layers/jax_runtime.py"),
+    {"sigmoid": "jax.nn.sigmoid", "softmax": "jax.nn.softmax"},
+)
+TORCH = Dialect(
+    "torch",
+    "torch.special",
+    ("runtime.py", "layers/torch_runtime.py"),
+    {
+        "max": "torch.amax", "min": "torch.amin", "mod": "torch.remainder", "sigmoid": "torch.sigmoid",
+        "softmax": "torch.softmax", "logdet": "torch.logdet", "erf": "torch.erf", "erfc": "torch.erfc",
+    },
+    {"axis": "dim", "axes": "dims", "keepdims": "keepdim", "optimize": ""},
+)  # fmt: skip

@@ -1,0 +1,40 @@
+"""The source of the helper functions that a generated module carries with it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Helper(NamedTuple):
+    source: str
+    calls: frozenset[str]
+
+
+@cache
+def helpers_in(*files: str) -> dict[str, Helper]:
+    """The functions of some runtime files. A later file's take the place of an earlier one's."""
+    found = {}
+    for file in files:
+        text = (Path(__file__).parent / file).read_text(encoding="utf-8")
+        lines = text.split("\n")
+        for node in ast.parse(text).body:
+            if isinstance(node, ast.FunctionDef):
+                source = "\n".join(lines[node.lineno - 1 : node.end_lineno])
+                names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+                found[node.name] = Helper(source, frozenset(names))
+    return found
+
+
+def with_callees(names: Iterable[str], helpers: Mapping[str, Helper]) -> list[Helper]:
+    """These helpers and those that they call."""
+    waiting, wanted = list(names), set()
+    while waiting:
+        name = waiting.pop()
+        if name in helpers and name not in wanted:
+            wanted.add(name)
+            waiting += helpers[name].calls
+    return [helper for name, helper in helpers.items() if name in wanted]

@@ -1,0 +1,135 @@
+"""Points at which a formula does something: past each corner, bend and mask, however far from 0 they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, pairwise
+from math import log
+from typing import Any
+
+from chainrule.evaluation.point import to_float
+from chainrule.evaluation.precise import Evaluator, UndefinedError
+from chainrule.evaluation.sampling import Point
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, as_number, has, names_in_order, walk
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import size_of
+from chainrule.ir.system import Equation, reachable, sizes_in
+
+_ANALYTIC = frozenset(("exp", "ln", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sigmoid", "erf"))
+_LEVELLING = frozenset(("tanh", "sigmoid", "erf"))
+_MAGNITUDES = [10.0**power for power in (-30, -12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 12, 30)]
+_MOST_CONSTANTS, _MOST_HALVINGS, _MOST_PROBES, _MOST_MOVED = 12, 24, 400, 8
+_NEAR = (0.25, 4)  # ordinary points fall on both sides of constants of this size
+_BITS = 100
+
+Signs = tuple[int | None, ...]
+
+
+def has_branches(e: Expr) -> bool:
+    """Whether an identity with this part in it may hold on one stretch and fail on another."""
+    if e.op is ops.POW:
+        exponent = as_number(e.args[1])
+        return exponent is None or exponent.denominator != 1
+    return e.op is ops.WHERE or (e.op is ops.CALL and function_of(e.name).name not in _ANALYTIC)
+
+
+def guards_of(parts: Iterable[Expr]) -> tuple[Expr, ...]:
+    """The formulas whose signs choose between branches, or between the flat ends of a function."""
+    found = []
+    for part in parts:
+        if part.op is ops.CMP or (part.op is ops.CALL and has_branches(part)):
+            found += [a - b for a, b in combinations(part.args, 2)]
+        name = function_of(part.name).name if part.op is ops.CALL else ""
+        if part.op in (ops.CALL, ops.POW) and (has_branches(part) or name == "ln" or name in _LEVELLING):
+            found.append(part.args[0])
+    return tuple(
+        dict.fromkeys(guard for guard in found if guard.names and not has(guard, ops.DIFF, ops.INTEGRAL))
+    )
+
+
+class Prober:
+    """For some formulas, and the definitions of the names that they use."""
+
+    def __init__(self, roots: Sequence[Expr], given: Sequence[Equation]) -> None:
+        self.given = given
+        self.parts = list(walk(*roots, *[equation.body for equation in given]))
+        self.guards = guards_of(self.parts)
+        behind = [equation.body for equation in self._behind(self.guards)]
+        sizes = {abs(to_float(part.value)) for part in walk(*self.guards, *behind) if part.op is ops.NUM}
+        self.constants = sorted(size for size in sizes if 1e-300 < size < 1e300)[-_MOST_CONSTANTS:]
+        defined = {equation.name for equation in given}
+        self.names = [name for name in names_in_order(*self.guards, *behind) if name not in defined]
+
+    def _behind(self, roots: Sequence[Expr]) -> list[Equation]:
+        definitions = {equation.name: equation for equation in self.given}
+        return reachable(definitions, *roots)
+
+    @property
+    def has_far_corners(self) -> bool:
+        return not all(_NEAR[0] <= constant <= _NEAR[1] for constant in self.constants)
+
+    def past_masks(self, point: Point) -> Iterator[Point]:
+        """With axes long enough to reach each number that an index or a size is compared with."""
+        steps: dict[Any, int] = {}
+        for part in self.parts:
+            is_test = part.op in (ops.CMP, ops.DELTA) or (part.op is ops.CALL and has_branches(part))
+            if not is_test or part.names or not has(part, ops.IDX, ops.SIZE):
+                continue
+            reach = max((int(number.value) for number in walk(part) if number.op is ops.NUM), default=0) + 2
+            literal = [size_of(idx).value for idx in part.free if size_of(idx).op is ops.NUM]
+            for key in point.sizes.keys() & {*sizes_in(part), *literal}:
+                wanted = min(reach, key) if key in literal else reach
+                if wanted > point.sizes[key] + (reach <= 2):
+                    steps[key] = max(steps.get(key, 0), wanted - point.sizes[key])
+        if steps:
+            yield point.grown(steps)
+
+    def past_corners(self, point: Point) -> Iterator[Point]:
+        for name in self.names[:_MOST_MOVED]:
+            variable = point.variables.get(name)
+            if not (variable and (variable.classes or variable.onehot)):
+                yield from (point.moved(name, place) for place in self._places(point, name))
+
+    def _places(self, point: Point, name: str) -> list[float]:
+        """As one name runs along the real line: places for each pattern of signs that the guards take."""
+        guards = [g for g in self.guards if name in names_in_order(g, *[eq.body for eq in self._behind([g])])]
+        seen: dict[float, Signs] = {}
+
+        def signs(x: float) -> Signs:
+            if x not in seen:
+                evaluator = point.moved(name, x).evaluator(self.given, _BITS)
+                seen[x] = tuple(_sign(evaluator, guard) for guard in guards)
+            return seen[x]
+
+        sizes = [*_MAGNITUDES, *[constant * factor for constant in self.constants for factor in (0.5, 1, 2)]]
+        grid = sorted({sign * size for size in sizes for sign in (1, -1)})
+        gaps = [(a, b) for a, b in pairwise(grid) if signs(a) != signs(b)]
+        # A narrow stretch may hide where the signs change, and a bend lies just beside that place.
+        beside = []
+        for halving in range(_MOST_HALVINGS):
+            halves = [half for a, b in gaps for half in ((a, (a + b) / 2), ((a + b) / 2, b))]
+            gaps = [(a, b) for a, b in halves if len(seen) < _MOST_PROBES and signs(a) != signs(b)]
+            beside += [end for gap in gaps[:2] for end in gap if halving == 10]
+        # A guard that is 0 throughout marks no corner.
+        live = [place for place in range(len(guards)) if any(pattern[place] for pattern in seen.values())]
+        usable = [x for x in seen if all(seen[x][place] != 0 for place in live)]
+        chosen: dict[Signs, list[float]] = {}
+        # The plainest first. A constant itself may be a corner but for rounding.
+        for x in sorted(
+            usable, key=lambda x: (abs(x) in self.constants, x not in grid, abs(log(abs(x) or 1e-300)))
+        ):
+            chosen.setdefault(seen[x], []).append(x)
+        # At one point alone, such as the top of a bump, two formulas may agree by chance.
+        places = [x for points in chosen.values() for x in points[:2]]
+        return places + [
+            x for x in beside if x in usable and abs(x) > _NEAR[1] and abs(x) not in self.constants
+        ]
+
+
+def _sign(evaluator: Evaluator, guard: Expr) -> int | None:
+    try:
+        value = evaluator.value(guard, dict.fromkeys(guard.free, 0))
+    except UndefinedError:
+        return None
+    return int(value > 0) - int(value < 0)

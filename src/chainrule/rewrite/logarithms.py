@@ -1,0 +1,111 @@
+"""Sums and ratios of exponentials, worked through their logarithms so that none overflows."""
+
+from __future__ import annotations
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, PI, TWO, ZERO, Expr, add, call, compare, mul, neg, node, num, ratio, where
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import rebound, reduction, total
+from chainrule.rewrite.matching import negated
+from chainrule.rewrite.normal import is_call, normalize, opened, same
+from chainrule.rewrite.recognise import exponent_of
+from chainrule.rewrite.terms import Term, term_of, terms_of
+
+
+def exponents_of(e: Expr) -> list[Expr] | None:
+    """The u's of a sum of positive multiples of e^u."""
+    found = []
+    for term in terms_of(e) if e.op is ops.ADD else ():
+        u = exponent_of(term)
+        if u is None and [power for _, power in term.factors] == [1] and term.factors[0][0].op is ops.SUM:
+            u = logarithm_of(term.factors[0][0])
+        if u is None or term.coefficient <= 0:
+            return None
+        found.append(u if term.coefficient == 1 else add(u, call("ln", ratio(term.coefficient))))
+    return found if any(u.names for u in found) else None
+
+
+def logarithm_of(base: Expr) -> Expr | None:
+    if base.op is ops.CALL:
+        name, u = function_of(base.name).name, base.args[0]
+        if name == "normal_pdf":
+            _, mean, spread = function_of(name).filled(base.args)
+            distance = normalize(add(u, neg(mean)) / spread)
+            return add(neg(distance**2 / 2), neg(call("ln", normalize(spread * call("sqrt", 2 * PI)))))
+        if name in ("cosh", "sech"):
+            size = call("abs", u)
+            small = call("log1p", 2 * call("sinh", u / 2) ** 2)
+            value = where(
+                compare("<", size, num(40)),
+                small,
+                add(size, call("softplus", -2 * size), neg(call("ln", TWO))),
+            )
+            return value if name == "cosh" else neg(value)
+        return u if name == "exp" else neg(call("softplus", negated(u))) if name == "sigmoid" else None
+    if base.op is ops.SOFTMAX:
+        return node(ops.LOG_SOFTMAX, base.args)
+    if base.op is ops.SUM and is_call(base.args[0], "exp"):
+        return reduction(ops.LOGSUMEXP, base.args[0].args[0], base.args[1:])
+    exponents = exponents_of(base)
+    return None if exponents is None else log_of_sum(exponents)
+
+
+def log_of_share(term: Term) -> Expr | None:
+    """For e^a/(e^a + e^b + ...), which is close to 1 when a leads."""
+    above = exponent_of(term.with_factors(factor for factor in term.factors if factor[1] > 0))
+    below = [(exponents_of(base), power) for base, power in term.factors if power < 0]
+    if above is None or term.coefficient != 1 or len(below) != 1 or below[0][1] != -1 or not below[0][0]:
+        return None
+    return neg(log_of_sum([normalize(add(u, neg(above))) for u in below[0][0]]))
+
+
+def log_of_sum(exponents: list[Expr]) -> Expr:
+    if len(exponents) > 8:
+        top = call("max", *exponents)
+        return add(top, call("ln", add(*[call("exp", add(u, neg(top))) for u in exponents])))
+    result, *others = sorted(exponents, key=lambda u: u is not ZERO)
+    for u in others:
+        result = call("softplus", u) if result is ZERO else call("logaddexp", result, u)
+    return result
+
+
+def shifted(e: Expr) -> Expr:
+    """Exponentials over a sum of exponentials, all divided by the largest; e^u·σ(-u) as σ(u)."""
+    term, bound = opened(term_of(e))
+    exponent, rest, changed = list[Expr](), term.with_factors(()), _cancel_against_sigmoids(term)
+    for base, power in term.factors:
+        exponents = exponents_of(base) if power < 0 else None
+        if is_call(base, "exp"):
+            exponent.append(mul(ratio(power), base.args[0]))
+        elif exponents or (power < 0 and base.op is ops.SUM and is_call(base.args[0], "exp")):
+            top = (
+                call("max", *exponents)
+                if exponents
+                else reduction(ops.MAX, base.args[0].args[0], base.args[1:])
+            )
+            if exponents:
+                bottom = add(*[call("exp", add(u, neg(top))) for u in exponents])
+            else:
+                inner = rebound(base, base)
+                bottom = total(call("exp", add(inner.args[0].args[0], neg(top))), inner.args[1:])
+            exponent.append(mul(ratio(power), top))
+            rest.times(bottom, power)
+            changed = True
+        else:
+            rest.times(base, power)
+    if not (changed or len(exponent) > 1):
+        return e
+    return total(rest.times(call("exp", normalize(add(*exponent))) if exponent else ONE).built(), bound)
+
+
+def _cancel_against_sigmoids(term: Term) -> bool:
+    changed = False
+    for exponential, _ in term.factors:
+        for sigmoid, _ in term.factors if is_call(exponential, "exp") else ():
+            times = min(term.power_of(exponential), term.power_of(sigmoid))
+            if is_call(sigmoid, "sigmoid") and times >= 1 and same(exponential.args[0], neg(sigmoid.args[0])):
+                term.times(exponential, -times).times(sigmoid, -times).times(
+                    call("sigmoid", exponential.args[0]), times
+                )
+                changed = True
+    return changed

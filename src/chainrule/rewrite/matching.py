@@ -1,0 +1,134 @@
+"""Patterns with wildcards. A sum or a product matches some of the terms or factors of a longer one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, add, as_number, neg, sym
+from chainrule.ir.functions import function_of
+from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.terms import Term, term_of
+
+Bindings = dict[Expr, Expr]
+View = Callable[[Expr], Expr]  # what a part stands for, such as a name's definition
+
+U, V, W = WILDCARDS = tuple(sym(f"?{letter}") for letter in "uvw")
+
+
+def negated(e: Expr) -> Expr:
+    if e.op is ops.NEG:
+        return e.args[0]
+    return neg(e) if e.op is ops.ADD and len(e.args) > 3 else normalize(neg(e))
+
+
+def matches(pattern: Expr, e: Expr, found: Bindings, view: View | None = None) -> Iterator[Bindings]:
+    """Each way to extend the bindings so that the pattern is the whole formula."""
+    if pattern in found or not pattern.names:
+        if same(found.get(pattern, pattern), e):
+            yield found
+    elif pattern in WILDCARDS:
+        yield found | {pattern: e}
+    elif not _is_alike(pattern, e):
+        if view and e.op in (ops.SYM, ops.DIV) and _is_alike(pattern, seen := view(e)):
+            # The template may go on using the name.
+            yield from ({**each, pattern: e} for each in matches(pattern, seen, found, view))
+    elif pattern.op in (ops.ADD, ops.MUL):
+        yield from (bindings for bindings, _ in _among(pattern.args, e.args, found, view))
+    else:
+        yield from _in_order(pattern.args, e.args, found, view)
+
+
+def _is_alike(pattern: Expr, e: Expr) -> bool:
+    if pattern.op is not e.op or len(pattern.args) != len(e.args):
+        return False
+    return e.op is not ops.CALL or function_of(pattern.name) is function_of(e.name)
+
+
+def _in_order(
+    patterns: Sequence[Expr], parts: Sequence[Expr], found: Bindings, view: View | None
+) -> Iterator[Bindings]:
+    if not patterns:
+        yield found
+        return
+    for bindings in matches(patterns[0], parts[0], found, view):
+        yield from _in_order(patterns[1:], parts[1:], bindings, view)
+
+
+def _among(
+    patterns: Sequence[Expr],
+    parts: Sequence[Expr],
+    found: Bindings,
+    view: View | None,
+    used: tuple[int, ...] = (),
+) -> Iterator[tuple[Bindings, tuple[int, ...]]]:
+    """Each pattern at a place of its own."""
+    if not patterns:
+        yield found, used
+        return
+    for place, part in enumerate(parts):
+        for bindings in matches(patterns[0], part, found, view) if place not in used else ():
+            yield from _among(patterns[1:], parts, bindings, view, (*used, place))
+
+
+def instance(template: Expr, bindings: Bindings) -> Expr:
+    if template in bindings:
+        return bindings[template]
+    args = [instance(arg, bindings) for arg in template.args]
+    is_turned = template.op is ops.NEG and template.args[0] in WILDCARDS
+    return negated(args[0]) if is_turned else template.with_args(args)
+
+
+def rewrite_by_pattern(
+    e: Expr,
+    pattern: Expr,
+    template: Expr,
+    guard: Callable[[Bindings], bool] | None = None,
+    view: View | None = None,
+) -> Expr:
+    """The formula with its first match replaced; itself if there is none."""
+    if pattern.op is ops.ADD:
+        options = _in_sum(e, pattern, template, view) if e.op is ops.ADD else iter(())
+    elif pattern.op in (ops.MUL, ops.DIV):
+        options = _in_product(e, pattern, template, view) if e.op in (ops.MUL, ops.DIV) else iter(())
+    else:
+        options = (
+            (found, instance(template, found))
+            for found in matches(pattern, e, {}, view)
+            if e.op is pattern.op
+        )
+    return next((after for found, after in options if guard is None or guard(found)), e)
+
+
+def _flipped(term: Expr) -> Expr:
+    return term.args[0] if term.op is ops.NEG else neg(term)
+
+
+def _in_sum(e: Expr, pattern: Expr, template: Expr, view: View | None) -> Iterator[tuple[Bindings, Expr]]:
+    """The pattern, or its negative, among the terms."""
+    # A number is the quickest to rule out.
+    ordered = sorted(pattern.args, key=lambda term: as_number(term) is None)
+    for is_negative, terms in enumerate((ordered, [*map(_flipped, ordered)])):
+        is_numbered = as_number(terms[0]) is not None
+        # Without a number to anchor it, a pattern would pair any two terms of a long sum.
+        if terms[0] not in e.args if is_numbered else len(e.args) > len(terms):
+            continue
+        for found, places in _among(terms, e.args, {}, view):
+            made = instance(template, found)
+            kept: list[Expr | None] = [None if place in places else term for place, term in enumerate(e.args)]
+            kept[places[-1]] = negated(made) if is_negative else made
+            yield found, add(*filter(None, kept))
+
+
+def _in_product(e: Expr, pattern: Expr, template: Expr, view: View | None) -> Iterator[tuple[Bindings, Expr]]:
+    """The pattern among the factors, each on its own side of the fraction."""
+    term, wanted = term_of(e), term_of(pattern).factors
+    factors = term.factors
+    for found, places in _among([base for base, _ in wanted], [base for base, _ in factors], {}, view):
+        pairs = [(factors[place], power) for place, (_, power) in zip(places, wanted, strict=True)]
+        times = min(held // power for (_, held), power in pairs)
+        if times > 0:
+            rest = Term(term.coefficient, factors, term.decimal)
+            for (base, _), power in pairs:
+                rest.times(base, -power * times)
+            yield found, rest.times(instance(template, found), times).built()
