@@ -1,6 +1,6 @@
 """Compiled gradients against the best of jax.jit, PyTorch eager and torch.compile, in float64.
 
-Run it with: env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/backends.py [WORD]
+Run it with: python benchmarks/backends.py [WORD]
 With a word, only the rows that have it in their name are run.
 """
 

@@ -11,11 +11,13 @@ from chainrule.autodiff.symmetry import Symmetry
 from chainrule.autodiff.textbook import Context, is_indexed
 from chainrule.autodiff.working import Working, differentiate, resolve, steps_of
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, diff, has, has_entries, names_in_order, replace, rewriter, sym
+from chainrule.ir.expr import Expr, add, diff, has, has_entries, names_in_order, replace, rewriter, sym
 from chainrule.ir.indices import fresh, renumber
+from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, System, unfold
 from chainrule.rewrite.driver import Recorder
+from chainrule.rewrite.normal import normalize
 
 _MOST_NAMES_IN_A_PATTERN = 12
 
@@ -52,12 +54,32 @@ class Locals:
 
     def scalar(self, equation: Equation, name: str) -> Expr:
         """Each shape of equation is derived once."""
-        if len(equation.body.names) > _MOST_NAMES_IN_A_PATTERN:
-            context = self.context(equation, equation.name)
-            return differentiate(diff(equation.body, sym(name)), context, self.differentiator)
-        if equation.name not in self.patterns:
-            self.patterns[equation.name] = pattern_of(equation)
-        pattern, names = self.patterns[equation.name]
+        if len(equation.body.names) <= _MOST_NAMES_IN_A_PATTERN:
+            if equation.name not in self.patterns:
+                self.patterns[equation.name] = pattern_of(equation)
+            return self._of_pattern(*self.patterns[equation.name], name)
+        if equation.body.op is not ops.ADD:
+            # In f(w₁x₁ + w₂x₂ + ...), the terms without this name are one unknown.
+            sums: dict[Expr, Expr] = {}
+            short = equation.with_body(self._shortened(equation.body, name, sums))
+            if sums and len(short.body.names) <= _MOST_NAMES_IN_A_PATTERN:
+                result = replace(self._of_pattern(*pattern_of(short), name), sums)
+                if not any(rest.args[-1].name in result.names for rest in sums):
+                    return result
+        context = self.context(equation, equation.name)
+        return differentiate(diff(equation.body, sym(name)), context, self.differentiator)
+
+    @recursive
+    def _shortened(self, e: Expr, name: str, sums: dict[Expr, Expr]) -> Expr:
+        if name not in e.names or not e.args:
+            return e
+        if e.op is not ops.ADD or len(e.names) <= _MOST_NAMES_IN_A_PATTERN:
+            return e.with_args([self._shortened(arg, name, sums) for arg in e.args])
+        short = add(*self.differentiator.terms_with(e, name), sym(f"#rest{len(sums)}"))
+        sums[short] = normalize(e)
+        return short
+
+    def _of_pattern(self, pattern: Equation, names: list[str], name: str) -> Expr:
         key = (pattern.body, names.index(name))
         if key not in self.by_pattern:
             question = diff(pattern.body, sym(f"#{key[1]}"))

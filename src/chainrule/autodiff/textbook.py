@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
@@ -119,6 +120,7 @@ def _is_complement(e: Expr) -> bool:
     return all(_is_squashing(base) for base, _ in term_of(e.args[1]).factors)
 
 
+@lru_cache(maxsize=8)
 def _has_complement(line: Expr) -> bool:
     """σ(1 - σ)(1 - 2σ) keeps its digits where σ is close to 1; multiplied out, it does not."""
     if not calls(line, "sigmoid", "tanh"):

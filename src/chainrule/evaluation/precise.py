@@ -30,6 +30,7 @@ _EXACT_TYPES = frozenset(_EXACT)
 _LARGEST_EXPONENT = 2**48
 _MOST_ARGUMENT_BITS = 20_000
 _NOISE_BITS = 16
+_STEP = Fraction(1, 2**48)
 _AT_WHOLE_NUMBERS = frozenset(("floor", "ceil", "ln", "asin", "acos", "acosh", "atanh", "factorial"))
 _threads = threading.local()
 
@@ -74,10 +75,11 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
         self.bits, self.mp, self.unspecified = bits, context(bits), unspecified
         self.known: dict[object, Any] = {}
         self.moved: dict[object, Evaluator] = {}
+        self.opened: dict[Expr, Expr] = {}
         self.kinks: list[Expr] = []  # the parts that sit exactly on a corner or a jump
         self.cancellations: list[Expr] = []  # the parts in which most digits were lost
         self.has_vanished = False
-        self.step = Fraction(1, 2**48)
+        self.step = _STEP
 
     def value(self, e: Expr, at: At) -> Number:
         op = e.op
@@ -86,7 +88,7 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
         if op is ops.IDX:
             return at[e]
         free = e.free
-        key = (e, *[at[idx] for idx in free]) if free else e
+        key = (e, *map(at.__getitem__, free)) if free else e
         result = self.known.get(key)
         if result is None:
             method = self.methods[op]
@@ -347,15 +349,19 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
         """A central difference. A defined name is opened one level; all other names are held fixed."""
         formula, variable = e.args
         if formula.op is ops.SYM and formula.name in self.definitions and formula.name != variable.name:
-            formula = self.definitions[formula.name].at(formula.args)
+            if e not in self.opened:
+                self.opened[e] = self.definitions[formula.name].at(formula.args)
+            formula = self.opened[e]
         entry = (variable.name, tuple([int(self.value(part, at)) for part in variable.args]))
         self.value(formula, at)
-        return quotient(lambda by: self.real(self.moving(entry, by).value(formula, at)), self.real(self.step))
+        change = quotient(lambda side: self.real(self.moving(entry, side).value(formula, at)), 1)
+        return change and change * self.step.denominator
 
-    def moving(self, entry: Entry, by: Number) -> Evaluator:
-        if (entry, by) not in self.moved:
-            self.moved[entry, by] = _Moved(self, entry, by)
-        return self.moved[entry, by]
+    def moving(self, entry: Entry, side: int) -> Evaluator:
+        """With the entry one step up or down."""
+        if (entry, side) not in self.moved:
+            self.moved[entry, side] = _Moved(self, entry, side * self.step)
+        return self.moved[entry, side]
 
     def _integral(self, e: Expr, at: At) -> Number:
         raise UndefinedError(e, "an integral has to be worked out first")
@@ -364,13 +370,14 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
 class _Moved(Evaluator):
     """The same point with one entry of one name moved a little."""
 
-    def __init__(self, around: Evaluator, entry: Entry, by: Number) -> None:
+    def __init__(self, around: Evaluator, entry: Entry, by: Fraction) -> None:
         def lookup(name: str, subscripts: tuple[int, ...]) -> Number:
             value = around.entry(name, subscripts)
             return sum(around.alike([value, by])) if (name, subscripts) == entry else value
 
         super().__init__(lookup, around.sizes, None, around.bits, around.unspecified)
         self.around, self.name, self.step = around, entry[0], around.step
+        self.opened = around.opened
 
     def value(self, e: Expr, at: At) -> Number:
         return super().value(e, at) if self.name in e.names else self.around.value(e, at)

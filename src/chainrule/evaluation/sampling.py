@@ -7,6 +7,7 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise, product
 from math import prod
 from typing import Any
@@ -134,7 +135,7 @@ class Point:
             # Any row that sums to 1: that is all that a step may assume.
             row = [abs(self.draw(name, (*subscripts[:-1], k))) + 0.1 for k in range(self.shape(name)[-1])]
             return mp.mpf(row[subscripts[-1]]) / mp.fsum(row)
-        return mp.mpf(self.draw(name, subscripts))
+        return _exactly(self.draw(name, subscripts), mp)
 
     def evaluator(self, given: Sequence[Equation], bits: int) -> Evaluator:
         return Evaluator(self.lookup, self.sizes, {eq.name: eq for eq in given}, bits, stand_in)
@@ -150,6 +151,11 @@ class Point:
             )
             works[part] = turns * max([1, *[works[arg] for arg in part.args]])
         return works.get(e, 1)
+
+
+@lru_cache(maxsize=16384)
+def _exactly(value: float, mp: Any) -> Number:
+    return mp.mpf(value)
 
 
 def stand_in(e: Expr) -> Expr:

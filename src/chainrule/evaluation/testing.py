@@ -23,7 +23,7 @@ from chainrule.rewrite.normal import nested
 from chainrule.rewrite.terms import term_of
 
 _ENOUGH_POINTS, _ALWAYS_TRIED, _MOST_WORK = 2, 3, 200_000
-_ENOUGH_OPERATIONS, _MOST_ENTRIES = 6_000, 12
+_ENOUGH_OPERATIONS, _MOST_ENTRIES = 6_000, 10
 # The first three are always tried; the rest only until enough points lie inside the domain.
 _SPANS = (
     (-2, 2), (0.05, 0.95), ZEROS, (-2, 2),

@@ -155,26 +155,33 @@ def _unpickled(rows: list[tuple[Kind, list[int], Payload]]) -> Expr:
 
 class _Entry(ref):  # type: ignore[type-arg]
     __slots__ = ("key",)
-    key: tuple[Any, ...]
+    key: Any
 
 
-_nodes: dict[tuple[Any, ...], _Entry] = {}
+def _table() -> tuple[dict[Any, _Entry], Callable[[_Entry], None]]:
+    """The living nodes of one kind, and what takes one out when it dies."""
+    nodes: dict[Any, _Entry] = {}
+    remove = _remove_dead_weakref  # held here, so that this works while the interpreter shuts down
+    return nodes, lambda entry: remove(nodes, entry.key)
 
 
-def _forget(entry: _Entry, nodes: dict[Any, _Entry] = _nodes, remove: Any = _remove_dead_weakref) -> None:
-    remove(nodes, entry.key)  # the defaults keep this working while the interpreter shuts down
+_TABLES: dict[Kind, Any] = {kind: _table() for kinds in (ops.Op, ops.Written) for kind in kinds}
 
 
 def _interned(op: Kind, args: tuple[Expr, ...] = (), payload: Any = "") -> Expr:
-    key = (op, payload, args)
-    entry = _nodes.get(key)
+    nodes, forget = _TABLES[op]
+    # A new tuple only where both parts count, since the collector scans every one.
+    key = payload if not args else args if payload == "" else (payload, args)
+    entry = nodes.get(key)
     known: Expr | None = entry() if entry is not None else None
     if known is not None:
         return known
     made = Expr()
-    made.op, made.payload, made.args = key
+    made.op, made.payload, made.args = op, payload, args
     if type(payload) is str:
         made.name = payload
+    elif op is ops.NUM:
+        made.name, made.value = "", payload
     else:
         _unpack(made, payload)
     size = 1
@@ -182,11 +189,11 @@ def _interned(op: Kind, args: tuple[Expr, ...] = (), payload: Any = "") -> Expr:
         size += arg.size
     made.size = size
     made._names = made._free = made._kinds = made.normal = made.fingerprint = None
-    entry = _Entry(made, _forget)
+    entry = _Entry(made, forget)
     entry.key = key
     # These two are atomic, so threads that race to make a node all end up with the same one.
-    while (known := _nodes.setdefault(key, entry)()) is None:
-        _remove_dead_weakref(_nodes, key)
+    while (known := nodes.setdefault(key, entry)()) is None:
+        _remove_dead_weakref(nodes, key)
     return known
 
 
@@ -235,6 +242,8 @@ def _tree(value: Expr | Rational) -> Expr:
 
 def num(value: Rational) -> Expr:
     """A whole number or a decimal; `ratio` writes a fraction."""
+    if type(value) is int and value >= 0:
+        return _interned(ops.NUM, (), value)
     if value < 0:
         return neg(num(-value))
     return _interned(ops.NUM, (), value.numerator if value.denominator == 1 else value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, add, as_number, neg, sym
@@ -104,12 +105,16 @@ def _flipped(term: Expr) -> Expr:
     return term.args[0] if term.op is ops.NEG else neg(term)
 
 
+@cache
+def _both_signs(pattern: Expr) -> list[tuple[list[Expr], bool]]:
+    """The terms of a sum and of its negative, and whether the first is a number."""
+    ordered = sorted(pattern.args, key=lambda term: as_number(term) is None)
+    return [(terms, as_number(terms[0]) is not None) for terms in (ordered, [*map(_flipped, ordered)])]
+
+
 def _in_sum(e: Expr, pattern: Expr, template: Expr, view: View | None) -> Iterator[tuple[Bindings, Expr]]:
     """The pattern, or its negative, among the terms."""
-    # A number is the quickest to rule out.
-    ordered = sorted(pattern.args, key=lambda term: as_number(term) is None)
-    for is_negative, terms in enumerate((ordered, [*map(_flipped, ordered)])):
-        is_numbered = as_number(terms[0]) is not None
+    for is_negative, (terms, is_numbered) in enumerate(_both_signs(pattern)):
         # Without a number to anchor it, a pattern would pair any two terms of a long sum.
         if terms[0] not in e.args if is_numbered else len(e.args) > len(terms):
             continue

@@ -13,6 +13,7 @@ from chainrule.ir.expr import (
     Expr,
     add,
     call,
+    calls,
     has,
     mul,
     neg,
@@ -56,12 +57,27 @@ class Stabiliser:
         e = _with_masks_inside(e)
         if e not in self.done:
             self.done[e] = better = e  # a rule may keep a part as it is
-            if found := first_applied(_BY_KIND.get(e.op, ()), e, self, self.seen):
+            if found := first_applied(self.rules_for(e), e, self, self.seen):
                 rule, better = found
                 given = self.exponentials.given(add(*e.args))
                 self.rewrites[e] = Step(rule.name, e, better, given=given, note=rule.reason)
             self.done[e] = better.with_args([self.stable(arg) for arg in better.args])
         return self.done[e]
+
+    def rules_for(self, e: Expr) -> Sequence[Rule]:
+        """Most parts of a large model have no operand that a rule is about."""
+        if e.op is ops.ADD:
+            terms = [term.args[0] if term.op is ops.NEG else term for term in e.args]
+            if all(
+                term.op not in (ops.CALL, ops.DIV, ops.POW) and term.name not in self.exponentials.bodies
+                for term in terms
+            ):
+                return ()
+        elif e.op is not ops.CALL and not (
+            calls(e, "exp", "e^", "cosh") or self.exponentials.hides_exponential(e)
+        ):
+            return ()
+        return _BY_KIND.get(e.op, ())
 
     def seen(self, e: Expr) -> Expr:
         """With the names that hide an exponential written out."""

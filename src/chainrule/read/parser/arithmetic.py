@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, E, Expr, call, compare, mul, neg, node, sym, typed_product
+from chainrule.ir.expr import ONE, E, Expr, call, compare, mul, neg, node, num, sym, typed_product
 from chainrule.ir.names import canonical
 from chainrule.ir.ops import Op
 from chainrule.ir.stack import deeper
@@ -15,6 +15,7 @@ STARTS = frozenset((
     "binom",
 ))  # fmt: skip
 _SHALLOW = 30
+_AFTER_A_LEAF = frozenset(("+", "-", "*", "/", ")", ",", "end"))
 _ENDS_TERM = frozenset(("+", "-", ")", "}", ",", "end"))
 _PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
 _POSTFIX = frozenset(("^", "!", ".T", "_", "["))
@@ -169,7 +170,13 @@ class Arithmetic(Cursor):
 
     def power(self) -> Expr:
         first, depth = self.at, self.depth
-        kind = self.tokens[first][0]
+        kind, word, _, _ = self.tokens[first]
+        if kind != "end" and self.tokens[first + 1][0] in _AFTER_A_LEAF:
+            # Long formulas are mostly numbers, and names that were met before.
+            leaf = num(word) if kind == "num" else self.plain_names.get(word) if kind == "name" else None
+            if leaf is not None:
+                self.at += 1
+                return leaf
         start = self.named if kind == "name" else self.primary
         e = start() if depth < _SHALLOW else deeper(start)
         while (kind := self.tokens[self.at][0]) in _POSTFIX:

@@ -59,7 +59,8 @@ class Calls(Arithmetic):
             return self.own_function(vocabulary.spelling(word))
         known = spelling_of(word) if len(word) > 1 else None
         if not known and after not in "('^[":
-            return self.bare_name()
+            leaf = self.plain_names[word] = self.bare_name()
+            return leaf
         is_variable = name in vocabulary.declared or (
             word in _ALSO_VARIABLES and after not in ("name", "{", "_")
         )

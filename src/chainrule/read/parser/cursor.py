@@ -29,6 +29,7 @@ class Cursor:
         self.tensors = tensors  # whether products keep their signs, for lowering to interpret
         self.needs_lowering = tensors
         self.saw_tensors = False
+        self.plain_names: dict[str, Expr] = {}  # by the word typed
 
     @property
     def kind(self) -> str:
