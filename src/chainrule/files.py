@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -34,14 +35,20 @@ def read_text(path: str | Path) -> str:
 
 
 def write_files(files: Mapping[Path, bytes]) -> None:
-    """Write each beside its place first, and only then move them all in."""
+    """Write each beside its place first, and only then move them all in. A pipe is written to as it is."""
     drafts: dict[Path, Path] = {}
     try:
         for path, content in files.items():
+            if path.exists() and not path.is_file():
+                path.write_bytes(content)
+                continue
             target = Path(os.path.realpath(path))
             target.parent.mkdir(parents=True, exist_ok=True)
             drafts[target] = target.with_name(f".{target.name}.{os.urandom(4).hex()}.part")
+            drafts[target].touch(0o600 if target.exists() else 0o666)
             drafts[target].write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, drafts[target])
         for target, draft in drafts.items():
             draft.replace(target)
     except OSError as error:

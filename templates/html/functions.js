@@ -23,9 +23,10 @@ function erfc(x) {
 }
 // These two step up to a large argument, and there use Stirling's series.
 const BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66];
-function factorial(x) {
-  if (x < -1000) return NaN;
-  let z = x + 1, divisor = 1;
+const factorial = x => Gamma(x + 1);
+function Gamma(z) {
+  if (z < -1000) return NaN;
+  let divisor = 1;
   for (; z < 25; z++) divisor *= z;
   const tail = over.sum(BERNOULLI.map((b, k) => b / ((2 * k + 2) * (2 * k + 1) * z ** (2 * k + 1))));
   return Math.exp((z - 0.5) * Math.log(z) - z + Math.log(2 * Math.PI) / 2 + tail) / divisor;
@@ -40,6 +41,7 @@ function polygamma(n, x) {
 }
 const over = {
   sum: values => values.reduce((a, b) => a + b, 0),
+  prod: values => values.reduce((a, b) => a * b, 1),
   max: values => Math.max(...values),
   min: values => Math.min(...values),
   logsumexp: values => values.reduce(logaddexp),
@@ -61,6 +63,8 @@ function eliminated(matrix) {
   return { det, inv: rows.map(row => row.slice(n)) };
 }
 const whole = {
+  adj: matrix => matrix.map((_, i) => matrix.map((_, j) =>
+    eliminated(matrix.map((row, r) => (r === j ? row.map((_, c) => +(c === i)) : row))).det)),
   inv: matrix => eliminated(matrix).inv,
   det: matrix => eliminated(matrix).det,
   logdet: matrix => Math.log(eliminated(matrix).det),

@@ -21,7 +21,8 @@ param A[n,n], v[n]
 P = softmax(v)
 g = where(v > 0 and v < 3 or v < -5, v^2, -pi*v/n)
 loss L = (
-    sum(log(P)) + max(sin(v)) + min(g) + logsumexp(v) + det(A) + log(det(A)) + sum(inv(A)*eye(n))
+    sum(log(P)) + max(sin(v)) + prod(v) + min(g) + logsumexp(v) +
+    det(A + eye(n)) + log(det(A)) + sum(inv(A)*eye(n))
     + sum(exp(v[t[i]])/sum(exp(v)), i)
 )
 """
@@ -37,7 +38,15 @@ def test_every_kind_is_printed_and_computed(build):
 
     A, v = (torch.tensor(VALUES[name], dtype=torch.float64, requires_grad=True) for name in "Av")
     g = torch.where((v > 0) & (v < 3) | (v < -5), v**2, -np.pi * v / 3)
-    loss = v.log_softmax(0).sum() + v.sin().max() + g.min() + v.logsumexp(0) + A.det() + A.logdet()
+    loss = (
+        v.log_softmax(0).sum()
+        + v.sin().max()
+        + v.prod()
+        + g.min()
+        + v.logsumexp(0)
+        + (A + torch.eye(3)).det()
+        + A.logdet()
+    )
     loss = loss + A.inverse().trace() + v.softmax(0)[VALUES["t"]].sum()
     loss.backward()
     value, grads = build(model)(**{name: np.array(held) for name, held in VALUES.items()})

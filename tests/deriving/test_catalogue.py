@@ -24,15 +24,22 @@ ORACLES = {
     "relu": lambda x: max(x, 0), "leaky_relu": lambda x: max(x, x / 100), "silu": lambda x: x * logistic(x),
     "elu": lambda x: x if x > 0 else mp.expm1(x), "softplus": lambda x: mp.log(1 + mp.exp(x)),
     "gelu": lambda x: x * mp.ncdf(x), "normal_cdf": mp.ncdf, "normal_pdf": mp.npdf,
-    "polygamma": lambda x: mp.psi(1, x),
+    "polygamma": lambda x: mp.psi(1, x), "round": mp.nint, "clip": lambda x: min(max(x, -1), 3),
+    "Gamma": mp.gamma, "lgamma": mp.loggamma, "binomial": lambda x: mp.binomial(x + 6, 3),
+    "rsqrt": lambda x: 1 / mp.sqrt(x), "erfcx": lambda x: mp.exp(x * x) * mp.erfc(x),
+    "logsigmoid": lambda x: mp.log(logistic(x)), "weighted_exp": lambda x: x * mp.exp(3),
+    "log_normal_cdf": lambda x: mp.log(mp.ncdf(x)),
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+CALLS = {"polygamma": "polygamma(1, x)", "clip": "clip(x, -1, 3)", "binomial": "binomial(x + 6, 3)"}
+
+
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "stop"])
 def test_value_derivatives_and_code(name):
     function, oracle = CATALOGUE[name], ORACLES.get(name) or getattr(mp, name)
     formula = f"{name}(x{', 3' * (function.arity - len(function.defaults) - 1)})"
-    formula = "polygamma(1, x)" if name == "polygamma" else formula
+    formula = CALLS.get(name, formula)
     first, second = cr.diff(formula, "x"), cr.diff(formula, "x", "x")
     for x in (-2.3, -0.4, 0.6, 3.7):
         point = mp.mpf(str(x))

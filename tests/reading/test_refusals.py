@@ -55,7 +55,6 @@ REFUSED = [
     (r"\mathbb{E}[x^2]", r"\mathbb{E}", "expectation"),
     ("x.5", ".5", "point"),
     ("e^{x}^{2}", "e^{x}^", "second exponent"),
-    ("clip(x, 0, 1)", "clip", "min(max("),
     ("w_1x + b", "w_1x", "w_1*x"),
     ("x^2    (3)", "(3)", "equation's number"),
     ("h_x(t)", "h_x(t)", "not defined"),

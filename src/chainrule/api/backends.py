@@ -56,5 +56,5 @@ def source_code(
             f"{inner[0]} is computed inside the layer, and {target} differentiates by arguments only.",
             "Name an input or a parameter, or use the numpy target.",
         )
-    module = TorchModule if target == "torch" else JaxModule
+    module = {"torch": TorchModule, "jax": JaxModule}[target]
     return module(gradient_program(backward, arguments), wrt).source()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,8 @@ class Model(ModelState):
     def __init__(self, equations: Iterable[Any], params: Iterable[Any] = (), **options: Any) -> None:
         from chainrule.read.sympy_model import read_equations
 
-        if isinstance(equations, (str, Path)):
+        equations = [equations] if hasattr(equations, "lhs") else equations
+        if isinstance(equations, str) or not isinstance(equations, Iterable):
             raise ChainruleError(
                 "Model(...) takes a list of equations.", "Use Model.load(path) or Model.parse(text)."
             )
@@ -41,7 +43,6 @@ class Model(ModelState):
         plain = [
             value.tolist() if hasattr(value, "shape") else float(value) for value in by_name(values).values()
         ]
-        equations = [equations] if hasattr(equations, "lhs") else equations
         self._set(
             *read_equations(equations, params=params, values=dict(zip(values, plain, strict=True)), **options)
         )
@@ -49,6 +50,10 @@ class Model(ModelState):
     @classmethod
     def parse(cls, text: str, path: str | Path = "") -> Model:
         """A model from the text of a `.eq` file."""
+        if not isinstance(text, str):
+            raise ChainruleError(
+                "Model.parse takes the text of a model.", "For a file, use Model.load(path)."
+            )
         model = cls.__new__(cls)
         model._set(*read_model(text, str(path)), {}, Path(path).parent)
         return model
@@ -56,6 +61,8 @@ class Model(ModelState):
     @classmethod
     def load(cls, path: str | Path) -> Model:
         """A model from a file, or a bundled example by its name."""
+        if not isinstance(path, (str, PathLike)):
+            raise ChainruleError("Model.load takes a path, or the name of a bundled example.")
         found = example_path(path)
         return cls.parse(read_text(found), found)
 

@@ -47,6 +47,13 @@ class Backward:
             self.variables[chosen] = Variable(chosen, "gradient", self.system.variables[name].shape)
         return self.names[name]
 
+    def twin(self, system: System) -> Backward:
+        """For another spelling of the same model, whose gradients go by the same names."""
+        twin = Backward(system)
+        twin.names, twin.meanings, twin._taken = dict(self.names), dict(self.meanings), set(self._taken)
+        twin.variables.update({name: self.variables[name] for name in self.meanings})
+        return twin
+
     @cached_property
     def target(self) -> str:
         """What is differentiated: the output or, if that is an array, some loss further on."""
@@ -77,7 +84,7 @@ class Backward:
         for name in order:
             if self.name_of(name) not in self.equations:
                 at = fresh(self.system.variables[name].shape)
-                equation = Equation(self.names[name], at, self._recorder(name, at, shown=False).line)
+                equation = Equation(self.names[name], at, self._recorder(name, at, shown=False).line, by=name)
                 self.equations[equation.name] = equation
                 if name in self.system.definitions:
                     self.context.note(equation)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import starmap
 from typing import NamedTuple
 
 from chainrule.ir import ops
@@ -22,7 +23,7 @@ from chainrule.ir.expr import (
     where,
 )
 from chainrule.ir.functions import function_of
-from chainrule.ir.indices import delta, element, fresh, rebound, shape_of, total
+from chainrule.ir.indices import delta, element, fresh, rebound, reduction, shape_of, total
 from chainrule.ir.ops import KindTable
 from chainrule.ir.stack import recursive
 from chainrule.rewrite.forms import positive_first
@@ -137,7 +138,7 @@ def _power(e: Expr, x: Expr) -> DerivativeRule:
 
     def lowered(u: Expr, n: Expr) -> Expr:
         less = normalize(add(n, neg(ONE)))
-        return u if less is ONE else ONE if less is ZERO else u**less
+        return {ONE: u, ZERO: ONE}.get(less, u**less)
 
     if x.name not in exponent.names:
         plain = base is x
@@ -173,10 +174,13 @@ def _through(
     varying = [place for place, arg in enumerate(e.args) if x.name in arg.names]
     plain = len(varying) == 1 and e.args[varying[0]] is x
     spare = iter("uvwpqr" * len(e.args)), iter("abcghk" * len(e.args))
-    letters = "".join(
-        "x" if arg is x and plain else "=" if arg.op is ops.NUM else next(spare[place not in varying])
-        for place, arg in enumerate(e.args)
-    )
+
+    def letter(place: int, arg: Expr) -> str:
+        if arg is x and plain:
+            return "x"
+        return "=" if arg.op is ops.NUM else next(spare[place not in varying])
+
+    letters = "".join(starmap(letter, enumerate(e.args)))
 
     def result(d: Derivative, *args: Expr) -> Expr:
         whole = e.with_args(args)
@@ -190,6 +194,8 @@ def _through(
 
 def _call(e: Expr, x: Expr) -> DerivativeRule:
     function = function_of(e.name)
+    if function.name == "ln" and e.args[0].op is ops.PROD:
+        return _logarithm_of_product(e, x)
     if function.name in ("max", "min") and (len(e.args) > 2 or not all(arg.names for arg in e.args)):
         note = "At a tie with a constant the derivative is taken as 0, by convention."
         return _through(e, x, function.name, _share, note if len(e.args) == 2 else function.convention)
@@ -245,6 +251,23 @@ def _summation(e: Expr, x: Expr) -> DerivativeRule:
     return DerivativeRule("summation rule", lambda d: total(d(body), over))
 
 
+def _long_product(e: Expr, x: Expr) -> DerivativeRule:
+    """Each factor's derivative times all the other factors, which is right at a zero too."""
+    e = rebound(e, x)
+    body, *over = e.args
+    other, *again = rebound(e, e, x).args
+    differs = [compare("!=", j, i) for i, j in zip(over, again, strict=True)]
+    is_other = node(ops.OR, tuple(differs)) if len(differs) > 1 else differs[0]
+    others = reduction(ops.PROD, where(is_other, other, ONE), again)
+    return DerivativeRule("product rule", lambda d: total(mul(d(body), others), over))
+
+
+def _logarithm_of_product(e: Expr, x: Expr) -> DerivativeRule:
+    body, *over = rebound(e.args[0], x).args
+    note = "The logarithm of a product is the sum of the logarithms."
+    return DerivativeRule("chain rule", lambda d: total(d(body) / body, over), note=note)
+
+
 def _extremum(best: Expr, x: Expr) -> DerivativeRule:
     e = rebound(best, x)
     body, *over = e.args
@@ -278,7 +301,7 @@ def _of_matrix(e: Expr, x: Expr) -> DerivativeRule:
 _BY_KIND = KindTable({
     ops.ADD: _sum, ops.MUL: _product, ops.DIV: _quotient, ops.POW: _power, ops.CALL: _call,
     ops.FN: _unspecified, ops.WHERE: _piecewise, ops.SUM: _summation, ops.MAX: _extremum, ops.MIN: _extremum,
-    ops.DET: _of_matrix, ops.INV: _of_matrix, ops.INTEGRAL: _no_rule,
+    ops.PROD: _long_product, ops.DET: _of_matrix, ops.INV: _of_matrix, ops.INTEGRAL: _no_rule,
     **dict.fromkeys((ops.LOGSUMEXP, ops.LOGDET, ops.SOFTMAX, ops.LOG_SOFTMAX), _by_definition),
 })  # fmt: skip
 

@@ -16,6 +16,7 @@ from chainrule.ir.indices import renumber
 from chainrule.ir.steps import WORDING, Move
 from chainrule.rewrite.deltas import contract
 from chainrule.rewrite.driver import Rewritten, Rule, Table, always, everywhere
+from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.forms import arrange, cost, denominators, expand, factor, positive_first
 from chainrule.rewrite.matching import U
 from chainrule.rewrite.merging import merge_sums
@@ -34,6 +35,7 @@ class Context:
     symmetry: Symmetry
     folder: Callable[[Expr], Folder] | None = None  # for the equations whose names the line may use
     keeps_order: bool = False  # of the terms, as a student of calculus expects
+    is_repeated: bool = False  # whether this is one of a chain of derivatives
 
 
 def is_indexed(line: Expr) -> bool:
@@ -104,6 +106,14 @@ def _multiplied_out(line: Expr, _: object) -> Expr:
     return positive_first(expanded) if len(summands(expanded)) == 2 else expanded
 
 
+def _flattened(line: Expr, context: Context) -> Expr:
+    """Brackets within brackets double with each further derivative. A plain sum of products does not."""
+    if not context.is_repeated:
+        return line
+    below = set(map(fingerprint, denominators(line)))
+    return expand(line, lambda bracket: fingerprint(bracket) not in below, _MOST_FLAT_TERMS)
+
+
 def _with_powers_merged(line: Expr, _: object) -> Expr:
     expanded = expand(line)
     merged = merge_powers(expanded)
@@ -146,12 +156,18 @@ def _may_be_opened(line: Expr) -> bool:
     return has(line, ops.ADD) and (not _has_complement(line) or bool(denominators(line)))
 
 
+def _has_fewer_bars(before: Expr, after: Expr) -> bool:
+    counts = [sum(is_call(part, "abs") for part in walk(e)) for e in (before, after)]
+    return counts[1] < counts[0]
+
+
 _sign = call("sign", U)
 IDENTITIES = (
-    Rule("simplify", "", _sign / absolute(U), 1 / U),
+    Rule("simplify", "", _sign / absolute(U), 1 / U, _has_fewer_bars),
     Rule("simplify", "", _sign * absolute(U), U),
 )
 
+_NESTED, _MOST_FLAT_TERMS = 500, 50_000
 _OPEN = "Open the brackets, and cancel what can be cancelled."
 _COMMON = "Take out the common factor."
 _BY_NAME = "Call a known function by its name."
@@ -207,6 +223,14 @@ FINISH: Table = (
 TEXTBOOK: Table = (
     NORMALIZE,
     CONTRACT,
+    Rule(
+        "multiply out",
+        _OPEN,
+        lambda e: e.size > _NESTED,
+        _flattened,
+        lambda a, b: b.size < a.size,
+        is_optional=False,
+    ),
     # Each exponential must stand over its own sum before it can be called a softmax.
     Rule(
         "multiply out",

@@ -13,9 +13,11 @@ from chainrule.autodiff.rules import Differentiator
 from chainrule.autodiff.symmetry import Symmetry
 from chainrule.autodiff.textbook import FOLD, PREPARE, TEXTBOOK, Context, is_indexed
 from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, diff, has, sym, walk
 from chainrule.ir.expr import replace as swap
 from chainrule.ir.indices import fresh, renumber, unshadowed
+from chainrule.ir.limits import MAX_PRINTED_NODES
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, Variable
@@ -101,6 +103,7 @@ def steps_of(recorder: Recorder, context: Context, result: Expr) -> list[Step]:
 def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, Variable]) -> Working:
     """Work out every derivative in a formula, from the inside out."""
     context = Context(Facts(variables, {}), Symmetry(lambda name: None), keeps_order=not is_indexed(question))
+    context.is_repeated = question.op is ops.DIFF and has(question.args[0], ops.DIFF)
     results: dict[Expr, Expr] = {}
 
     solved: dict[Expr, Expr] = {}
@@ -113,6 +116,11 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
         for part in inner:
             if part not in solved:
                 plain = diff(solve(part.args[0]), part.args[1])
+                if context.is_repeated and plain.size > MAX_PRINTED_NODES:
+                    raise ChainruleError(
+                        f"A lower derivative already has more than {MAX_PRINTED_NODES:,} symbols.",
+                        "Ask for a lower order.",
+                    )
                 solved[part] = results[plain] = results.get(plain) or differentiate(plain, context)
         return swap(e, solved)
 

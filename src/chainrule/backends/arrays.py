@@ -9,7 +9,7 @@ from chainrule.backends.cse import Assignment, Scatter, is_plain_product
 from chainrule.backends.dialects import NUMPY
 from chainrule.backends.products import operands_of
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, ZERO, Expr, has, mul
+from chainrule.ir.expr import ONE, ZERO, Expr, has, mul, neg
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, element, in_order, shape_of, size_of
 from chainrule.ir.ops import Visitor
@@ -17,6 +17,7 @@ from chainrule.printing.text import brief
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.normal import same
 from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.shapes import is_size
 from chainrule.rewrite.terms import Term, term_of
 
 Axes = tuple[Expr, ...]
@@ -245,6 +246,10 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         return Code(f"{base.within(ATOM)}**{exponent.within(UNARY)}", POWER)
 
     def _call(self, e: Expr, axes: Axes) -> Code:
+        if e.name in ("floor", "ceil") and is_size(e):
+            is_up = e.name == "ceil"
+            down = f"{self.emit(neg(e.args[0]) if is_up else e.args[0], ()).within(PRODUCT)} // 1"
+            return Code(f"-({down})", UNARY) if is_up else Code(down, PRODUCT)
         function = self.dialect.spelling(function_of(e.name))
         if function is None:
             return self.emit(spelled_out(e), axes)
@@ -306,8 +311,11 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         array, subscripts = e.args[0], e.args[1:]
         stack = tuple(axis for axis in axes if axis not in subscripts)
         written = None if stack else lift(array.args[0], array.args[1:])
-        inverse = self.helper("inv", self.matrices(array, stack), repr(brief(written or array.args[0])))
+        name = [repr(brief(written or array.args[0]))] if e.op is ops.INV else []
+        inverse = self.helper("inv" if name else "adjugate", self.matrices(array, stack), *name)
         return self.reordered(inverse, stack + subscripts, axes)
+
+    _adj = _inv
 
     def _sum(self, e: Expr, axes: Axes) -> Code:
         term, over = term_of(e.args[0]), e.args[1:]
@@ -318,15 +326,15 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
     def _max(self, e: Expr, axes: Axes) -> Code:
         return self.reduced(e.op.value, e, axes)
 
-    _min = _logsumexp = _max
+    _min = _prod = _logsumexp = _max
 
     def reduced(self, name: str, e: Expr, axes: Axes) -> Code:
         body, over = e.args[0], e.args[1:]
         order = self.natural_order(body, axes + over)
         places = [order.index(idx) for idx in over]
         inner = self.whole(body, order).text
-        if name == "logsumexp":
-            code = self.helper("logsumexp", inner, axis=axis_text(places))
+        if name in ("logsumexp", "prod"):
+            code = self.helper("product" if name == "prod" else name, inner, axis=axis_text(places))
         else:
             code = self.library(name, inner, **({"axis": axis_text(places)} if axes else {}))
         return self.reordered(code, tuple(axis for axis in order if axis in axes), axes)

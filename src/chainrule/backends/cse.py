@@ -17,7 +17,12 @@ from chainrule.rewrite.fingerprint import labelled
 from chainrule.rewrite.terms import term_of
 
 _MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING = 40, 24, 9
-_STEMS: dict[Kind, str] = {ops.SOFTMAX: "probs", ops.LOG_SOFTMAX: "log_probs", ops.INV: "inverse"}
+_STEMS: dict[Kind, str] = {
+    ops.SOFTMAX: "probs",
+    ops.LOG_SOFTMAX: "log_probs",
+    ops.INV: "inverse",
+    ops.ADJ: "cofactors",
+}
 
 
 class Scatter(NamedTuple):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from chainrule.backends.helpers import Helper, helpers_in
+from chainrule.ir.errors import ChainruleError
 from chainrule.ir.functions import Function
 
 
@@ -16,6 +17,7 @@ class Dialect:
     runtime: tuple[str, ...]  # the files of its helpers
     names: Mapping[str, str] = field(default_factory=dict)  # where they differ from NumPy's or a helper's
     options: Mapping[str, str] = field(default_factory=dict)  # likewise for keywords; "" for one it lacks
+    known_special: Collection[str] = ()  # which of scipy.special's it has, if not all
 
     @property
     def helpers(self) -> dict[str, Helper]:
@@ -36,15 +38,21 @@ class Dialect:
             return self.names[name]
         if not (function.numpy or function.special):
             return None
+        if not function.numpy and self.known_special and name not in self.known_special:
+            if function.definition:
+                return None
+            raise ChainruleError(f"{self.special} has no function {name}.", "Use the numpy target.")
         return f"{self.module if function.numpy else self.special}.{name}"
 
 
-NUMPY = Dialect("np", "special", ("runtime.py",))
+_COMMON = ("erf", "erfc", "erfcx", "erfinv", "gammaln", "i0", "i1", "logit", "ndtri")
+NUMPY = Dialect("np", "special", ("runtime.py",), {"product": "np.prod"})
 JAX = Dialect(
     "jnp",
     "jax.scipy.special",
     ("runtime.py", "layers/jax_runtime.py"),
-    {"sigmoid": "jax.nn.sigmoid", "softmax": "jax.nn.softmax"},
+    {"sigmoid": "jax.nn.sigmoid", "softmax": "jax.nn.softmax", "product": "jnp.prod"},
+    known_special=(*_COMMON, "gamma"),
 )
 TORCH = Dialect(
     "torch",
@@ -53,6 +61,8 @@ TORCH = Dialect(
     {
         "max": "torch.amax", "min": "torch.amin", "mod": "torch.remainder", "sigmoid": "torch.sigmoid",
         "softmax": "torch.softmax", "logdet": "torch.logdet", "erf": "torch.erf", "erfc": "torch.erfc",
+        "gamma": "gamma_function",
     },
     {"axis": "dim", "axes": "dims", "keepdims": "keepdim", "optimize": ""},
+    _COMMON,
 )  # fmt: skip

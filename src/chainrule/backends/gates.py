@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from chainrule.backends.edges import Edges
+from chainrule.backends.kinks import with_shared_kinks
 from chainrule.ir import ops
 from chainrule.ir.expr import (
-    INF,
-    TWO,
     ZERO,
     Expr,
     Rational,
     as_number,
-    call,
     calls,
     compare,
     has,
@@ -29,15 +28,21 @@ _TOTAL = frozenset((
     "sigmoid", "tanh", "sech", "sin", "cos", "atan", "abs", "sign", "step", "relu", "leaky_relu", "max",
     "min", "erf",
     "erfc", "softplus", "silu", "gelu", "floor", "ceil", "normal_cdf", "normal_pdf", "elu", "logaddexp",
+    "round", "clip", "logsigmoid", "log_normal_cdf",
 ))  # fmt: skip
 _SWITCHES = frozenset(("step", "sign"))
 
 
-def guarded(forward: Sequence[Equation], backward: Sequence[Equation]) -> list[Equation]:
+def guarded(
+    forward: Sequence[Equation], backward: Sequence[Equation], inputs: Collection[str] = ()
+) -> list[Equation]:
     """The backward equations, with each product of a gate and something that may be undefined guarded."""
-    if any(has(equation.body, *ops.BINDERS) for equation in forward):
-        edges = _Edges(forward)
-        backward = [equation.with_body(edges.finite(equation.body)) for equation in backward]
+    if not backward:
+        return []
+    backward = with_shared_kinks(forward, backward)
+    edges = Edges(forward, inputs)
+    if edges.has_any:
+        backward = [edges.guard(equation) for equation in backward]
     if not any(has(equation.body, ops.WHERE) or calls(equation.body, *_SWITCHES) for equation in backward):
         return list(backward)
     gates = _Gates()
@@ -45,51 +50,6 @@ def guarded(forward: Sequence[Equation], backward: Sequence[Equation]) -> list[E
         if gates.may_fail(equation.body):
             gates.failing.add(equation.name)
     return [gates.guard(equation) for equation in backward]
-
-
-class _Edges:
-    """Factors that are infinite just where their gradient's other factor is 0: masked scores, and 1/norm."""
-
-    def __init__(self, forward: Sequence[Equation]) -> None:
-        self.masked: set[str] = set()
-        self.norms = {
-            eq.name for eq in forward if is_call(eq.body, "sqrt") and _is_sum_of_squares(eq.body.args[0])
-        }
-        for equation in forward:
-            if self.is_masked(equation.body):
-                self.masked.add(equation.name)
-
-    @recursive
-    def is_masked(self, e: Expr) -> bool:
-        passes_on = e.op in (ops.ADD, ops.NEG, ops.MUL, ops.DIV, ops.WHERE)
-        return (
-            e is INF
-            or (e.op is ops.SYM and e.name in self.masked)
-            or (passes_on and any(map(self.is_masked, e.args)))
-        )
-
-    @recursive
-    def finite(self, e: Expr) -> Expr:
-        """Only factors of the gradient itself: inside a function, as in exp(M/t), infinity is meant."""
-        if e.op in (ops.ADD, ops.NEG) or e.op is ops.SUM:
-            return e.with_args([self.finite(arg) for arg in e.args])
-        if e.op not in (ops.MUL, ops.DIV):
-            return self.finite_factor(e, 1) if e.op is ops.SYM else e
-        term = term_of(e)
-        factors = [(self.finite_factor(base, power), power) for base, power in term.factors]
-        return e if factors == term.factors else term.with_factors(factors).built()
-
-    def finite_factor(self, base: Expr, power: Rational) -> Expr:
-        is_norm = (power, base.op) == (-1, ops.SYM) and base.name in self.norms
-        if is_norm or (2 * power == -1 and _is_sum_of_squares(base)):
-            return where(compare("==", base, ZERO), INF, base)  # the convention at 0, as for abs
-        if power == 1 and base.op is ops.SYM and base.name in self.masked:
-            return where(compare("==", call("abs", base), INF), ZERO, base)
-        return self.finite(base) if power == 1 and base.op is not ops.SYM else base
-
-
-def _is_sum_of_squares(e: Expr) -> bool:
-    return e.op is ops.SUM and e.args[0].op is ops.POW and e.args[0].args[1] is TWO
 
 
 class _Gates:

@@ -15,6 +15,8 @@ from chainrule.ir.indices import Shape, in_order, number_of, shape_of, size_of
 from chainrule.ir.system import Variable
 
 CHUNK = size_named("rows of the chunk")
+# For each reduction that can be split, NumPy's function that joins two parts of it.
+MERGES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "logsumexp": "logaddexp"}
 
 
 class Passes:
@@ -59,7 +61,7 @@ class Passes:
         if e.op is ops.SYM:
             self.check_subscripts(e.name, e.args)
         elif e.op in ops.BINDERS and rows:
-            if e.op is ops.ARRAY or len(rows) > 1 or _is_row(e.args[0]) or any(map(_is_row, e.free)):
+            if e.op.value not in MERGES or len(rows) > 1 or _is_row(e.args[0]) or any(map(_is_row, e.free)):
                 raise self.refusal(self.name)
             return self.total(Assignment("", tuple(in_order(e.free)), e), e.op.value)
         elif rows or sum(map(_is_row, e.free)) > 1:

@@ -35,7 +35,7 @@ from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, size_of, substitute, total
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
-from chainrule.ir.system import Equation, Variable, needed
+from chainrule.ir.system import Equation, Variable, needed, sizes_in
 from chainrule.printing.numbers import exact
 from chainrule.printing.text import brief
 from chainrule.rewrite.deltas import Piece, pieces
@@ -94,7 +94,7 @@ def build_program(
     title: str = "",
 ) -> Program:
     wanted = [value, *results.values()]
-    backward = guarded(forward, needed(backward, wanted))
+    backward = guarded(forward, needed(backward, wanted), {v.name for v in arguments if v.role == "input"})
     stabiliser = Stabiliser(forward)
     equations = [eq.with_body(stabiliser.stable(eq.body)) for eq in (*forward, *backward)]
     equations = needed(equations, wanted)
@@ -105,15 +105,11 @@ def build_program(
     primitive = [primitives.of(equation) for equation in equations]
     products = set() if is_scalar else single_sums(equation.body for equation in primitive)
     assignments = [_assignment(equation, is_scalar, products) for equation in primitive]
-    assignments = share(assignments, set(shapes))
+    assignments = share(assignments, {*shapes, *_size_names(arguments, equations)})
     shapes |= {a.name: tuple(map(size_of, a.indices)) for a in assignments if a.name not in shapes}
     names = {equation.name for equation in forward}
     turn = 1 + max((place for place, a in enumerate(assignments) if a.name in names), default=-1)
-    used = (
-        set(walk(*[eq.body for eq in needed([*forward, *backward], [eq.name for eq in equations])]))
-        if stabiliser.rewrites
-        else set()
-    )
+    computed = {equation.name for equation in equations}
     return Program(
         arguments,
         assignments[:turn],
@@ -123,7 +119,7 @@ def build_program(
         results,
         sizes or {},
         [] if is_scalar else _bounds(forward, shapes),
-        [step for before, step in stabiliser.rewrites.items() if before in used],
+        stabiliser.steps(*[eq.body for eq in (*forward, *backward) if eq.name in computed]),
         title,
     )
 
@@ -139,6 +135,12 @@ def _layer_by_layer(equations: Sequence[Equation], forward: set[str]) -> list[Eq
         latest = max([turn, *[places.get(name, turn) for name in equation.body.names]])
         places[equation.name] = latest + 1 - 1 / (2 + len(equation.indices)) if is_final else place
     return sorted(equations, key=lambda equation: places[equation.name])
+
+
+def _size_names(arguments: Sequence[Variable], equations: Sequence[Equation]) -> list[str]:
+    sizes = [size for v in arguments for size in (*v.shape, v.classes) if size]
+    bodies = [equation.body for equation in equations if has(equation.body, ops.SIZE, ops.IDX)]
+    return sizes_in(*sizes, *bodies, *[idx for equation in equations for idx in equation.indices])
 
 
 def _plainer(e: Expr) -> Expr:

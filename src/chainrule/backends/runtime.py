@@ -13,6 +13,8 @@ def real(name: Any, value: Any) -> Any:
         return REAL(value)
     if type(value) is np.ndarray and value.ndim and value.dtype == REAL:
         return value
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries: fill them with .filled(...), or drop them")
     try:
         array = np.asarray(value)
     except ValueError:
@@ -134,6 +136,16 @@ def inv(matrix: Any, name: Any) -> Any:
     return result
 
 
+def adjugate(matrix: Any) -> Any:
+    """det·inv, which a singular matrix has too."""
+    try:
+        return np.linalg.det(matrix)[..., None, None] * inv(matrix, "")
+    except ValueError:
+        u, s, vh = np.linalg.svd(matrix)
+    others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]).prod(axis=-1)
+    return np.linalg.det(u @ vh)[..., None, None] * ((u * others[..., None, :]) @ vh).swapaxes(-1, -2)
+
+
 def logdet(matrix: Any) -> Any:
     sign, size = np.linalg.slogdet(matrix)
     return size + np.log(sign)
@@ -193,12 +205,6 @@ def add_inside(start: Any, shape: Any, subscripts: Any, values: Any) -> Any:
             values = np.where(outside, 0.0, values)
             subscripts = (*subscripts[:axis], kept, *subscripts[axis + 1 :])
     return add_at(start, shape, subscripts, values)
-
-
-def factorial(x: Any) -> Any:
-    from scipy import special
-
-    return special.gamma(x + 1)
 
 
 def polygamma(order: Any, x: Any) -> Any:

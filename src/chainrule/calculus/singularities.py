@@ -72,7 +72,9 @@ def _guards_of_call(name: str, args: tuple[Expr, ...]) -> list[Expr]:
         return [call("sin", PI * u)]
     if name in ("asin", "acos", "atanh", "acosh"):
         return [u - 1, u + 1]
-    return {"tan": [call("cos", u)], "factorial": [u + 1], "ln": [u], "abs": [u], "sign": [u]}.get(name, [])
+    return {"tan": [call("cos", u)], "Gamma": [u], "lgamma": [u], "ln": [u], "abs": [u], "sign": [u]}.get(
+        name, []
+    )
 
 
 def zeros_of_guards(roots: Iterable[Expr], problem: Problem, sample: Point, low: Any, high: Any) -> Zeros:

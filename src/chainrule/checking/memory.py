@@ -105,7 +105,7 @@ class Memory:
     def views(
         self, truth: Environment, question: Expr, wrong: bool, numbers: bool
     ) -> Iterator[tuple[Environment, list[int]]]:
-        """Worlds in which some earlier lines are believed, each with the wrong lines among them.
+        """Environments in which some earlier lines are believed, each with the wrong lines among them.
 
         With `wrong`, some wrong line is believed; without it, none. With `numbers`, rounded ones may be.
         """

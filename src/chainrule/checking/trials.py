@@ -69,7 +69,7 @@ class Trials:
             if kind == "equal sizes":
                 point.sizes = dict.fromkeys(point.sizes, 3 + attempt // 2)
             elif seed == _ORDINARY - 1:
-                point = next(Prober(self.roots, ()).past_masks(point), point)
+                point = next(Prober(self.roots, ()).past_masks(point, 1_000_000), point)
             with suppress(ChainruleError):
                 if trial := self._at(point, kind, words, scale):
                     return trial

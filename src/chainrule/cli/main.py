@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from chainrule import __version__
-from chainrule.ir.errors import ChainruleError, nearest
+from chainrule.ir.errors import ChainruleError, nearest, out_of_memory
 
 # Each is a module here, with a docstring of examples, `configure(parser)` and `run(options)`.
 COMMANDS = {
@@ -58,6 +58,19 @@ def _parser(command: str) -> argparse.ArgumentParser:
     return parser
 
 
+def _refuse_to_overwrite_input(options: argparse.Namespace) -> None:
+    named = {name: value.strip() for name, value in vars(options).items() if isinstance(value, str)}
+    paths = {name: path for name, path in named.items() if os.path.isfile(path)}
+    for written in paths.keys() & {"output", "save"}:
+        # Training may go on from saved parameters, and save them again.
+        others = paths.keys() - {"command", written, "params" if written == "save" else ""}
+        if any(os.path.samefile(paths[written], paths[other]) for other in others):
+            raise ChainruleError(
+                f"{paths[written]} is this command's own source, and writing would destroy it.",
+                "Choose another path for the output.",
+            )
+
+
 def _run(arguments: list[str]) -> int:
     command = arguments[0] if arguments else ""
     if command and command not in COMMANDS and not command.startswith("-"):
@@ -73,14 +86,17 @@ def _run(arguments: list[str]) -> int:
     if options.command is None:
         parser.print_help()
         return 0
-    return int(options.run(options) or 0)
+    _refuse_to_overwrite_input(options)
+    status = int(options.run(options) or 0)
+    sys.stdout.flush()  # here, where a failure can still be told
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status. It changes no setting of the process but its streams."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         return _run(list(sys.argv[1:] if arguments is None else arguments))
     except ChainruleError as error:
@@ -88,9 +104,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except MemoryError:
+        print(f"chainrule: {out_of_memory()}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again at exit
+        if isinstance(error, BrokenPipeError):
+            return 0
+        print(f"chainrule: {error.filename or 'Standard output'}: {error.strerror}.", file=sys.stderr)
+        return 2
 
 
 def program() -> int:
@@ -98,4 +120,8 @@ def program() -> int:
     # Trees hold no cycles, and the collector would scan them again and again as they grow.
     gc.set_threshold(200_000, 50, 1000)
     sys.setrecursionlimit(15_000)  # for SymPy, on deep formulas
+    # A stream that was closed before the start is None.
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     return main()

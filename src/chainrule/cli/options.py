@@ -64,12 +64,20 @@ def values_of(options: Namespace) -> dict[str, Any]:
 
 
 def print_json(result: Any) -> None:
+    """JSON has no infinity, so that is written as the string "inf", and NaN as null."""
+
     def plain(value: Any) -> Any:
         if hasattr(value, "tolist"):
             return value.tolist()
         raise ChainruleError(f"A {type(value).__name__} cannot be written as JSON.")
 
-    print(json.dumps(result, indent=2, ensure_ascii=False, default=plain))
+    try:
+        text = json.dumps(result, indent=2, ensure_ascii=False, default=plain, allow_nan=False)
+    except ValueError:
+        words = {"Infinity": "inf", "-Infinity": "-inf", "NaN": None}
+        finite = json.loads(json.dumps(result, default=plain), parse_constant=words.get)
+        text = json.dumps(finite, indent=2, ensure_ascii=False)
+    print(text)
 
 
 def note(words: str) -> None:

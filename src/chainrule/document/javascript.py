@@ -15,11 +15,16 @@ from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.shapes import length
 
 # By the catalogue's names: what functions.js adds, and what Math has.
-_HELPERS = ("mod", "logaddexp", "sigmoid", "softplus", "erf", "erfc", "factorial", "polygamma")
+_HELPERS = ("mod", "logaddexp", "sigmoid", "softplus", "erf", "erfc", "Gamma", "polygamma")
 _IN_MATH = "exp expm1 log1p log2 log10 sqrt cbrt abs sign floor ceil max min sin cos tan sinh cosh tanh"
 _FUNCTIONS = {name: name for name in _HELPERS} | {name: f"Math.{name}" for name in _IN_MATH.split()}
 _FUNCTIONS |= {f"a{name}": f"Math.a{name}" for name in _IN_MATH.split()[-6:]} | {"ln": "Math.log"}
 _SIGNS = KindTable({ops.AND: "&&", ops.OR: "||", ops.ADD: "+", ops.MUL: "*", ops.DIV: "/"})
+_IN_SCRIPT = KindTable({
+    ops.SUM: "over.sum", ops.PROD: "over.prod", ops.MAX: "over.max", ops.MIN: "over.min",
+    ops.LOGSUMEXP: "over.logsumexp", ops.INV: "whole.inv", ops.ADJ: "whole.adj", ops.DET: "whole.det",
+    ops.LOGDET: "whole.logdet", ops.SOFTMAX: "whole.softmax", ops.LOG_SOFTMAX: "whole.log_softmax",
+})  # fmt: skip
 _CONSTANTS = {"e": "Math.E", "pi": "Math.PI", "inf": "Infinity"}
 
 
@@ -71,14 +76,14 @@ class _Printer:
             return self.indices.setdefault(e, f"i{len(self.indices)}")
         if e.op in ops.BINDERS:
             whole = self.array(self.show(e.args[0]), e.args[1:])
-            return whole if e.op is ops.ARRAY else f"over.{e.op.value}({whole}.flat(Infinity))"
+            return whole if e.op is ops.ARRAY else f"{_IN_SCRIPT[e.op]}({whole}.flat(Infinity))"
         return self.operation(e, [self.show(arg) for arg in e.args])
 
     def operation(self, e: Expr, parts: list[str]) -> str:
         if e.op is ops.SYM:
             return _entry(self.local[e.name], parts)
         if e.op in ops.ARRAY_FUNCTIONS:
-            return _entry(f"whole.{e.op.value}({parts[0]})", parts[1:])
+            return _entry(f"{_IN_SCRIPT[e.op]}({parts[0]})", parts[1:])
         if e.op is ops.NEG:
             return f"(-{parts[0]})"
         if e.op is ops.POW:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from itertools import product
@@ -11,13 +10,13 @@ from typing import Any
 
 from chainrule.evaluation.differences import quotient
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr
+from chainrule.ir.expr import Expr, compare, node, where
 from chainrule.ir.functions import function_of
-from chainrule.ir.indices import size_of
+from chainrule.ir.indices import delta, rebound, size_of
 from chainrule.ir.ops import Op, Visitor
-from chainrule.ir.stack import SHALLOW, deeper
+from chainrule.ir.stack import SHALLOW, deeper, local_state
 from chainrule.ir.system import Equation
-from chainrule.rewrite.normal import COMPARISONS
+from chainrule.rewrite.normal import COMPARISONS, is_call
 from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.shapes import length
 
@@ -31,8 +30,7 @@ _LARGEST_EXPONENT = 2**48
 _MOST_ARGUMENT_BITS = 20_000
 _NOISE_BITS = 16
 _STEP = Fraction(1, 2**48)
-_AT_WHOLE_NUMBERS = frozenset(("floor", "ceil", "ln", "asin", "acos", "acosh", "atanh", "factorial"))
-_threads = threading.local()
+_AT_WHOLE_NUMBERS = frozenset(("floor", "ceil", "ln", "asin", "acos", "acosh", "atanh", "Gamma"))
 
 
 class UndefinedError(Exception):
@@ -47,13 +45,14 @@ class UndefinedError(Exception):
 
 def context(bits: int = 0) -> Any:
     """This thread's own mpmath, so that the caller's precision is left alone."""
-    if not hasattr(_threads, "mp"):
+    state = local_state()
+    if "mp" not in state:
         from mpmath import MPContext
 
-        _threads.mp = MPContext()
+        state["mp"] = MPContext()
     if bits:
-        _threads.mp.prec = bits
-    return _threads.mp
+        state["mp"].prec = bits
+    return state["mp"]
 
 
 class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
@@ -184,8 +183,14 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
         return -self.value(e.args[0], at)
 
     def _mul(self, e: Expr, at: At) -> Number:
+        return self.multiplied(self.operands(e.args, at), e)
+
+    def _prod(self, e: Expr, at: At) -> Number:
+        return self.multiplied(self._array(e, at), e)
+
+    def multiplied(self, factors: list[Number], e: Expr) -> Number:
         result = 1
-        for factor in self.operands(e.args, at):
+        for factor in factors:
             result = self.bounded(result * (factor if type(result) in _EXACT else self.real(factor)))
         if result != result:
             raise UndefinedError(e, "it multiplies infinity by 0")
@@ -263,17 +268,19 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
             return abs(x) if name == "abs" else (x > 0) - (x < 0)
         if type(x) in _EXACT and name in ("floor", "ceil"):
             return floor(x) if name == "floor" else ceil(x)
-        if name == "factorial" and type(x) in _EXACT and x.denominator == 1 and x < 1000:
-            return prod(range(1, int(x) + 1))
+        if name == "Gamma" and type(x) in _EXACT and x.denominator == 1 and x <= 1000:
+            return prod(range(1, int(x)))
         x = self.real(x)
         if name == "exp":
             return self.exponential(x)
-        if abs(x) > _LARGEST_EXPONENT and name in ("tanh", "erf", "erfc", "sinh", "cosh", "factorial"):
+        if abs(x) > _LARGEST_EXPONENT and name in ("tanh", "erf", "erfc", "sinh", "cosh", "Gamma"):
             x = self.mp.inf * self.mp.sign(x)
         elif name not in ("ln", "atan", "asinh", "acosh") and self.mp.mag(x) > _MOST_ARGUMENT_BITS:
             raise UndefinedError(e, "its argument is too large")
         try:
-            result = getattr(self.mp, in_mpmath)(*map(int, values[:-1]), x)
+            result = getattr(self.mp, in_mpmath)(
+                *[v if type(v) is int else self.real(v) for v in values[:-1]], x
+            )
         except (ValueError, ZeroDivisionError):
             raise UndefinedError(e, f"it has a pole at {self.shown(x)}") from None
         if name in ("ln", "sin", "cos", "tan") and self.mp.isfinite(x) and self.mp.mag(x) > -2:
@@ -340,6 +347,14 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
 
     _det = _inv
 
+    def _adj(self, e: Expr, at: At) -> Number:
+        """A cofactor: the determinant with one row replaced by a row of the identity."""
+        i, j = e.args[1:]
+        matrix = rebound(e.args[0], i, j)
+        entry, row, column = matrix.args
+        replaced = where(compare("==", row, j), delta(column, i), entry)
+        return self.value(node(ops.DET, (matrix.with_args((replaced, row, column)),)), at)
+
     def _fn(self, e: Expr, at: At) -> Number:
         if self.unspecified is None:
             raise UndefinedError(e, f"the function {e.name} is not defined")
@@ -380,4 +395,5 @@ class _Moved(Evaluator):
         self.opened = around.opened
 
     def value(self, e: Expr, at: At) -> Number:
-        return super().value(e, at) if self.name in e.names else self.around.value(e, at)
+        is_moved = self.name in e.names and not is_call(e, "stop")
+        return super().value(e, at) if is_moved else self.around.value(e, at)

@@ -48,11 +48,14 @@ def guards_of(parts: Iterable[Expr]) -> tuple[Expr, ...]:
     )
 
 
+_PIECEWISE = ("abs", "|", "sign", "step", "relu", "max", "min", "floor", "ceil", "round", "mod", "clip")
+
+
 class Prober:
     """For some formulas, and the definitions of the names that they use."""
 
     def __init__(self, roots: Sequence[Expr], given: Sequence[Equation]) -> None:
-        self.given = given
+        self.given, self.roots = given, [*roots, *[equation.body for equation in given]]
         self.parts = list(walk(*roots, *[equation.body for equation in given]))
         self.guards = guards_of(self.parts)
         behind = [equation.body for equation in self._behind(self.guards)]
@@ -69,11 +72,11 @@ class Prober:
     def has_far_corners(self) -> bool:
         return not all(_NEAR[0] <= constant <= _NEAR[1] for constant in self.constants)
 
-    def past_masks(self, point: Point) -> Iterator[Point]:
+    def past_masks(self, point: Point, most_work: int = 20_000) -> Iterator[Point]:
         """With axes long enough to reach each number that an index or a size is compared with."""
         steps: dict[Any, int] = {}
         for part in self.parts:
-            is_test = part.op in (ops.CMP, ops.DELTA) or (part.op is ops.CALL and has_branches(part))
+            is_test = part.op in (ops.CMP, ops.DELTA) or (part.op is ops.CALL and part.name in _PIECEWISE)
             if not is_test or part.names or not has(part, ops.IDX, ops.SIZE):
                 continue
             reach = max((int(number.value) for number in walk(part) if number.op is ops.NUM), default=0) + 2
@@ -82,8 +85,8 @@ class Prober:
                 wanted = min(reach, key) if key in literal else reach
                 if wanted > point.sizes[key] + (reach <= 2):
                     steps[key] = max(steps.get(key, 0), wanted - point.sizes[key])
-        if steps:
-            yield point.grown(steps)
+        if steps and max(map((grown := point.grown(steps)).work, self.roots)) <= most_work:
+            yield grown
 
     def past_corners(self, point: Point) -> Iterator[Point]:
         for name in self.names[:_MOST_MOVED]:

@@ -13,7 +13,25 @@ from chainrule.rewrite.terms import magnitude
 _MOST_SIZE, _MOST_TO_EXPAND, _HIGHEST_POWER = 400, 45, 4
 # SymPy's derivatives of these are distributions or stay unevaluated, and its case splits are slow.
 _NOT_SMOOTH = frozenset(
-    ("abs", "|", "sign", "floor", "ceil", "mod", "step", "max", "min", "relu", "leaky_relu", "elu")
+    (
+        "abs",
+        "|",
+        "sign",
+        "floor",
+        "ceil",
+        "mod",
+        "step",
+        "max",
+        "min",
+        "relu",
+        "leaky_relu",
+        "elu",
+        "round",
+        "clip",
+        "stop",
+        "weighted_exp",
+        "log_normal_cdf",
+    )
 )
 
 

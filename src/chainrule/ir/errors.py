@@ -73,6 +73,12 @@ class Source:
         return ChainruleError(cause, remedy, self.place(start, end))
 
 
+def out_of_memory(detail: object = "") -> ChainruleError:
+    return ChainruleError(
+        f"There is not enough memory for that. {detail}".strip(), "Work on fewer rows or entries at a time."
+    )
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the likeliest of the known words, or nothing."""
     from difflib import get_close_matches

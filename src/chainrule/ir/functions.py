@@ -55,7 +55,7 @@ def _of(name: str) -> Formula:
 exp, ln, sqrt, sigmoid, step = _of("e^"), _of("ln"), _of("sqrt"), _of("sigmoid"), _of("step")
 sin, cos, tan, sec, csc, cot = map(_of, ("sin", "cos", "tan", "sec", "csc", "cot"))
 sinh, cosh, tanh, sech, csch, coth = map(_of, ("sinh", "cosh", "tanh", "sech", "csch", "coth"))
-absolute, floor, cdf = _of("abs"), _of("floor"), _of("normal_cdf")
+absolute, floor, cdf, digamma, lgamma = map(_of, ("abs", "floor", "normal_cdf", "digamma", "lgamma"))
 HALF = ratio(Fraction(1, 2))
 ODD, EVEN = {ZERO: ZERO}, {ZERO: ONE}
 
@@ -102,6 +102,22 @@ def _extreme(name: str, sign: str) -> Function:
     )
 
 
+def _between(low: Expr, u: Expr, high: Expr) -> Expr:
+    return where(node(ops.AND, (compare("<", low, u), compare("<", u, high))), ONE, ZERO)
+
+
+def _to_nearest_even(u: Expr) -> Expr:
+    return floor(u + HALF) - where(compare("==", call("mod", u, TWO), HALF), ONE, ZERO)
+
+
+def _log_of_cdf(u: Expr) -> Expr:
+    return where(_positive(u), call("log1p", -cdf(-u)), ln(call("erfcx", -u / sqrt(TWO)) / 2) - u**2 / 2)
+
+
+def _is_not_a_pole(u: Expr) -> Expr:
+    return node(ops.OR, (_positive(u), compare("!=", u, floor(u))))
+
+
 _POSITIVE = {"domain": _positive, "domain_words": "a positive argument"}
 _UNIT = {"domain": lambda u: compare("<=", absolute(u), ONE), "domain_words": "an argument from -1 to 1"}
 _CORNER = "At 0 there is no derivative; by convention it is taken as 0."
@@ -124,6 +140,7 @@ _RECORDS = [
     Function("logaddexp", (lambda f, a, b: sigmoid(a - b), lambda f, a, b: sigmoid(b - a)),
              lambda a, b: ln(exp(a) + exp(b)), numpy="logaddexp"),
     Function("sqrt", (lambda f, u: 1 / (2 * f),), lambda u: u**HALF, numpy="sqrt"),
+    Function("rsqrt", (lambda f, u: -(f**3 / 2),), lambda u: 1 / sqrt(u)),
     Function("cbrt", (lambda f, u: 1 / (3 * f**2),), lambda u: u ** ratio(Fraction(1, 3)), numpy="cbrt"),
     _primitive("abs", lambda f, u: call("sign", u), aliases=("|",), sympy="Abs", mpmath="fabs",
                kink=lambda u: u, convention=_CORNER, exact=ODD),
@@ -137,13 +154,34 @@ _RECORDS = [
              convention=_JUMP),
     _extreme("max", ">"),
     _extreme("min", "<"),
-    _primitive("factorial", lambda f, u: f * call("polygamma", ZERO, u + 1), numpy="",
-               domain=lambda u: node(ops.OR, (compare(">", u, num(-1)), compare("!=", u, floor(u)))),
-               domain_words="an argument that is not a negative whole number"),
+    Function("round", (_flat,), _to_nearest_even,
+             numpy="round", convention=_JUMP),
+    Function("clip",
+             (lambda f, u, a, b: _between(a, u, b),
+              lambda f, u, a, b: where(node(ops.AND, (compare("<=", u, a), compare("<", a, b))), ONE, ZERO),
+              lambda f, u, a, b: where(compare(">=", call("max", u, a), b), ONE, ZERO)),
+             lambda u, a, b: call("min", call("max", u, a), b), aliases=("clamp",),
+             convention="At a bound the derivative is taken as 0, by convention."),
+    Function("stop", (_flat,), lambda u: u, aliases=("detach", "sg", "stop_gradient"),
+             convention="No gradient passes through stop: its argument is held fixed."),
+    Function("factorial", (lambda f, u: f * call("polygamma", ZERO, u + 1),), lambda u: call("Gamma", u + 1),
+             sympy="factorial", domain=lambda u: _is_not_a_pole(u + 1),
+             domain_words="an argument that is not a negative whole number"),
+    Function("Gamma", (lambda f, u: f * digamma(u),), latex=r"\Gamma", sympy="gamma", mpmath="gamma",
+             special="gamma", domain=_is_not_a_pole, domain_words="an argument other than 0, -1, -2, …"),
+    Function("lgamma", (lambda f, u: digamma(u),), aliases=("loggamma", "gammaln"), sympy="loggamma",
+             mpmath="loggamma", special="gammaln", **_POSITIVE),  # type: ignore[arg-type]
+    Function("digamma", (lambda f, u: call("polygamma", ONE, u),), lambda u: call("polygamma", ZERO, u)),
+    Function("binomial",
+             (lambda f, n, k: f * (digamma(n + 1) - digamma(n - k + 1)),
+              lambda f, n, k: f * (digamma(n - k + 1) - digamma(k + 1))),
+             lambda n, k: exp(lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)), sympy="binomial"),
     Function("polygamma", (_flat, lambda f, n, u: call("polygamma", n + 1, u)), sympy="polygamma",
              mpmath="psi"),
     _primitive("erf", lambda f, u: 2 * exp(-(u**2)) / sqrt(PI), numpy="", special="erf", exact=ODD),
     _primitive("erfc", lambda f, u: -(2 * exp(-(u**2)) / sqrt(PI)), numpy="", special="erfc", exact=EVEN),
+    Function("erfcx", (lambda f, u: 2 * u * f - 2 / sqrt(PI),), lambda u: exp(u**2) * call("erfc", u),
+             special="erfcx"),
     _primitive("sin", lambda f, u: cos(u), latex=r"\sin", inverse="asin", exact=ODD),
     _primitive("cos", lambda f, u: -sin(u), latex=r"\cos", inverse="acos", exact=EVEN),
     _primitive("tan", lambda f, u: sec(u) ** 2, latex=r"\tan", inverse="atan", exact=ODD),
@@ -187,10 +225,16 @@ _RECORDS = [
               lambda f, u, a: where(_positive(u), ZERO, exp(u) - 1)),
              lambda u, a: where(_positive(u), u, a * call("expm1", u)), defaults=(ONE,), convention=_LEFT),
     Function("softplus", (lambda f, u: sigmoid(u),), lambda u: ln(1 + exp(u))),
+    Function("logsigmoid", (lambda f, u: 1 - sigmoid(u),), lambda u: -call("softplus", -u),
+             aliases=("log_sigmoid",)),
+    Function("weighted_exp", (lambda f, w, u: exp(u), lambda f, w, u: f),
+             lambda w, u: where(compare("==", w, ZERO), ZERO, w * exp(u))),
     Function("silu", (lambda f, u: sigmoid(u) + u * sigmoid(u) * (1 - sigmoid(u)),),
              lambda u: u * sigmoid(u)),
     Function("gelu", (lambda f, u: cdf(u) + u * call("normal_pdf", u),), lambda u: u * cdf(u)),
     Function("normal_cdf", (lambda f, u: call("normal_pdf", u),), lambda u: call("erfc", -u / sqrt(TWO)) / 2),
+    Function("log_normal_cdf", (lambda f, u: sqrt(2 / PI) / call("erfcx", -u / sqrt(TWO)),),
+             _log_of_cdf),
     Function("normal_pdf",
              (lambda f, u, m, s: -((u - m) / s**2 * f), lambda f, u, m, s: (u - m) / s**2 * f,
               lambda f, u, m, s: ((u - m) ** 2 / s**3 - 1 / s) * f),
@@ -204,13 +248,13 @@ _BY_SPELLING = {spelling: record for record in _RECORDS for spelling in (record.
 
 # Functions of whole arrays. Lowering writes each out in index notation, so none needs a derivative.
 TENSOR_FUNCTIONS = {name: name for name in (
-    "sum", "mean", "var", "max", "min", "logsumexp", "softmax", "log_softmax", "dot", "outer", "norm",
+    "sum", "prod", "mean", "var", "max", "min", "logsumexp", "softmax", "log_softmax", "dot", "outer", "norm",
     "tr", "det", "inv", "diag", "eye", "ones", "zeros", "kronecker", "array",
 )} | {"trace": "tr", "logsoftmax": "log_softmax"}  # fmt: skip
 
 
 def function_of(spelling: str) -> Function:
-    """The record behind the `data` of a call."""
+    """The record behind the name of a call."""
     return _BY_SPELLING[spelling]
 
 

@@ -38,10 +38,12 @@ class Op(Enum):
     SUM = "sum"  # a body, then the indices that it binds
     MAX = "max"
     MIN = "min"
+    PROD = "prod"
     LOGSUMEXP = "logsumexp"
     ARRAY = "array"
 
     INV = "inv"  # an ARRAY, then the subscripts of one entry of the result
+    ADJ = "adj"  # the adjugate, det·inv, which a singular matrix has too
     DET = "det"
     LOGDET = "logdet"
     SOFTMAX = "softmax"
@@ -77,16 +79,17 @@ Kind = Op | Written
 NUM, CONST, SYM, SIZE, IDX = Op.NUM, Op.CONST, Op.SYM, Op.SIZE, Op.IDX
 ADD, MUL, DIV, NEG, POW, CALL, FN = Op.ADD, Op.MUL, Op.DIV, Op.NEG, Op.POW, Op.CALL, Op.FN
 CMP, AND, OR, WHERE, DELTA = Op.CMP, Op.AND, Op.OR, Op.WHERE, Op.DELTA
-SUM, MAX, MIN, LOGSUMEXP, ARRAY = Op.SUM, Op.MAX, Op.MIN, Op.LOGSUMEXP, Op.ARRAY
-INV, DET, LOGDET, SOFTMAX, LOG_SOFTMAX = Op.INV, Op.DET, Op.LOGDET, Op.SOFTMAX, Op.LOG_SOFTMAX
+SUM, MAX, MIN, PROD, LOGSUMEXP, ARRAY = Op.SUM, Op.MAX, Op.MIN, Op.PROD, Op.LOGSUMEXP, Op.ARRAY
+INV, ADJ, DET, LOGDET = Op.INV, Op.ADJ, Op.DET, Op.LOGDET
+SOFTMAX, LOG_SOFTMAX = Op.SOFTMAX, Op.LOG_SOFTMAX
 DIFF, INTEGRAL = Op.DIFF, Op.INTEGRAL
 GROUP, MATMUL, TRANSPOSE, APPLY = Written.GROUP, Written.MATMUL, Written.TRANSPOSE, Written.APPLY
 TENSOR, AXIS, OVER, RANGE, PICK = Written.TENSOR, Written.AXIS, Written.OVER, Written.RANGE, Written.PICK
 DOTS, LITERAL, CHAIN = Written.DOTS, Written.LITERAL, Written.CHAIN
 
-REDUCTIONS = frozenset((SUM, MAX, MIN, LOGSUMEXP))
+REDUCTIONS = frozenset((SUM, MAX, MIN, PROD, LOGSUMEXP))
 BINDERS = REDUCTIONS | {ARRAY}
-ARRAY_FUNCTIONS = frozenset((INV, DET, LOGDET, SOFTMAX, LOG_SOFTMAX))
+ARRAY_FUNCTIONS = frozenset((INV, ADJ, DET, LOGDET, SOFTMAX, LOG_SOFTMAX))
 CONDITIONS = frozenset((CMP, AND, OR))
 # What is left when a formula is ready to become code.
 COMPUTABLE = frozenset(Op) - {FN, DIFF, INTEGRAL}

@@ -7,6 +7,7 @@ thread, and waits for it.
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
@@ -15,9 +16,16 @@ from chainrule.ir.errors import ChainruleError
 
 SHALLOW = 30  # a tree of fewer nodes fits in the other half
 
+_threads = threading.local()
+
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def local_state() -> dict[str, Any]:
+    """This thread's own, which a walk takes along when it goes on in another."""
+    return vars(_threads).setdefault("state", {})
 
 
 def deeper(function: Callable[..., T], *args: Any) -> T:
@@ -27,11 +35,27 @@ def deeper(function: Callable[..., T], *args: Any) -> T:
     except ValueError:
         pass
     else:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(function, *args).result()
+        return _in_new_thread(function, args)
     return function(*args)
+
+
+def _in_new_thread(function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    from concurrent.futures import Future
+
+    outcome, state = Future[T](), local_state()
+
+    def run() -> None:
+        _threads.state = state
+        try:
+            outcome.set_result(function(*args))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.05)  # in between, a time limit can interrupt the wait
+    return outcome.result()
 
 
 def recursive(function: F) -> F:

@@ -45,6 +45,8 @@ class Equation:
     written_left: Expr | None = None
     caption: str = ""
     source: Source = NO_SOURCE
+    by: str = ""  # for a gradient, the name that it is taken by
+    part_of: str = ""  # for a part that was given a name, the user's equation that it stands in
 
     @property
     def left(self) -> Expr:
@@ -64,7 +66,9 @@ class Equation:
     def with_body(self, body: Expr) -> Equation:
         if body is self.body:
             return self
-        return Equation(self.name, self.indices, body, None, None, self.caption, self.source)
+        return Equation(
+            self.name, self.indices, body, None, None, self.caption, self.source, self.by, self.part_of
+        )
 
 
 @dataclass(frozen=True)

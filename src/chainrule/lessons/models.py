@@ -91,7 +91,7 @@ class Draft:
         model_context.go_live(self.context.next_scene())
         return model_context
 
-    def study_by(self, wrt: Sequence[str]) -> ModelContext:
+    def context_by(self, wrt: Sequence[str]) -> ModelContext:
         """At the same point and with the same sliders, but by other names."""
         if not wrt:
             return self.model_context
@@ -253,7 +253,7 @@ def answer(request: Request, draft: Draft) -> list[Block]:
             f"{request.word.capitalize()} takes no formula: it is about the model.",
             f"Leave out {request.text}.",
         )
-    model_context = draft.study_by(request.all("wrt"))
+    model_context = draft.context_by(request.all("wrt"))
     blocks = _ANSWERS[request.word](model_context)
     missing = {
         v.key: model_context.values[v.name]

@@ -61,7 +61,7 @@ class _Scope:
             )
         self.stage = "next" if self.after == "step" else "now"
         self.given = by_name(request.values())
-        self.model_context = self._study() if self.draft.has_equations or self.after else None
+        self.model_context = self._context() if self.draft.has_equations or self.after else None
         self.own = {canonical(name): name for name in self.model_context.values} if self.model_context else {}
         self.values: dict[str, Any] = {
             key: self.model_context.values[name] for key, name in self.own.items() if self.model_context
@@ -70,7 +70,7 @@ class _Scope:
         self.follows = self.after != "training" and self.given.keys().isdisjoint(self.own)
         self.sources = {key: sym(name) for key, name in self.own.items() if self.follows}
 
-    def _study(self) -> ModelContext:
+    def _context(self) -> ModelContext:
         start = self.draft.model_context
         arguments = {canonical(v.name) for v in start.system.arguments}
         if derived := [name for name in start.system.definitions if canonical(name) in self.given]:

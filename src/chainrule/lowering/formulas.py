@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
 from chainrule.ir.expr import E, Expr, as_number, call, index, node, sym, typed_product
-from chainrule.ir.indices import renumber, size_of, substitute
+from chainrule.ir.indices import in_order, renumber, shape_of, size_of, substitute
 from chainrule.ir.ops import Visitor
-from chainrule.ir.stack import recursive
+from chainrule.ir.stack import deeper, recursive
 from chainrule.ir.system import NO_SOURCE, Equation
 from chainrule.lowering.indexing import Indexing
 from chainrule.lowering.origins import origin_of, origins_of
@@ -18,6 +18,7 @@ from chainrule.lowering.values import Scope, Value
 from chainrule.printing.text import brief, to_text
 from chainrule.rewrite.normal import same
 
+_LONGEST_ARGUMENT = 60
 _ENTRYWISE = ops.CONDITIONS | {
     ops.NUM,
     ops.CONST,
@@ -43,6 +44,7 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         self.latex = latex
         self.calling: list[str] = []
         self.calls: dict[object, Value] = {}
+        self.parts: list[Equation] = []  # arguments of a user's functions that were given a name
 
     def equation_for(self, name: str, subscripts: Sequence[Expr], written: Expr) -> Equation:
         """`name[subscripts] = written`, where a subscript is an index's name or a range."""
@@ -159,12 +161,25 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         if key not in self.calls:
             outer = self.local, self.source, self.origin, self.origins
             self.origin, self.origins = origin_of(function.body), origins_of(function.body)
-            self.local, self.source = dict(zip(function.parameters, values, strict=True)), function.source
+            arguments = map(self.named, function.parameters, values)
+            self.local, self.source = dict(zip(function.parameters, arguments, strict=True)), function.source
             self.calling.append(e.name)
-            self.calls[key] = self.value(function.body)
+            self.calls[key] = deeper(self.value, function.body)
             self.calling.pop()
             self.local, self.source, self.origin, self.origins = outer
         return self.calls[key]._replace(written=e.with_args([value.written for value in values]))
+
+    def named(self, parameter: str, value: Value) -> Value:
+        """A long argument by a name of its own. Written out at each use, it would double with each call."""
+        is_long = value.body.size > _LONGEST_ARGUMENT
+        if self.scope.new_name is None or not is_long or value.body.op is ops.SYM or not value.body.names:
+            return value
+        old = (*in_order(value.body.free - set(value.axes)), *value.axes)
+        new = tuple(index(place, size_of(idx)) for place, idx in enumerate(old))
+        body = renumber(substitute(value.body, dict(zip(old, new, strict=True))), new)
+        name = self.scope.new_name(parameter, shape_of(new))
+        self.parts.append(Equation(name, new, body, source=self.source, part_of=self.equation))
+        return value._replace(body=sym(name, *old))
 
     def _diff(self, e: Expr) -> Value:
         formula, variable = map(self.value, e.args)

@@ -13,7 +13,7 @@ from chainrule.printing.text import brief
 from chainrule.rewrite.normal import same
 from chainrule.rewrite.shapes import is_size
 
-REDUCTIONS = ("sum", "mean", "var", "max", "min", "logsumexp")
+REDUCTIONS = ("sum", "prod", "mean", "var", "max", "min", "logsumexp")
 _ARITY = {
     "dot": (2, 2),
     "outer": (2, 2),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Scope:
     variables: Mapping[str, Variable] = field(default_factory=dict)
     sizes: Collection[str] = ()
     functions: Mapping[str, Definition] = field(default_factory=dict)
+    new_name: Callable[[str, Shape], str] | None = None  # in a model: declares a name that starts as given
 
 
 class Value(NamedTuple):
@@ -98,13 +99,9 @@ class Arrays:
 
     def transpose(self, value: Value, part: Expr) -> Value:
         written = node(ops.TRANSPOSE, (value.written,))
-        if value.rank > 2:
-            raise self.error(
-                part,
-                f"{value.described()}, so its transpose is ambiguous.",
-                "Swap its axes in index notation: B[a,j,i] = A[a,i,j].",
-            )
-        return Value(value.axes[::-1], value.body, written, value.rank == 1 and not value.row)
+        return Value(
+            value.axes[:-2] + value.axes[-2:][::-1], value.body, written, value.rank == 1 and not value.row
+        )
 
     def outer(self, left: Value, right: Value, written: Expr) -> Value:
         axes = self.new_axes(left.shape + right.shape)

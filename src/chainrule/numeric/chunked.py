@@ -14,14 +14,13 @@ import numpy as np
 
 from chainrule.backends import runtime
 from chainrule.backends.module import open_sizes
-from chainrule.backends.passes import Passes
+from chainrule.backends.passes import MERGES, Passes
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.soundness import is_chunked, is_finite, is_sound
 from chainrule.numeric.values import refusal_of, sizes_from
 from chainrule.rewrite.shapes import length
 
-_MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum, "logsumexp": np.logaddexp}
 _MERGED_AT_ONCE = 8
 _FAULTY_DATA = "faulty data"  # a key beside the totals, for rows that were not finite to begin with
 
@@ -200,7 +199,10 @@ def _on_chunk(shared: _Shared, chunk: Mapping[str, Any], span: tuple[int, int]) 
 
 def _merge(kinds: Mapping[str, str], *parts: Mapping[str, Any]) -> dict[str, Any]:
     with np.errstate(all="ignore"):
-        return {name: reduce(_MERGE[kind], [part[name] for part in parts]) for name, kind in kinds.items()}
+        return {
+            name: reduce(getattr(np, MERGES[kind]), [part[name] for part in parts])
+            for name, kind in kinds.items()
+        }
 
 
 def _merged(parts: list[Any], kinds: Mapping[str, str]) -> Any:

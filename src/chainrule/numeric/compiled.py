@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from chainrule.autodiff.backprop import Backward
+from chainrule.autodiff.stable_gradients import gradients_for_code
 from chainrule.backends.module import NumpyModule, load, open_sizes
 from chainrule.backends.program import Program, build_program
 from chainrule.evaluation.point import lookup_in, refusal
@@ -18,6 +19,7 @@ from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import INF, walk
 from chainrule.ir.names import canonical
 from chainrule.ir.system import NO_SOURCE, Equation, System, needed
+from chainrule.numeric.repair import repaired
 from chainrule.numeric.soundness import is_chunked, is_sound
 from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
 
@@ -31,7 +33,7 @@ def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Pr
             _programs[backward] = gradient_program(backward, [v.name for v in backward.system.parameters])
         return _programs[backward]
     system = backward.system
-    equations = backward.derive(wrt)
+    equations = gradients_for_code(backward, wrt)
     arguments = [*system.arguments, *filter(None, [backward.upstream])]
     results = {system.variables[name].key: backward.names[name] for name in wrt}
     return build_program(
@@ -80,15 +82,36 @@ class Compiled:
         if "dask.array" in sys.modules and any(map(is_chunked, values.values())):
             return self._chunked(values, explains=True)
         value, results, is_fine = self.attempt(values)
-        if not is_fine:
-            self.explain_fault(values)
+        return (value, results) if is_fine else self._mended(values, value, results)
+
+    def _mended(
+        self, values: Mapping[str, Any], value: Any, results: dict[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Right results where only something on the way overflowed or vanished, and otherwise the cause."""
+        import numpy as np
+
+        program = self.program
+        known = {v.name: np.asarray(values.get(v.key, v.value), float) for v in program.arguments}
+        if not all(np.isfinite(argument).all() for argument in known.values()):
+            return value, results
+        sizes = self._sizes(values, known)
+        rough = {program.value: value} | {name: results[key] for key, name in program.results.items()}
+        if exact := repaired(
+            [*self.system.equations, *self.backward], known, sizes, rough, program.is_scalar
+        ):
+            return exact[program.value], {key: exact[name] for key, name in program.results.items()}
+        self.explain_fault(values)
         return value, results
+
+    def _sizes(self, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, int]:
+        opened = {name: values[name] for name in open_sizes(self.program)}
+        return {**self.system.sizes, **sizes_from(self.program.arguments, arguments), **opened}
 
     def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
         """The value, the results, and whether the value is finite and no result is NaN."""
         try:
             value, results = self.function(**values)
-        except ValueError as error:
+        except (ValueError, MemoryError) as error:
             raise refusal_of(error) from None
         return value, results, is_sound(value, results)
 
@@ -147,11 +170,7 @@ class Compiled:
             program.arguments, forward, equations[len(forward) :], program.value, everything, system.sizes
         )
         results = load(NumpyModule(traced, dtype=self.dtype).source())(**values)[1]
-        sizes = {
-            **system.sizes,
-            **sizes_from(program.arguments, known),
-            **{n: values[n] for n in open_sizes(program)},
-        }
+        sizes = self._sizes(values, known)
         known |= {name: np.asarray(result, float) for name, result in results.items()}
         target = next(
             (

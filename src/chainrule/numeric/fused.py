@@ -35,7 +35,7 @@ class Fused(Compiled):
             return super().attempt(values)
         try:
             value, results, suspects = self._at_points(values) if is_scalar else self.function(**values)
-        except ValueError as error:
+        except (ValueError, MemoryError) as error:
             raise refusal_of(error) from None
         return (
             value,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,11 +20,11 @@ from chainrule.ir.expr import ZERO, Expr, has, replace_all, sym, walk
 from chainrule.ir.indices import shape_of, size_of
 from chainrule.ir.limits import MAX_ENTRIES
 from chainrule.ir.names import canonical
-from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, Variable, sizes_in
+from chainrule.numeric.repair import work_of
 from chainrule.numeric.slopes import PointEvaluator
-from chainrule.numeric.suspects import cancellations, hidden_poles
+from chainrule.numeric.suspects import hidden_poles, lost_digits
 from chainrule.numeric.values import function_key, missing_values, refusal_of, sizes_from
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.text import to_text
@@ -33,7 +32,10 @@ from chainrule.rewrite.shapes import length
 from chainrule.rewrite.stable import Stabiliser
 
 _STAND_IN = 1.2345678
-_MOST_PRECISE_WORK, _MOST_REPAIRS, _MOST_TO_WATCH = 5_000, 2_000, 200
+# In operations: a result this small is worked in high precision, and a larger one may be mended for so long.
+_MOST_PRECISE_WORK, _MOST_REPAIR_WORK = 5_000, 1_000_000
+_ACCURACY = 1e-11
+_FIRST_FEW = 20  # of too many suspects, these are tried, since one may be outside the domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,17 +155,21 @@ class Query:
         result = "result"
         while result in self.variables:
             result += "_value"
-        indices = tuple(idx for idx in self.working.indices if idx in body.free or body is self._trees[1])
+        indices = tuple(
+            idx for idx in self.working.indices if idx in body.free or body in (self._trees[1], self._error)
+        )
         arguments = [
             replace(v, value=None if v.shape or v.name in body.names else 0.0, spelling="")
             for v in self.variables.values()
             if v.name in names
         ]
         equations = [Equation(result, indices, body, source=self.source)]
-        is_derivative = body is self._trees[1] and body is not self._trees[0]
-        return build_program(
-            arguments, guarded((), equations) if is_derivative else equations, [], result, {}
-        )
+        if body is self._trees[1] and body is not self._trees[0]:
+            asked = list(self._trees[2])
+            written = [Equation("", (), part.args[0]) for part in asked]
+            by = asked[0].args[1].name if len(asked) == 1 else ""
+            equations = guarded(written, [replace(equations[0], by=by)])
+        return build_program(arguments, equations, [], result, {})
 
     @cached_property
     def _compiled(self) -> dict[object, tuple[Callable[..., Any], list[str]]]:
@@ -181,7 +187,7 @@ class Query:
         arguments = [given[name] for name in self.variables if name in given]
         try:
             return function(*arguments, *[(sizes or {}).get(name, 1) for name in counts])
-        except (ValueError, OverflowError) as error:
+        except (ValueError, OverflowError, MemoryError) as error:
             raise refusal_of(error) from None
 
     def unchecked(self, given: Mapping[str, Any]) -> Any:
@@ -208,43 +214,58 @@ class Query:
         _refuse_too_many(math.prod(_broadcast_shape(given)))
         body = self._trees[1]
         result = np.asarray(self._run(body, given))
-        suspect = ~np.isfinite(result)
+        failed = ~np.isfinite(result)
         written = self._written_formulas(given)
         for formula in [*written, *map(hidden_poles, written or [body])]:
-            suspect |= ~np.isfinite(self._run(formula, given)) if formula is not ZERO else False
-        self._repair(result, suspect, given, self._trees[0])
-        if (
-            result.size <= _MOST_REPAIRS
-            and body.size < _MOST_TO_WATCH
-            and (flags := cancellations(body)) is not ZERO
-        ):
-            with suppress(ChainruleError):  # these entries have values already, if rough ones
-                self._repair(result, np.isinf(self._run(flags, given)) & ~suspect, given, body)
+            failed |= ~np.isfinite(self._run(formula, given)) if formula is not ZERO else False
+        most = _MOST_REPAIR_WORK // work_of(body, {})
+        rough = self._rough(result, given, None, most) & ~failed
+        self._repair(result, failed, given, self._trees[0], most)
+        self._repair(result, rough, given, body, most)
         return result
 
-    def _repair(self, result: Any, suspect: Any, given: Mapping[str, Any], e: Expr) -> None:
+    @cached_property
+    def _error(self) -> Expr:
+        return lost_digits(Stabiliser(()).stable(self._trees[1]))
+
+    def _rough(
+        self, result: Any, given: Mapping[str, Any], sizes: Mapping[str, int] | None, most: int
+    ) -> Any:
+        """The entries that cancellation has spoiled or, if they are too many, those where that shows."""
+        import numpy as np
+
+        if self._error is ZERO:
+            return np.zeros(result.shape, bool)
+        error = self._run(self._error, given, sizes)
+        rough = error > _ACCURACY * np.abs(result)
+        if np.count_nonzero(rough) > most:
+            sound = np.abs(result[~rough & np.isfinite(result)])
+            rough &= error > _ACCURACY * (sound.max() if sound.any() else 1)
+        return rough
+
+    def _repair(self, result: Any, suspect: Any, given: Mapping[str, Any], e: Expr, most: int) -> None:
         """Work the suspect entries again in high precision, which gives their value or says why not."""
         import numpy as np
 
         if not suspect.any():
             return
-        columns = {
-            name: np.broadcast_to(np.asarray(value, float), result.shape) for name, value in given.items()
-        }
-        finite = np.logical_and.reduce([np.isfinite(column) for column in columns.values()])
-        repaired: dict[tuple[float, ...], float] = {}
-        for place in map(tuple, np.argwhere(suspect & finite)):
-            point = {name: float(column[place]) for name, column in columns.items()}
-            key = tuple(point.values())
-            if key not in repaired:
-                if len(repaired) == _MOST_REPAIRS:
-                    raise ChainruleError(
-                        "Parts of this formula overflow float64 at too many of these points.",
-                        "Rescale the values.",
-                    )
-                where = "at " + ", ".join(f"{name} = {full_digits(value)}" for name, value in point.items())
-                repaired[key] = self._precisely(point, {}, e, where)({})
-            result[place] = repaired[key]
+        columns = np.array(
+            [np.broadcast_to(np.asarray(value, float), result.shape)[suspect] for value in given.values()]
+        )
+        is_finite = np.isfinite(columns).all(axis=0)
+        points, first, places = np.unique(
+            columns.T[is_finite], axis=0, return_index=True, return_inverse=True
+        )
+        exact = np.empty(len(points))
+        for count, row in enumerate(np.argsort(first)):
+            if count == (most if len(points) <= most else _FIRST_FEW):
+                raise _too_many_to_mend(len(points), most)
+            point = dict(zip(given, points[row].tolist(), strict=True))
+            where = "at " + ", ".join(f"{name} = {full_digits(value)}" for name, value in point.items())
+            exact[row] = self._precisely(point, {}, e, where)({})
+        mended = result[suspect]
+        mended[is_finite] = exact[places.ravel()]
+        result[suspect] = mended
 
     def _sizes(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, int]:
         sizes = sizes_from(self.variables.values(), given)
@@ -281,11 +302,15 @@ class Query:
                 own = [idx for idx in indices if idx in formula.free]
                 for place in np.argwhere(outside)[:1]:
                     self._precisely(given, sizes, formula)(dict(zip(own, map(int, place), strict=True)))
-        is_small = work * _work(body, sizes) <= _MOST_PRECISE_WORK
-        entry = self._precisely(given, sizes, body)
-        for place in np.argwhere(~np.isfinite(result) | is_small)[
-            : _MOST_PRECISE_WORK if is_small else _MOST_REPAIRS
-        ]:
+        operations = max(work, work_of(body, sizes))
+        most = _MOST_REPAIR_WORK * work // operations
+        suspect = ~np.isfinite(result) | (
+            operations <= _MOST_PRECISE_WORK or self._rough(result, given, sizes, most)
+        )
+        entry, places = self._precisely(given, sizes, body), np.argwhere(suspect)
+        for count, place in enumerate(places):
+            if len(places) > most and count == min(most, _FIRST_FEW):
+                raise _too_many_to_mend(len(places), most)
             result[tuple(place)] = entry(dict(zip(indices, map(int, place), strict=True)))
         return result if result.ndim else float(result)
 
@@ -308,12 +333,9 @@ def _refuse_too_many(entries: int) -> None:
         )
 
 
-@recursive
-def _work(e: Expr, sizes: Mapping[str, int]) -> int:
-    inner = (
-        sum(_work(arg, sizes) for arg in e.args[: 1 if e.op in ops.BINDERS else None] if e.op is not ops.SYM)
-        + 1
-    )
-    return (
-        inner * math.prod(length(size_of(idx), sizes) for idx in e.args[1:]) if e.op in ops.BINDERS else inner
+def _too_many_to_mend(count: int, most: int) -> ChainruleError:
+    return ChainruleError(
+        f"In float64 this formula overflows or loses its digits at {count:,} of these entries, and at most "
+        f"{most:,} can be worked in high precision.",
+        "Ask for fewer at once, or rescale the values.",
     )

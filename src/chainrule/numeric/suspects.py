@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+from chainrule.autodiff.rules import Differentiator
 from chainrule.backends.gates import is_partial
 from chainrule.ir import ops
-from chainrule.ir.expr import INF, ZERO, Expr, add, call, compare, walk, where
+from chainrule.ir.expr import ZERO, Expr, add, call, compare, has, replace, sym, where
 from chainrule.ir.functions import function_of
+from chainrule.ir.indices import reduction
+from chainrule.ir.stack import recursive
+from chainrule.rewrite.normal import is_call
+from chainrule.rewrite.terms import term_of
 
-_LOST = 10**6
+_LOST = 10**5
+_UNROUNDED = ("abs", "max", "min", "relu", "floor", "ceil", "round", "sign", "step", "clip")
 
 
 def hidden_poles(e: Expr) -> Expr:
@@ -27,11 +35,53 @@ def hidden_poles(e: Expr) -> Expr:
     return add(*[part for part in found if part.op is not ops.CALL or function_of(part.name).domain])
 
 
-def cancellations(e: Expr) -> Expr:
-    """Infinite where a sum is so much smaller than its terms that most of its digits are rounding."""
-    flags = []
-    for part in walk(e):
-        if part.op is ops.ADD and part.names and part.size > len(part.args) + 2:
-            terms = add(*[call("abs", term) for term in part.args])
-            flags.append(where(compare("<", _LOST * call("abs", part), terms), INF, ZERO))
-    return add(*flags)
+def lost_digits(e: Expr) -> Expr:
+    """About the error that cancellation leaves in a formula. It is 0 where no sum is far below its terms.
+
+    A sum along an axis is held only to the accuracy of its largest terms, as every array library holds it.
+    """
+    differentiate, slot = Differentiator(), sym("#")
+
+    @cache
+    @recursive
+    def error(part: Expr) -> Expr:
+        if not part.names or part.op in (ops.SYM, *ops.ARRAY_FUNCTIONS, *ops.CONDITIONS, ops.DELTA, ops.PROD):
+            return ZERO
+        errors = [error(arg) for arg in part.args]
+        if part.op is ops.ADD:
+            return add(*[found for found in (*errors, _cancelled(part)) if found is not ZERO])
+        if set(errors) == {ZERO}:
+            return ZERO
+        if part.op is ops.WHERE:
+            return where(part.args[0], *errors[1:])
+        if part.op in ops.REDUCTIONS:
+            return reduction(ops.SUM if part.op is ops.SUM else ops.MAX, errors[0], part.args[1:])
+        return add(*[passed(part, place, found) for place, found in enumerate(errors) if found is not ZERO])
+
+    def passed(part: Expr, place: int, inner: Expr) -> Expr:
+        opened = part.with_args([slot if k == place else arg for k, arg in enumerate(part.args)])
+        slope = replace(differentiate(opened, slot), {slot: part.args[place]})
+        return where(compare("==", inner, ZERO), ZERO, call("abs", slope) * inner)
+
+    return error(e)
+
+
+def _cancelled(e: Expr) -> Expr:
+    terms = [term.args[0] if term.op is ops.NEG else term for term in e.args]
+    if has(e, *ops.BINDERS) or all(map(_is_exact, terms)) or all(map(_is_positive, e.args)):
+        return ZERO
+    size = add(*[call("abs", term) for term in terms])
+    return where(compare("<", _LOST * call("abs", e), size), size / 2**53, ZERO)
+
+
+@recursive
+def _is_exact(e: Expr) -> bool:
+    is_kept = e.op is ops.NEG or (e.op is ops.CALL and function_of(e.name).name in _UNROUNDED)
+    return e.op is ops.SYM or not e.args or (is_kept and all(map(_is_exact, e.args)))
+
+
+def _is_positive(e: Expr) -> bool:
+    term = term_of(e)
+    return term.coefficient > 0 and all(
+        power % 2 == 0 or is_call(base, "exp") for base, power in term.factors
+    )

@@ -9,7 +9,7 @@ from typing import Any
 from chainrule.backends.module import offset_size
 from chainrule.evaluation.point import Constant
 from chainrule.ir import ops
-from chainrule.ir.errors import ChainruleError, Source, listed
+from chainrule.ir.errors import ChainruleError, Source, listed, out_of_memory
 from chainrule.ir.expr import Expr, rewrite, sym
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Variable
@@ -42,6 +42,8 @@ def key_of(key: Any) -> str:
 
 def refusal_of(error: Exception) -> ChainruleError:
     """A fault that generated code found in its arguments."""
+    if isinstance(error, MemoryError):
+        return out_of_memory(error)
     text = str(error)
     return ChainruleError(
         f"{text[0].upper()}{text[1:]}."

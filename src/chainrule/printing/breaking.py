@@ -99,6 +99,7 @@ class _Breaker(Visitor, kinds=_BREAKABLE):
     def __init__(self, printer: Latex) -> None:
         self.printer = printer
 
+    @recursive
     def pieces(self, e: Expr, closed: bool = False) -> list[Piece]:
         size = width(e)
         split = self.methods.get(e.op) if size > _WIDEST or (e.op is ops.ADD and not closed) else None
@@ -149,7 +150,7 @@ class _Breaker(Visitor, kinds=_BREAKABLE):
     def _diff(self, e: Expr) -> list[Piece]:
         formula, variables = nested_derivative(e)
         head = self.printer.leibniz("", variables, self.printer.style.partial)
-        return led_by(head, self.pieces(ungrouped(formula), closed=True), 3)
+        return led_by(head, self.pieces(ungrouped(formula), True), 3)
 
     def _sum(self, e: Expr) -> list[Piece]:
         if head_of(e) not in ("sum", "max", "min"):
@@ -163,12 +164,12 @@ class _Breaker(Visitor, kinds=_BREAKABLE):
         text, inside = self.printer.show(e), self.printer.arguments(e.args[:1])
         if not text.endswith(inside):
             return []
-        return led_by(text.removesuffix(inside), self.pieces(e.args[0], closed=True), 3)
+        return led_by(text.removesuffix(inside), self.pieces(e.args[0], True), 3)
 
     _tensor = _apply = _call
 
     def _pow(self, e: Expr) -> list[Piece]:
         if e.args[0].op not in (ops.ADD, ops.GROUP, ops.MUL) or e.name:
             return []
-        parts = self.pieces(ungrouped(e.args[0]), closed=True)
+        parts = self.pieces(ungrouped(e.args[0]), True)
         return [*parts[:-1], (f"{parts[-1][0]}^{{{self.printer.exponent(e.args[1])}}}", parts[-1][1] + 1)]

@@ -232,6 +232,8 @@ class Latex(Visitor, kinds=PRINTED):
             return rf"\sqrt{'[3]' if name == 'cbrt' else ''}{{{self.bare(first)}}}"
         if name == "factorial":
             return self.show(first, ATOM if first.op is not ops.CALL else ATOM + 1) + "!"
+        if name == "binomial":
+            return rf"\binom{{{self.bare(first)}}}{{{self.bare(e.args[1])}}}"
         if name == "logb":
             return rf"\log_{{{self.bare(e.args[1])}}}{self.arguments([first])}"
         return self.operator(name) + self.arguments(e.args)
@@ -280,7 +282,7 @@ class Latex(Visitor, kinds=PRINTED):
         return rf"\delta_{{{self.subscripts(e.args)}}}"
 
     def reduction(self, kind: str, limits: list[str], body: Expr) -> str:
-        if kind not in ("sum", "max", "min"):
+        if kind not in ("sum", "prod", "max", "min"):
             return _operator(kind) + f"_{{{','.join(limits)}}}" + self.arguments([body])
         if any("^" in limit for limit in limits):
             head = "".join(
@@ -308,13 +310,13 @@ class Latex(Visitor, kinds=PRINTED):
                 limits.append(f"{{{letter}=0}}^{{{self.show(_less_one(size))}}}")
         return self.reduction(head_of(e), limits, body)
 
-    _max = _min = _logsumexp = _sum
+    _max = _min = _prod = _logsumexp = _sum
 
     def _over(self, e: Expr) -> str:
         return self.reduction(e.name, [self.limit(spec, e.name) for spec in e.args[1:]], e.args[0])
 
     def limit(self, spec: Expr, kind: str) -> str:
-        if spec.op is not ops.RANGE or kind not in ("sum", "max", "min"):
+        if spec.op is not ops.RANGE or kind not in ("sum", "prod", "max", "min"):
             return self.show(spec)
         first, last = spec.args[1:] if spec.name == "bounds" else (num(0), _less_one(spec.args[1]))
         return f"{{{self.show(spec.args[0])}={self.show(first)}}}^{{{self.show(last)}}}"
@@ -330,7 +332,7 @@ class Latex(Visitor, kinds=PRINTED):
             return whole
         return (bracketed(whole) if e.op is ops.INV else whole) + f"_{{{self.subscripts(e.args[1:])}}}"
 
-    _det = _logdet = _softmax = _log_softmax = _inv
+    _adj = _det = _logdet = _softmax = _log_softmax = _inv
 
     def _pick(self, e: Expr) -> str:
         return f"{self.base(e.args[0])}_{{{self.subscripts(e.args[1:])}}}"

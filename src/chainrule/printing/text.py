@@ -177,14 +177,14 @@ class _Text(Visitor, kinds=PRINTED):
         ]
         return f"{head_of(e)}({self.show(body)}, {', '.join(ranges)})"
 
-    _max = _min = _logsumexp = _array = _sum
+    _max = _min = _prod = _logsumexp = _array = _sum
 
     def _inv(self, e: Expr) -> str:
         if (picked := as_pick(e)) is not e:
             return self.show(picked)
         return f"{head_of(e)}({self.show(e.args[0])}){self.subscripts(e.args[1:])}"
 
-    _det = _logdet = _softmax = _log_softmax = _inv
+    _adj = _det = _logdet = _softmax = _log_softmax = _inv
 
     def _diff(self, e: Expr) -> str:
         formula, variable = e.args

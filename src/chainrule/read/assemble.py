@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
+from itertools import count
 from typing import Any
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import ONE, Expr, diff, names_in_order, replace, rewrite, sym, walk
+from chainrule.ir.indices import Shape
 from chainrule.ir.limits import MAX_EQUATIONS
+from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Data, Definition, Equation, System, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope
@@ -60,12 +64,12 @@ def assemble(draft: Draft) -> System:
         raise ChainruleError(
             f"{name} is both a size and a variable.", "Rename one.", owner.source.place_of(name)
         )
-    scope = Scope(variables, sizes, draft.functions)
+    scope = Scope(variables, sizes, draft.functions, _namer(draft, variables, sizes))
     equations = []
     for name in _order(draft):
-        equation = _equation(name, draft, variables, sizes, scope)
+        *parts, equation = _equations(name, draft, variables, sizes, scope)
         variables[name] = Variable(name, "intermediate", equation.shape, source=equation.source)
-        equations.append(equation)
+        equations += [*parts, equation]
     output = draft.output or next(reversed(draft.statements))
     if draft.is_loss and variables[output].shape:
         raise ChainruleError(
@@ -86,6 +90,22 @@ def assemble(draft: Draft) -> System:
         draft.train,
         draft.data,
     )
+
+
+def _namer(draft: Draft, variables: dict[str, Variable], sizes: set[str]) -> Callable[[str, Shape], str]:
+    taken: set[str] = set()
+
+    def new_name(start: str, shape: Shape) -> str:
+        if not taken:
+            used = [name for statement in draft.statements.values() for name in statement.right.names]
+            taken.update(map(canonical, (*variables, *sizes, *draft.statements, *draft.functions, *used)))
+        stem = parse_name(start).stem or "u"
+        name = next(name for number in count(1) if canonical(name := f"{stem}{number}") not in taken)
+        taken.add(canonical(name))
+        variables[name] = Variable(name, "intermediate", shape)
+        return name
+
+    return new_name
 
 
 @recursive
@@ -129,10 +149,11 @@ def _order(draft: Draft) -> list[str]:
         ) from None
 
 
-def _equation(
+def _equations(
     name: str, draft: Draft, variables: dict[str, Variable], sizes: set[str], scope: Scope
-) -> Equation:
-    statement = draft.statements[name]
+) -> list[Equation]:
+    """A name's equation, after those of any parts of it that were named."""
+    statement, parts = draft.statements[name], list[Equation]()
     right, specs = statement.right, statement.left.args if statement.left else ()
     if not statement.needs_lowering and not specs:
         equation = Equation(name, (), right, source=statement.source)
@@ -140,13 +161,15 @@ def _equation(
         right = rewrite(right, lambda part: _as_derivative(part, draft))
         if statement.has_tensors or specs:
             right = _with_shapes(right, specs, draft, variables, sizes)
-        equation = Lowering(scope, statement.source, name, statement.latex).equation_for(name, specs, right)
+        lowering = Lowering(scope, statement.source, name, statement.latex)
+        equation, parts = lowering.equation_for(name, specs, right), lowering.parts
         if name == (draft.output or next(reversed(draft.statements))) and set(equation.shape) == {ONE}:
             equation = equation.as_scalar()
     equation.caption = statement.caption
-    if not variables.keys() >= equation.body.names:
-        _declare_free_names(equation, draft, variables, sizes)
-    return equation
+    for each in (*parts, equation):
+        if not variables.keys() >= each.body.names:
+            _declare_free_names(each, draft, variables, sizes)
+    return [*parts, equation]
 
 
 def _as_derivative(e: Expr, draft: Draft) -> Expr:

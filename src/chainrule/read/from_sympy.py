@@ -194,9 +194,6 @@ class SympyReader:
             return call("step", u)
         return where(compare(">", u, ZERO), ONE, where(compare("==", u, ZERO), at_zero, ZERO))
 
-    def _gamma(self, thing: Any) -> Expr:
-        return call("factorial", self.read(thing.args[0] - 1))
-
     def _piecewise(self, thing: Any) -> Expr:
         *rows, (last, otherwise) = thing.args
         if otherwise is not sp.true and sp.simplify(sp.Or(*[row[1] for row in thing.args])) is not sp.true:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, as_number
+from chainrule.ir.expr import TWO, Expr, as_number, call, calls, has, neg, rewriter, walk
 from chainrule.ir.functions import function_of
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, unfold
+from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import is_call, normalize
 from chainrule.rewrite.recognise import recognise
-from chainrule.rewrite.terms import term_of
+from chainrule.rewrite.terms import HALF, term_of, terms_of
 
 _MOST_PARTS = 60
+SATURATING = ("exp", "sigmoid", "tanh", "normal_pdf", "normal_cdf", "erf", "erfc")
 
 
 class Exponentials:
@@ -23,11 +25,13 @@ class Exponentials:
         self.bodies: dict[str, Equation] = {}
         self.sources: dict[str, tuple[Equation, ...]] = {}
         self.parts: dict[str, int] = {}
+        self.spellings: dict[Expr, Expr] = {}  # what each function that `joined` named stood for
+        self._join = rewriter(self._by_name)
         for equation in equations:
             parts = self._count(equation.body)
             if parts and parts <= _MOST_PARTS:
                 self.sources[equation.name] = (*self.given(equation.body), equation)
-                self.bodies[equation.name] = equation.with_body(self.inlined(equation.body))
+                self.bodies[equation.name] = equation.with_body(self.inlined(self.joined(equation.body)))
                 self.parts[equation.name] = parts
 
     @recursive
@@ -38,7 +42,7 @@ class Exponentials:
         if e.op is ops.SYM:
             return self.parts.get(e.name)
         if e.op is ops.CALL:
-            return 1 if function_of(e.name).name in ("exp", "sigmoid", "tanh", "normal_pdf") else None
+            return 1 if function_of(e.name).name in SATURATING else None
         if e.op is ops.SUM or (e.op is ops.POW and as_number(e.args[1]) is not None):
             return self._count(e.args[0])
         if e.op not in (ops.ADD, ops.MUL, ops.DIV, ops.NEG):
@@ -49,6 +53,22 @@ class Exponentials:
             if parts is None:
                 return None
             found += parts
+        return found
+
+    def joined(self, e: Expr) -> Expr:
+        """With each sigmoid, tanh, softmax and normal_cdf called by its name, over however many stages."""
+        may_hide_one = calls(e, "e^", "exp", "tanh", "erf", "erfc") or self.hides_exponential(e)
+        return self._join(e) if may_hide_one and has(e, ops.DIV, ops.POW, ops.ADD, ops.MUL) else e
+
+    def _by_name(self, e: Expr) -> Expr:
+        if e.op not in (ops.ADD, ops.MUL, ops.DIV, ops.POW) or not 0 < (self._count(e) or 0) <= _MOST_PARTS:
+            return e
+        opened = self.opened(e)
+        found = _distribution(recognise(normalize(opened)))
+        is_new = found and not any(part.op is found.op and part.name == found.name for part in walk(opened))
+        if not (found and is_new):
+            return e
+        self.spellings.setdefault(found, e)
         return found
 
     @recursive
@@ -87,3 +107,23 @@ class Exponentials:
         if e.op in (ops.MUL, ops.DIV, ops.NEG, ops.POW):
             return any(base is not e and self.overflows(base) for base, _ in term_of(e).factors)
         return is_call(e, "exp")
+
+
+def _distribution(e: Expr) -> Expr | None:
+    """The one call that a normalized formula comes to."""
+    if e.op is ops.SOFTMAX or is_call(e, "sigmoid") or is_call(e, "tanh"):
+        return e
+    terms = sorted(terms_of(expand(e)), key=lambda term: len(term.factors))
+    offset = terms.pop(0).coefficient if len(terms) == 2 and not terms[0].factors else 0
+    if len(terms) != 1 or [power for _, power in terms[0].factors] != [1]:
+        return None
+    part, scale = terms[0].factors[0][0], terms[0].coefficient
+    name = function_of(part.name).name if part.op is ops.CALL else ""
+    if name == "erfc":
+        name, offset, scale = "erf", offset + scale, -scale
+    if name not in ("tanh", "erf") or offset != HALF or abs(scale) != HALF:
+        return None
+    argument = part.args[0] if scale > 0 else neg(part.args[0])
+    if name == "tanh":
+        return call("sigmoid", normalize(2 * argument))
+    return call("normal_cdf", normalize(call("sqrt", TWO) * argument))

@@ -43,30 +43,30 @@ def denominators(e: Expr) -> list[Expr]:
     return list(found.values())
 
 
-def expand(e: Expr, chosen: Callable[[Expr], bool] = lambda _: True) -> Expr:
+def expand(e: Expr, chosen: Callable[[Expr], bool] = lambda _: True, most: int = MOST_TERMS) -> Expr:
     """Multiply out the chosen brackets and split the sums, unless that would be very long."""
     try:
-        return sum_of(_expanded(normalize(e), chosen))
+        return sum_of(_expanded(normalize(e), chosen, most))
     except _TooLongError:
         return normalize(e)
 
 
 @recursive
-def _expanded(e: Expr, chosen: Callable[[Expr], bool]) -> list[Term]:
+def _expanded(e: Expr, chosen: Callable[[Expr], bool], most: int) -> list[Term]:
     result: list[Term] = []
     for term in terms_of(e):
         products = [term.with_factors(())]
         for base, power in term.factors:
             if base.op is ops.ADD and power in (1, 2, 3) and chosen(base):
-                choices, repeats = [part.built() for part in _expanded(base, chosen)], int(power)
+                choices, repeats = [part.built() for part in _expanded(base, chosen, most)], int(power)
             elif base.op is ops.SUM and power == 1:
-                parts = _expanded(base.args[0], chosen)
+                parts = _expanded(base.args[0], chosen, most)
                 choices, repeats = [normalize(total(part.built(), base.args[1:])) for part in parts], 1
             else:
                 products = [product.times(base, power) for product in products]
                 continue
             for _ in range(repeats):
-                if len(result) + len(products) * len(choices) > MOST_TERMS:
+                if len(result) + len(products) * len(choices) > most:
                     raise _TooLongError
                 products = [product.copy().times(choice) for product in products for choice in choices]
         result += products

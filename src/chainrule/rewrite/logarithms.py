@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from fractions import Fraction
+
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, PI, TWO, ZERO, Expr, add, call, compare, mul, neg, node, num, ratio, where
-from chainrule.ir.functions import function_of
-from chainrule.ir.indices import rebound, reduction, total
+from chainrule.ir.expr import (
+    INF,
+    ONE,
+    PI,
+    TWO,
+    ZERO,
+    Expr,
+    add,
+    call,
+    compare,
+    mul,
+    neg,
+    node,
+    num,
+    ratio,
+    where,
+)
+from chainrule.ir.functions import Formula, function_of
+from chainrule.ir.indices import rebound, reduction, total, unshadowed
 from chainrule.rewrite.matching import negated
 from chainrule.rewrite.normal import is_call, normalize, opened, same
-from chainrule.rewrite.recognise import exponent_of
+from chainrule.rewrite.recognise import exponent_of, spelled_out
 from chainrule.rewrite.terms import Term, term_of, terms_of
 
 
@@ -23,6 +42,15 @@ def exponents_of(e: Expr) -> list[Expr] | None:
             return None
         found.append(u if term.coefficient == 1 else add(u, call("ln", ratio(term.coefficient))))
     return found if any(u.names for u in found) else None
+
+
+_OF_CALLS: dict[str, Formula] = {
+    "exp": lambda u: u,
+    "sigmoid": lambda u: neg(call("softplus", negated(u))),
+    "normal_cdf": lambda u: call("log_normal_cdf", u),
+    "erfc": lambda u: call("log_normal_cdf", normalize(-u * call("sqrt", TWO))) + call("ln", TWO),
+    "binomial": lambda n, k: spelled_out(call("binomial", n, k)).args[0],
+}
 
 
 def logarithm_of(base: Expr) -> Expr | None:
@@ -41,7 +69,7 @@ def logarithm_of(base: Expr) -> Expr | None:
                 add(size, call("softplus", -2 * size), neg(call("ln", TWO))),
             )
             return value if name == "cosh" else neg(value)
-        return u if name == "exp" else neg(call("softplus", negated(u))) if name == "sigmoid" else None
+        return _OF_CALLS[name](*base.args) if name in _OF_CALLS else None
     if base.op is ops.SOFTMAX:
         return node(ops.LOG_SOFTMAX, base.args)
     if base.op is ops.SUM and is_call(base.args[0], "exp"):
@@ -57,6 +85,26 @@ def log_of_share(term: Term) -> Expr | None:
     if above is None or term.coefficient != 1 or len(below) != 1 or below[0][1] != -1 or not below[0][0]:
         return None
     return neg(log_of_sum([normalize(add(u, neg(above))) for u in below[0][0]]))
+
+
+def log_of_complement(share: Expr) -> Expr:
+    """ln(1 - p) for a softmax. Only its largest entry can be close to 1; the others then add up to 1 - p."""
+    score, idx = share.args[0].args
+    top = rebound(reduction(ops.MAX, score, [idx]), idx)
+    others = reduction(ops.LOGSUMEXP, where(compare("<", score, top), score, neg(INF)), [idx])
+    of_others = add(others, neg(reduction(ops.LOGSUMEXP, score, [idx])))
+    is_large = compare(">", share, num(Fraction(3, 4)))
+    return where(is_large, of_others, call("log1p", neg(where(is_large, ZERO, share))))
+
+
+def log_of_mixture(parts: Sequence[tuple[Expr, Expr]], over: Sequence[Expr] = ()) -> Expr:
+    """ln Σ w·e^u for pairs (w, u), with the largest u that has a weight taken out."""
+    if all(weight is ONE for weight, _ in parts):
+        return reduction(ops.LOGSUMEXP, parts[0][1], over) if over else log_of_sum([u for _, u in parts])
+    counted = [where(compare("==", w, ZERO), neg(INF), u) if w.names else u for w, u in parts]
+    top = call("stop", reduction(ops.MAX, counted[0], over) if over else call("max", *counted))
+    terms = [call("weighted_exp", weight, add(u, neg(top))) for weight, u in parts]
+    return add(top, call("ln", unshadowed(total(add(*terms), over))))
 
 
 def log_of_sum(exponents: list[Expr]) -> Expr:

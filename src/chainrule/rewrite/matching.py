@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from functools import cache
 
 from chainrule.ir import ops
@@ -15,6 +16,7 @@ Bindings = dict[Expr, Expr]
 View = Callable[[Expr], Expr]  # what a part stands for, such as a name's definition
 
 U, V, W = WILDCARDS = tuple(sym(f"?{letter}") for letter in "uvw")
+_WILD_NAMES = frozenset(wildcard.name for wildcard in WILDCARDS)
 
 
 def negated(e: Expr) -> Expr:
@@ -25,7 +27,7 @@ def negated(e: Expr) -> Expr:
 
 def matches(pattern: Expr, e: Expr, found: Bindings, view: View | None = None) -> Iterator[Bindings]:
     """Each way to extend the bindings so that the pattern is the whole formula."""
-    if pattern in found or not pattern.names:
+    if pattern in found or pattern.names.isdisjoint(_WILD_NAMES):
         if same(found.get(pattern, pattern), e):
             yield found
     elif pattern in WILDCARDS:
@@ -43,7 +45,9 @@ def matches(pattern: Expr, e: Expr, found: Bindings, view: View | None = None) -
 def _is_alike(pattern: Expr, e: Expr) -> bool:
     if pattern.op is not e.op or len(pattern.args) != len(e.args):
         return False
-    return e.op is not ops.CALL or function_of(pattern.name) is function_of(e.name)
+    if e.op is ops.CALL:
+        return function_of(pattern.name) is function_of(e.name)
+    return pattern.payload == e.payload
 
 
 def _in_order(
@@ -67,8 +71,9 @@ def _among(
     if not patterns:
         yield found, used
         return
-    for place, part in enumerate(parts):
-        for bindings in matches(patterns[0], part, found, view) if place not in used else ():
+    places = {part: place for place, part in reversed(list(enumerate(parts))) if place not in used}
+    for part, place in sorted(places.items(), key=lambda item: item[1]):
+        for bindings in matches(patterns[0], part, found, view):
             yield from _among(patterns[1:], parts, bindings, view, (*used, place))
 
 
@@ -133,7 +138,9 @@ def _in_product(e: Expr, pattern: Expr, template: Expr, view: View | None) -> It
         pairs = [(factors[place], power) for place, (_, power) in zip(places, wanted, strict=True)]
         times = min(held // power for (_, held), power in pairs)
         if times > 0:
-            rest = Term(term.coefficient, factors, term.decimal)
+            rest = Term(
+                term.coefficient / Fraction(term_of(pattern).coefficient) ** times, factors, term.decimal
+            )
             for (base, _), power in pairs:
                 rest.times(base, -power * times)
             yield found, rest.times(instance(template, found), times).built()

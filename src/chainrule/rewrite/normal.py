@@ -53,6 +53,8 @@ def _normalize(e: Expr) -> Expr:
     args = [normalize(arg) for arg in e.args]
     if e.op is ops.SUM:
         return _normalize_sum(args[0], args[1:])
+    if e.op is ops.PROD and args[0] is ONE:
+        return ONE
     if e.op is ops.CALL:
         return _normalize_call(e.with_args(args))
     if e.op is ops.INV and args[0].args[0].op is ops.INV:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 from chainrule.ir import ops
 from chainrule.ir.expr import (
@@ -12,8 +13,10 @@ from chainrule.ir.expr import (
     ZERO,
     Expr,
     add,
+    as_number,
     call,
     calls,
+    compare,
     has,
     mul,
     neg,
@@ -24,58 +27,119 @@ from chainrule.ir.expr import (
     walk,
     where,
 )
-from chainrule.ir.functions import cos, exp, function_of, ln, sech, sigmoid, sin, tanh
-from chainrule.ir.indices import total
+from chainrule.ir.functions import (
+    Formula,
+    absolute,
+    cdf,
+    cos,
+    cosh,
+    exp,
+    function_of,
+    ln,
+    sech,
+    sigmoid,
+    sin,
+    sinh,
+    tanh,
+)
+from chainrule.ir.indices import reduction, total
 from chainrule.ir.ops import Kind
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation
+from chainrule.rewrite.cancellation import (
+    by_conjugate,
+    complemented_softmax,
+    either_way,
+    logarithm_less_exponent,
+    root_and_rest,
+    share_less_one,
+)
 from chainrule.rewrite.driver import Rule, first_applied
-from chainrule.rewrite.exponentials import Exponentials
+from chainrule.rewrite.exponentials import SATURATING, Exponentials
 from chainrule.rewrite.forms import expand
-from chainrule.rewrite.logarithms import exponents_of, log_of_share, log_of_sum, logarithm_of, shifted
+from chainrule.rewrite.logarithms import (
+    log_of_complement,
+    log_of_mixture,
+    log_of_share,
+    logarithm_of,
+    shifted,
+)
 from chainrule.rewrite.matching import Bindings, U, V, negated
-from chainrule.rewrite.normal import is_call, normalize, same
+from chainrule.rewrite.normal import is_call, normalize
 from chainrule.rewrite.recognise import recognise
-from chainrule.rewrite.terms import summands, term_of
+from chainrule.rewrite.terms import HALF, magnitude, summands, term_of
+from chainrule.rewrite.zeros import has_one_left_out, product_of_others, with_adjugate
+
+_MOST_STAGES, _MOST_COMPONENTS = 3, 16
+_WHOLE = (ops.INV, ops.PROD, ops.SOFTMAX)
+_ROOTS = {"sqrt": HALF, "cbrt": Fraction(1, 3), "rsqrt": -HALF}
 
 
 class Stabiliser:
     """Applies the table to formulas that may use the names of these equations."""
 
     def __init__(self, equations: Iterable[Equation]) -> None:
-        self.exponentials = Exponentials(equations)
+        self.definitions = {equation.name: equation for equation in equations}
+        self.exponentials = Exponentials(self.definitions.values())
         self.rewrites: dict[Expr, Step] = {}
         self.done: dict[Expr, Expr] = {}
-        self.final: set[Expr] = set()  # products that are already rewritten
+        self.final: set[Expr] = set()  # parts that a rule made, and no rule is to change
+        self.shifted: set[Expr] = set()  # products whose exponentials are already divided by the largest
+        self.telling = {*self.exponentials.bodies}  # the names that a rule may look through
+        self.telling.update(name for name, eq in self.definitions.items() if _is_root(eq.body))
+
+    def stable(self, e: Expr) -> Expr:
+        return self._stable(self.exponentials.joined(e))
+
+    def steps(self, *formulas: Expr) -> list[Step]:
+        """The rewrites that were made in these formulas."""
+        found, spellings = [], self.exponentials.spellings
+        for part in walk(*map(self.exponentials.joined, formulas)) if self.rewrites or spellings else ():
+            if part in spellings:
+                before = spellings[part]
+                found.append(Step(_NAME, before, part, given=self.given(before, part), note=_OVERFLOW))
+            found += [self.rewrites[part]] if part in self.rewrites else []
+        return found
 
     @recursive
-    def stable(self, e: Expr) -> Expr:
+    def _stable(self, e: Expr) -> Expr:
         """Outermost first, so that a logarithm sees its whole argument as it was written."""
-        if e.op is ops.SYM or not (has(e, ops.CALL) or self.exponentials.hides_exponential(e)):
+        if e.op is ops.SYM or (not has(e, ops.CALL, ops.POW, *_WHOLE) and self.telling.isdisjoint(e.names)):
             return e
         e = _with_masks_inside(e)
         if e not in self.done:
             self.done[e] = better = e  # a rule may keep a part as it is
             if found := first_applied(self.rules_for(e), e, self, self.seen):
                 rule, better = found
-                given = self.exponentials.given(add(*e.args))
-                self.rewrites[e] = Step(rule.name, e, better, given=given, note=rule.reason)
-            self.done[e] = better.with_args([self.stable(arg) for arg in better.args])
+                self.rewrites[e] = Step(rule.name, e, better, given=self.given(e, better), note=rule.reason)
+            self.done[e] = better.with_args([self._stable(arg) for arg in better.args])
         return self.done[e]
+
+    def given(self, before: Expr, after: Expr) -> tuple[Equation, ...]:
+        """The equations of the names that a rewrite looked through."""
+        found = dict.fromkeys(self.exponentials.given(add(*before.args)))
+        waiting = sorted(before.names)
+        for _ in range(_MOST_STAGES):
+            opened = [self.definitions[name] for name in waiting if name in self.definitions]
+            opened = [eq for eq in opened if eq.name not in after.names or _is_root(eq.body)]
+            found.update(dict.fromkeys(opened))
+            waiting = sorted({name for equation in opened for name in equation.body.names})
+        return tuple(found)
 
     def rules_for(self, e: Expr) -> Sequence[Rule]:
         """Most parts of a large model have no operand that a rule is about."""
+        if e in self.final:
+            return ()
         if e.op is ops.ADD:
             terms = [term.args[0] if term.op is ops.NEG else term for term in e.args]
             if all(
-                term.op not in (ops.CALL, ops.DIV, ops.POW) and term.name not in self.exponentials.bodies
-                for term in terms
+                t.op not in (ops.CALL, ops.DIV, ops.POW, ops.SOFTMAX) and t.name not in self.telling
+                for t in terms
             ):
                 return ()
-        elif e.op is not ops.CALL and not (
-            calls(e, "exp", "e^", "cosh") or self.exponentials.hides_exponential(e)
-        ):
+        is_saturating = calls(e, "e^", "cosh", *SATURATING) or self.exponentials.hides_exponential(e)
+        if e.op in (ops.MUL, ops.DIV, ops.POW) and not (is_saturating or has(e, *_WHOLE)):
             return ()
         return _BY_KIND.get(e.op, ())
 
@@ -84,11 +148,50 @@ class Stabiliser:
         is_opaque = e.op is ops.SYM and e.name not in self.exponentials.bodies
         return e if is_opaque else self.exponentials.inlined(e)
 
+    def defined(self, e: Expr) -> Expr:
+        """A name's right side."""
+        is_defined = e.op is ops.SYM and e.name in self.definitions
+        return self.exponentials.joined(self.definitions[e.name].at(e.args)) if is_defined else e
+
     def without_cancellation(self, e: Expr) -> Expr:
-        found = (
-            first_applied(DIFFERENCES, e, self, self.seen) if e.op is ops.ADD and len(e.args) == 2 else None
-        )
+        is_pair = e.op is ops.ADD and len(e.args) == 2
+        found = first_applied(DIFFERENCES, e, self, self.seen) if is_pair else None
         return found[1] if found else e
+
+    def apart(self, e: Expr, stages: int = _MOST_STAGES) -> tuple[Expr, Expr]:
+        """(w, u) such that the formula is w·e^u. Whatever may overflow or vanish goes into u."""
+        term = term_of(self.seen(e))
+        if (share := log_of_share(term)) is not None:
+            return ONE, share
+        logarithms, rest = [], term.with_factors(())
+        for base, power in term.factors:
+            weight, found = self._factor_apart(base, stages) if base.names else (base, ZERO)
+            if found is ZERO or (weight is not ONE and power.denominator != 1):
+                rest.times(base, power)
+                continue
+            rest.times(weight, power)
+            unsigned = found if magnitude(power) == 1 else mul(ratio(magnitude(power)), found)
+            logarithms.append(unsigned if power > 0 else negated(unsigned))
+        return rest.built(), add(*logarithms)
+
+    def _factor_apart(self, base: Expr, stages: int) -> tuple[Expr, Expr]:
+        if share := complemented_softmax(base):
+            return ONE, log_of_complement(share)
+        if found := logarithm_of(base):
+            return ONE, found
+        if base.op is ops.SYM and stages and self.defined(base) is not base:
+            return self.apart(self.defined(base), stages - 1)
+        if base.op is ops.POW:  # p^y, where p is a sigmoid or its complement, and so positive
+            weight, found = self.apart(base.args[0], stages)
+            return (ONE, mul(base.args[1], found)) if weight is ONE else (base, ZERO)
+        if base.op is ops.PROD:
+            weight, found = self.apart(base.args[0], stages)
+            if weight is not ONE:
+                weight, found = call("sign", weight), add(ln(absolute(weight)), *summands(found))
+            return normalize(reduction(ops.PROD, weight, base.args[1:])), total(found, base.args[1:])
+        if base.op is ops.ADD and (better := self.without_cancellation(base)) is not base:
+            return self.apart(better, stages) if better.op is not ops.ADD else (base, ZERO)
+        return base, ZERO
 
 
 def _with_masks_inside(e: Expr) -> Expr:
@@ -105,39 +208,6 @@ def _with_masks_inside(e: Expr) -> Expr:
     return rewrite(e, rule) if has(e, ops.WHERE) and has(e, ops.SUM) else e
 
 
-def _either_way(e: Expr, stable_difference: Callable[[Expr, Expr], Expr | None]) -> Expr:
-    """For a sum of two terms that is a - b or b - a."""
-    for mine, other in (e.args, e.args[::-1]):
-        is_negative = mine.op is ops.NEG
-        taken = other if is_negative else other.args[0] if other.op is ops.NEG else None
-        found = taken and stable_difference(mine.args[0] if is_negative else mine, taken)
-        if found:
-            return negated(found) if is_negative else found
-    return e
-
-
-def _share_less_one(share: Expr, taken: Expr) -> Expr | None:
-    """For one exponential over a sum of several."""
-    if share.op is not ops.DIV or taken is not ONE or len(exponents_of(normalize(share.args[1])) or ()) <= 2:
-        return None
-    return normalize(add(share.args[0], neg(share.args[1])) / share.args[1])
-
-
-def _logarithm_less_exponent(logarithm: Expr, taken: Expr) -> Expr | None:
-    """ln(e^a + e^b) - a, and ln(1 + e^u) - y·u."""
-    exponents = [ZERO, logarithm.args[0]] if is_call(logarithm, "softplus") else []
-    if is_call(logarithm, "ln"):
-        exponents = exponents_of(normalize(logarithm.args[0])) or []
-    if any(same(u, taken) for u in exponents):
-        return log_of_sum([normalize(add(u, neg(taken))) for u in exponents])
-    if len(exponents) == 2 and ZERO in exponents:
-        u = exponents[exponents[0] is ZERO]
-        y = normalize(taken / u)
-        if y.op is ops.SYM:
-            return add(mul(1 - y, call("softplus", u)), mul(y, call("softplus", negated(u))))
-    return None
-
-
 @recursive
 def _leaves(e: Expr) -> list[Expr]:
     if e.op in (ops.MUL, ops.DIV, ops.NEG, ops.SUM):
@@ -145,9 +215,44 @@ def _leaves(e: Expr) -> list[Expr]:
     return _leaves(e.args[0]) if e.op is ops.POW else [e]
 
 
+def _is_root(e: Expr) -> bool:
+    return is_call(e, "sqrt") or (e.op is ops.POW and as_number(e.args[1]) == HALF)
+
+
+def _may_be_a_root(e: Expr) -> bool:
+    exponent = as_number(e.args[1]) if e.op is ops.POW else None
+    return (exponent is None or exponent.denominator != 1) if e.op is ops.POW else e.name in _ROOTS
+
+
+def _root(e: Expr, stabiliser: Stabiliser) -> Expr:
+    base, exponent = e.args if e.op is ops.POW else (e.args[0], ratio(_ROOTS[e.name]))
+    weight, logarithm = stabiliser.apart(base)
+    if logarithm is ZERO or weight.names:
+        return e
+    return normalize(mul(weight**exponent, call("exp", mul(exponent, logarithm))))
+
+
+def _conjugate(e: Expr, stabiliser: Stabiliser) -> Expr:
+    found = root_and_rest(e, stabiliser.defined)
+    if found is None or (as_number(found[2]) or 0) > 0:
+        return e
+    result = by_conjugate(*found)
+    stabiliser.final.update(part for part in walk(result) if part.op is ops.ADD and found[1] in part.args)
+    return result
+
+
+def _softmax_less_one(e: Expr, stabiliser: Stabiliser) -> Expr:
+    def difference(share: Expr, taken: Expr) -> Expr | None:
+        share = stabiliser.seen(share) if taken is ONE else share
+        is_share = taken is ONE and share.op is ops.SOFTMAX
+        return call("expm1", node(ops.LOG_SOFTMAX, share.args)) if is_share else None
+
+    return either_way(e, difference)
+
+
 def _ratio(e: Expr, stabiliser: Stabiliser) -> Expr:
     overflows = stabiliser.exponentials.overflows
-    if e in stabiliser.final or not any(overflows(leaf) or is_call(leaf, "cosh") for leaf in _leaves(e)):
+    if e in stabiliser.shifted or not any(overflows(leaf) or is_call(leaf, "cosh") for leaf in _leaves(e)):
         return e
     start = normalize(stabiliser.exponentials.opened(e))
     parts = [recognise(start)]
@@ -157,7 +262,7 @@ def _ratio(e: Expr, stabiliser: Stabiliser) -> Expr:
     if is_damped and any(base.op is ops.ADD and power > 0 for base, power in large):
         parts = [recognise(part) for part in summands(expand(start, overflows))]
     result = add(*map(shifted, parts))
-    stabiliser.final.update(walk(result))
+    stabiliser.shifted.update(walk(result))
     return e if result is start else result
 
 
@@ -170,30 +275,43 @@ def _logarithm(e: Expr, stabiliser: Stabiliser) -> Expr:
 
 
 def _natural_logarithm(argument: Expr, stabiliser: Stabiliser) -> Expr | None:
-    inside = stabiliser.without_cancellation(argument)
+    inside = argument
+    for _ in range(_MOST_STAGES):
+        inside = stabiliser.defined(inside)
     if inside.op is ops.DET:
         return node(ops.LOGDET, inside.args)
-    term = term_of(stabiliser.seen(inside))
-    if (share := log_of_share(term)) is not None:
-        return share
-    logarithms, rest = [], term.with_factors(())
-    for base, power in term.factors:
-        if base.op is ops.POW:  # p^y, where p is a sigmoid or its complement, and so positive
-            inner = logarithm_of(stabiliser.seen(stabiliser.without_cancellation(base.args[0])))
-            found = inner and mul(base.args[1], inner)
-        else:
-            found = logarithm_of(base)
-        if found is None:
-            rest.times(base, power)
-        else:
-            logarithms.append(
-                found if power == 1 else negated(found) if power == -1 else mul(ratio(power), found)
-            )
-    if logarithms:
-        return add(*logarithms, *([ln(rest.built())] if rest.built() is not ONE else []))
+
+    found = root_and_rest(inside, stabiliser.defined)
+    if found and found[0] > 0 and (as_number(found[3]) or 0) > 0 and found[2].names:
+        scale = call("sqrt", found[3])
+        return normalize(add(call("asinh", found[2] / scale), ln(scale)))
+    weight, logarithm = stabiliser.apart(argument)
+    if mixture := _mixture(weight, stabiliser):
+        return add(*summands(logarithm), mixture)
+    if logarithm is not ZERO:
+        stabiliser.final.add(ln(weight))
+        return logarithm if weight is ONE else add(*summands(logarithm), ln(weight))
     if argument.op is ops.ADD and len(argument.args) == 2 and ONE in argument.args and argument.names:
         return call("log1p", argument.args[argument.args[0] is ONE])
     return None
+
+
+def _mixture(e: Expr, stabiliser: Stabiliser) -> Expr | None:
+    """The logarithm of a sum whose every term may vanish."""
+    for _ in range(_MOST_STAGES):
+        e = stabiliser.defined(e)
+    term = term_of(normalize(stabiliser.without_cancellation(e)))
+    sums = [base for base, power in term.factors if power == 1 and base.op in (ops.ADD, ops.SUM)]
+    scale = term.with_factors(factor for factor in term.factors if factor[0] not in sums[:1]).built()
+    if not sums or len(sums[0].args) > _MOST_COMPONENTS:
+        return None
+    terms, over = (sums[0].args, ()) if sums[0].op is ops.ADD else (sums[0].args[:1], sums[0].args[1:])
+    parts = [stabiliser.apart(part) for part in terms]
+    if any(not logarithm.names for _, logarithm in parts):
+        return None
+    result = log_of_mixture([(normalize(mul(scale, weight)), u) for weight, u in parts], over)
+    stabiliser.final.update(result.args[1:] if result.op is ops.ADD else ())
+    return result
 
 
 def _is_pair(e: Expr) -> bool:
@@ -208,15 +326,26 @@ def _is_name(found: Bindings) -> bool:
     return found[V].op is ops.SYM
 
 
+def _in_lower_tail(distribution: Formula) -> Expr:
+    """F(u) - F(v) is F(-v) - F(-u), for a distribution that is symmetric."""
+    side = where(compare(">", U + V, ZERO), neg(ONE), ONE)
+    return side * (distribution(side * U) - distribution(side * V))
+
+
+def _is_unturned(found: Bindings) -> bool:
+    return not has(found[U], ops.WHERE)
+
+
 _NAME = "stable form"
+_VANISHES = "What stands under the root would round to 0, though the root does not."
 _OVERFLOW = "The exponentials would overflow on their own, though their ratio is modest."
 _LOGARITHM = "The logarithm is taken first, since what is inside it would overflow or round to 0 or 1."
 _NEAR = "Subtracting two numbers that are almost equal would lose every digit."
 
 # Each also stands for its negative, and for two terms of a longer sum.
 DIFFERENCES = (
-    Rule(_NAME, _NEAR, _is_pair, lambda e, _: _either_way(e, _share_less_one)),
-    Rule(_NAME, _NEAR, _is_pair, lambda e, _: _either_way(e, _logarithm_less_exponent)),
+    Rule(_NAME, _NEAR, _is_pair, lambda e, _: either_way(e, share_less_one)),
+    Rule(_NAME, _NEAR, _is_pair, lambda e, _: either_way(e, logarithm_less_exponent)),
     Rule(_NAME, _NEAR, sigmoid(U) - 1, -sigmoid(-U)),
     Rule(_NAME, _NEAR, sigmoid(U) - V, mul(1 - V, sigmoid(U)) - mul(V, sigmoid(-U)), guard=_is_name),
     Rule(_NAME, _NEAR, tanh(U) ** 2 - 1, -(sech(U) ** 2)),
@@ -224,12 +353,31 @@ DIFFERENCES = (
     Rule(_NAME, _NEAR, tanh(U) + 1, 2 * sigmoid(2 * U)),
     Rule(_NAME, _NEAR, call("erf", U) - 1, -call("erfc", U)),
     Rule(_NAME, _NEAR, call("erf", U) + 1, call("erfc", -U)),
+    Rule(_NAME, _NEAR, cdf(U) - 1, -cdf(-U)),
+    Rule(_NAME, _NEAR, sigmoid(U) - sigmoid(V), _in_lower_tail(sigmoid), guard=_is_unturned),
+    Rule(_NAME, _NEAR, cdf(U) - cdf(V), _in_lower_tail(cdf), guard=_is_unturned),
+    Rule(_NAME, _NEAR, _is_pair, _softmax_less_one),
+    Rule(_NAME, _NEAR, _is_pair, _conjugate),
+    Rule(_NAME, _NEAR, cosh(U) - 1, 2 * sinh(U / 2) ** 2),
+    Rule(_NAME, _NEAR, sin(U) ** 2 - 1, -(cos(U) ** 2)),
+    Rule(_NAME, _NEAR, cos(U) ** 2 - 1, -(sin(U) ** 2)),
     Rule(_NAME, _NEAR, exp(U) - 1, call("expm1", U)),
     Rule(_NAME, _NEAR, cos(U) - 1, -(2 * sin(U / 2) ** 2)),
 )
 RATIOS = (Rule(_NAME, _OVERFLOW, lambda e: e.op is not ops.POW or e.args[1].op is ops.NEG, _ratio),)
 LOGARITHMS = (Rule(_NAME, _LOGARITHM, _is_logarithm, _logarithm),)
 
+ROOTS = (Rule(_NAME, _VANISHES, _may_be_a_root, _root),)
+ZEROS = (
+    Rule(
+        _NAME,
+        "A singular matrix has no inverse, but has an adjugate.",
+        lambda e: has(e, ops.INV),
+        lambda e, stabiliser: with_adjugate(e, stabiliser.defined),
+    ),
+)
+PRODUCTS = (Rule(_NAME, "One product serves every factor.", has_one_left_out, product_of_others),)
 _BY_KIND: dict[Kind, Sequence[Rule]] = {
-    ops.ADD: DIFFERENCES, ops.MUL: RATIOS, ops.DIV: RATIOS, ops.POW: RATIOS, ops.CALL: LOGARITHMS,
+    ops.ADD: DIFFERENCES, ops.MUL: (*ZEROS, *RATIOS), ops.DIV: (*ZEROS, *RATIOS), ops.POW: (*ROOTS, *RATIOS),
+    ops.CALL: (*LOGARITHMS, *ROOTS), ops.PROD: PRODUCTS,
 }  # fmt: skip

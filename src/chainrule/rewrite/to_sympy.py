@@ -29,7 +29,7 @@ class MinOver(sp.Function):
     """The smallest value of a formula as an index runs through a range."""
 
 
-_REDUCTIONS = KindTable({ops.SUM: sp.Sum, ops.MAX: MaxOver, ops.MIN: MinOver})
+_REDUCTIONS = KindTable({ops.SUM: sp.Sum, ops.PROD: sp.Product, ops.MAX: MaxOver, ops.MIN: MinOver})
 
 
 @refusing_depth
@@ -155,7 +155,7 @@ class _Converter(Visitor, kinds=Op):
         limits = [sp.Tuple(self.convert(idx), 0, self.convert(size_of(idx)) - 1) for idx in e.args[1:]]
         return _REDUCTIONS[e.op](self.convert(e.args[0]), *limits)
 
-    _max = _min = _sum
+    _max = _min = _prod = _sum
 
     def _logsumexp(self, e: Expr) -> Any:
         return self.convert(spelled_out(e))
@@ -168,6 +168,9 @@ class _Converter(Visitor, kinds=Op):
     def _inv(self, e: Expr) -> Any:
         matrix, *subscripts = self.each(e.args)
         return sp.matrices.expressions.matexpr.MatrixElement(sp.Inverse(matrix), *subscripts)
+
+    def _adj(self, e: Expr) -> Any:
+        return self._det(e) * self._inv(e)
 
     def _diff(self, e: Expr) -> Any:
         return sp.Derivative(*self.each(e.args))

@@ -94,6 +94,13 @@ def inv(matrix: Any, name: Any) -> Any:
     return jnp.where(is_regular, result, jnp.nan)
 
 
+def adjugate(matrix: Any) -> Any:
+    """det·inv, which a singular matrix has too."""
+    u, s, vh = jnp.linalg.svd(matrix)
+    others = jnp.where(jnp.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]).prod(axis=-1)
+    return jnp.linalg.det(u @ vh)[..., None, None] * ((u * others[..., None, :]) @ vh).mT
+
+
 def take(array: Any, *subscripts: Any) -> Any:
     """Entries by subscript. Outside the array they are NaN, for a `where` to discard."""
     return array.at[subscripts].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
@@ -106,10 +113,6 @@ def add_at(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> 
 
 def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:
     return add_at(start, shape, subscripts, values, dtype)
-
-
-def factorial(x: Any) -> Any:
-    return jax.scipy.special.gamma(x + 1)
 
 
 def polygamma(order: Any, x: Any) -> Any:

@@ -97,10 +97,10 @@ class TorchModule(LayerModule):
     def wiring(self) -> list[str]:
         count = len(self.counts)
         keep = [f"        ctx.sizes = arguments[:{count}]"] if count else []
-        call = "backward(ctx.saved_tensors, upstream, ctx.needs_input_grad)"
+        sizes = "*ctx.sizes, " if count else ""
+        call = "backward(saved, upstream, ctx.needs_input_grad)"
         if count:
-            call = f"(None,) * {count} + backward(*ctx.sizes, ctx.saved_tensors, upstream, "
-            call += f"ctx.needs_input_grad[{count}:])"
+            call = f"(None,) * {count} + backward({sizes}saved, upstream, ctx.needs_input_grad[{count}:])"
         lines = [
             "class Layer(torch.autograd.Function):",
             "    @staticmethod",
@@ -111,8 +111,10 @@ class TorchModule(LayerModule):
             "        return value",
             "",
             "    @staticmethod",
-            "    @torch.autograd.function.once_differentiable",
             "    def backward(ctx, upstream):",
+            "        saved = ctx.saved_tensors",
+            "        if torch.is_grad_enabled():  # a second derivative needs to know where these came from",
+            f"            saved = forward({sizes}*saved[:{len(self.arrays)}])[1]",
             f"        return {call}",
         ]
         return ["\n".join(lines)]

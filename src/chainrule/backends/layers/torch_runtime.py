@@ -86,6 +86,22 @@ def inv(matrix: Any, name: Any) -> Any:
     return result
 
 
+def adjugate(matrix: Any) -> Any:
+    """det·inv, which a singular matrix has too."""
+    try:
+        return torch.linalg.det(matrix)[..., None, None] * inv(matrix, "")
+    except ValueError:
+        u, s, vh = torch.linalg.svd(matrix)
+    others = torch.where(torch.eye(s.shape[-1], device=s.device) > 0, 1, s[..., None, :]).prod(-1)
+    return torch.linalg.det(u @ vh)[..., None, None] * ((u * others[..., None, :]) @ vh).mT
+
+
+def product(x: Any, axis: Any) -> Any:
+    for place in sorted(axis if isinstance(axis, tuple) else [axis], reverse=True):
+        x = x.prod(place)
+    return x
+
+
 def windows(array: Any, widths: Any, axes: Any, steps: Any = ()) -> Any:
     """A view of each window along these axes. The axes of a window come last."""
     for axis, width, step in zip(axes, widths, steps or [1] * len(axes), strict=True):
@@ -136,9 +152,9 @@ def cbrt(x: Any) -> Any:
     return torch.sign(x) * x.abs() ** (1 / 3)
 
 
-def factorial(x: Any) -> Any:
-    sign = torch.where((x < -1) & (torch.floor(x) % 2 == 0), -1, 1)
-    return sign * torch.exp(torch.lgamma(x + 1))
+def gamma_function(x: Any) -> Any:
+    sign = torch.where((x < 0) & (torch.floor(x) % 2 == 1), -1, 1)
+    return sign * torch.exp(torch.lgamma(x))
 
 
 def polygamma(order: Any, x: Any) -> Any:

@@ -189,6 +189,7 @@ def _from_llvm(name: str) -> Callable[..., Value]:
 # By their names in the catalogue. These round exactly in any precision.
 EXACT: dict[str, Callable[..., Value]] = {
     **{name: _from_llvm(name) for name in ("sqrt", "floor", "ceil")},
+    "round": _from_llvm("rint"),
     "abs": _from_llvm("fabs"),
     "max": _from_llvm("maximum"),
     "min": _from_llvm("minimum"),

@@ -19,9 +19,10 @@ from chainrule.rewrite.terms import term_of
 
 Axes = tuple[Expr, ...]
 REDUCTIONS = ("sum", "max", "min")
+_BY_LIBRARY = ops.REDUCTIONS - {ops.LOGSUMEXP, *map(ops.Op, REDUCTIONS)}
 # The functions that `elementary` has in vector registers. It is not imported, since it loads LLVM.
 VECTORISED = frozenset((
-    "sqrt", "floor", "ceil", "abs", "max", "min", "sign", "exp", "expm1", "ln", "log1p", "sigmoid",
+    "sqrt", "floor", "ceil", "round", "abs", "max", "min", "sign", "exp", "expm1", "ln", "log1p", "sigmoid",
     "softplus", "logaddexp", "mod", "tanh", "cosh", "sinh", "erf", "erfc", "tan", "asin", "acos", "atan",
     "asinh", "acosh", "atanh", "log2", "log10", "cbrt", "sin", "cos",
 ))  # fmt: skip
@@ -105,9 +106,9 @@ class Flattener:
         if e.op in (ops.SOFTMAX, ops.LOG_SOFTMAX):
             return self.softmax(e, order)
         is_lacking = e.op is ops.CALL and function_of(e.name).name not in VECTORISED
-        if is_lacking and function_of(e.name).definition:
+        if is_lacking and function_of(e.name).definition and not function_of(e.name).special:
             return self.flat(spelled_out(e), order, name)
-        if e.op in ops.ARRAY_FUNCTIONS or is_lacking:
+        if e.op in ops.ARRAY_FUNCTIONS or e.op in _BY_LIBRARY or is_lacking:
             return self.stored(e, order, name, is_library=True)
         # As arrays of their own, these join the loop of the forward pass, which has their exponential.
         if is_over_cosh_squared(e) and e.args[1].free:

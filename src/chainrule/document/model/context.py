@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from chainrule.autodiff.backprop import Backward
 from chainrule.autodiff.local import pattern_of
+from chainrule.autodiff.stable_gradients import gradients_for_code
 from chainrule.autodiff.working import Working
 from chainrule.backends.program import Program, build_program
 from chainrule.document.blocks import Inline, Math, say, series
@@ -154,15 +155,10 @@ class ModelContext:
         if self.arguments is None:
             return {}
         needed = [*self.system.definitions, *(self.backward.names[name] for name in self.wrt)]
-        function = Compiled(
-            self.program(self.gradient_equations, needed), self.system, self.gradient_equations
-        )
-        self.run(function, self.arguments)  # refuses a point outside the domain
-        return {
-            **self.arguments,
-            **self.unchecked(self.gradient_equations),
-            **self.run(function, self.arguments)[1],
-        }
+        program = self.program(gradients_for_code(self.backward, self.wrt), needed)
+        # This refuses a point outside the domain.
+        _, checked = self.run(Compiled(program, self.system, self.gradient_equations), self.arguments)
+        return {**self.arguments, **self.unchecked(self.gradient_equations), **checked}
 
     def unchecked(self, equations: Sequence[Equation]) -> dict[str, Any]:
         """Numbers that are only shown, and may be infinite where the gradients that matter are not."""

@@ -68,13 +68,13 @@ _TEMPLATES = Templates(
 )
 
 
-def _normalize(text: str) -> str:
+def _cleaned(text: str) -> str:
     """One blank line between blocks; code keeps its own."""
     return re.sub(r"(^(`{3,}).*?^\2$)|\n{3,}", lambda m: m[1] or "\n\n", text, flags=re.S | re.M).strip()
 
 
 def render_markdown(page: Page, layout: Layout, figures: Figures) -> str:
-    return _normalize(_TEMPLATES.render(page, layout, file_of=figures, is_notebook=False)) + "\n"
+    return _cleaned(_TEMPLATES.render(page, layout, file_of=figures, is_notebook=False)) + "\n"
 
 
 def render_notebook(page: Page, layout: Layout) -> str:
@@ -101,7 +101,7 @@ def render_notebook(page: Page, layout: Layout) -> str:
         if place % 2 and part:
             cells.append(v4.new_code_cell(sources[int(part)], id=f"cell-{len(cells)}"))
         elif part.strip(" \n>"):
-            cells.append(v4.new_markdown_cell(_normalize(part), id=f"cell-{len(cells)}"))
+            cells.append(v4.new_markdown_cell(_cleaned(part), id=f"cell-{len(cells)}"))
             for name, data in figures.files.items():
                 if f"(attachment:{name})" in part:
                     content = {f"image/{name.rpartition('.')[2]}": base64.b64encode(data).decode()}

@@ -14,16 +14,15 @@ from chainrule.read.tokens import closing
 
 _CONSTANTS = {"e": E, "pi": PI, "inf": INF, "infinity": INF, "oo": INF}
 _OF_ONE_ARGUMENT = frozenset(["log", *(name for name, f in CATALOGUE.items() if f.arity == 1)])
-_ALSO_VARIABLES = frozenset(("step", "mean", "var"))
+_ALSO_VARIABLES = frozenset(
+    ("step", "mean", "var", "prod", "stop", "sg", "detach", "round", "clip", "clamp", "binomial")
+)
 _SPELLED_OTHERWISE = {
     "pow": "Write a^b. ",
     "power": "Write a^b. ",
-    "clip": "Write min(max(x, low), high). ",
-    "clamp": "Write min(max(x, low), high). ",
     "piecewise": "Write where(condition, a, b). ",
     "swish": "Write silu(x). ",
     "logit": "Write ln(p/(1 - p)). ",
-    "round": "Write floor(x + 1/2). ",
 }
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
@@ -58,6 +57,8 @@ class Calls(Arithmetic):
         if name in vocabulary.functions:
             return self.own_function(vocabulary.spelling(word))
         known = spelling_of(word) if len(word) > 1 else None
+        if name == "Gamma" and after == "(" and name not in vocabulary.declared:
+            known = name
         if not known and after not in "('^[":
             leaf = self.plain_names[word] = self.bare_name()
             return leaf

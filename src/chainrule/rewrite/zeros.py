@@ -1,0 +1,47 @@
+"""Forms that have a value where a factor or a determinant is 0."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, compare, node, where
+from chainrule.ir.indices import reduction, shape_of, substitute, total
+from chainrule.rewrite.normal import normalize, opened, same
+from chainrule.rewrite.terms import term_of
+
+
+def with_adjugate(e: Expr, defined: Callable[[Expr], Expr]) -> Expr:
+    """det(A)·inv(A), where the determinant may be a factor of a name."""
+    term, bound = opened(term_of(e))
+    for inverse, _ in term.factors:
+        if inverse.op is not ops.INV or term.power_of(inverse) != 1:
+            continue
+        det = node(ops.DET, inverse.args[:1])
+        for base, power in term.factors:
+            whole = term_of(normalize(defined(base)))
+            if power >= 1 and whole.power_of(det) >= 1:
+                term.times(base, -1).times(whole.times(det, -1).built())
+                return normalize(
+                    total(term.times(inverse, -1).times(node(ops.ADJ, inverse.args)).built(), bound)
+                )
+    return e
+
+
+def has_one_left_out(e: Expr) -> bool:
+    if len(e.args) != 2 or e.args[0].op is not ops.WHERE or e.args[0].args[0].name != "!=":
+        return False
+    condition, _, otherwise = e.args[0].args
+    left_out = [side for side in condition.args if side is not e.args[1]]
+    is_plain = len(left_out) == 1 and left_out[0].op is ops.IDX
+    return otherwise is ONE and is_plain and same(*shape_of(condition.args))
+
+
+def product_of_others(e: Expr, _: object) -> Expr:
+    """The whole product over one factor, with zeros counted and not multiplied."""
+    (condition, factor, _), idx = e.args[0].args, e.args[1]
+    own = {idx: condition.args[condition.args[0] is idx]}
+    is_zero = compare("==", factor, ZERO)
+    count, kept = where(is_zero, ONE, ZERO), where(is_zero, ONE, factor)
+    is_alone = compare("==", total(count, [idx]), substitute(count, own))
+    return where(is_alone, reduction(ops.PROD, kept, [idx]) / substitute(kept, own), ZERO)
