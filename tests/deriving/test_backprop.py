@@ -71,7 +71,7 @@ LAYERS = {
         param W[d,K]
         loss L = -sum(Y*log(softmax(X@W)))/n
         """,
-        {"W": "X.T @ (softmax(X @ W) - Y)/n"},
+        {"Z": "(P - Y)/n", "W": "X.T @ dZ"},
     ),
     "temperature": (
         r"""
@@ -100,7 +100,7 @@ LAYERS = {
         N = (X-mu)/sqrt(v+1e-5)
         output Y = g*N+b
         """,
-        {"X": "(dN - mean(dN, n) - N*mean(dN*N, n))/sqrt(v + 1e-5)"},
+        {"X": "(dN - mean(dN, n) - N*mean(dN*N, n))/s"},
     ),
     "layer norm by a reciprocal": (
         r"""
@@ -208,7 +208,7 @@ LAYERS = {
         param w[d]
         loss L = mean(max(0,1-y*(X@w))) + 0.1*norm(w)^2
         """,
-        {"w": "0.2*w - X.T @ (y*step(1 - y*(X @ w)))/n"},
+        {"w": "X.T @ dh + 0.2*w"},
     ),
     "layers in LaTeX": (
         r"""
@@ -217,7 +217,7 @@ LAYERS = {
         $$a = \sigma(W^{(1)} x + b^{(1)})$$
         loss L = \frac{1}{2}\sum_{i=1}^{k} (a_i - y_i)^2
         """,
-        {"W^{(1)}": "outer(da*a*(1 - a), x)"},
+        {"W^{(1)}": "outer(dz1, x)"},
     ),
 }
 BUNDLED = {

@@ -56,7 +56,7 @@ def test_a_missing_inner_derivative(monkeypatch):
 
 def test_a_missing_path():
     model = cr.Model.load("shared_path")
-    model._system.consumers["h1"].pop()
+    model._backward.system.consumers["h1"].pop()
     with pytest.raises(RefutedStepError, match="sum over paths"):
         verdicts(model)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chainrule.api.model import Model
+from chainrule.autodiff.backprop import Backward
 from chainrule.checking.findings import Finding
 from chainrule.checking.names import Names
 from chainrule.ir.errors import ChainruleError, listed
@@ -95,7 +96,7 @@ def check(
     if values and model is None:
         raise ChainruleError("Values are given, but no model.", "Write them in the working, as in x = 2.")
     model = model.with_values(values) if model and values else model
-    names = Names(model._backward, model._vocabulary, given) if model else Names(None, None, given)
+    names = Names(Backward(model._system), model._vocabulary, given) if model else Names(None, None, given)
     subject = f": {model.title}" if model and model.title else ""
     if callable(working):
         if model is None:
@@ -116,4 +117,14 @@ def check(
         )
     from chainrule.checking.working import check_working
 
-    return Report(check_working(working, names, file), "Check of the working" + subject, names)
+    findings = check_working(working, names, file)
+    if model and _unreadable(findings) and model._backward.unjoined is not model._system:
+        # The working may use the names that our own derivation gives to the parts.
+        with_parts = Names(Backward(model._backward.unjoined), model._vocabulary, given)
+        if _unreadable(again := check_working(working, with_parts, file)) < _unreadable(findings):
+            findings, names = again, with_parts
+    return Report(findings, "Check of the working" + subject, names)
+
+
+def _unreadable(findings: Iterable[Finding]) -> int:
+    return sum(finding.verdict == "unreadable" for finding in findings)

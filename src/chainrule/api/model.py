@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 from chainrule.api.backends import compiled, source_code
 from chainrule.api.results import Derivation
 from chainrule.api.state import ModelState
+from chainrule.document.model.equations import sides_of
 from chainrule.document.subject import gradient_subject
 from chainrule.examples import example_path
 from chainrule.files import read_text
 from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.compiled import Compiled, forward_program
 from chainrule.numeric.values import by_name
+from chainrule.printing.text import to_text
 from chainrule.read.model_file import read_model
 
 if TYPE_CHECKING:
@@ -73,7 +75,7 @@ class Model(ModelState):
             self._name(name) for name in ([wrt] if isinstance(wrt, str) or hasattr(wrt, "name") else wrt)
         ]
         for name in names:
-            if self._system.variables[name].classes:
+            if self._backward.system.variables[name].classes:
                 raise ChainruleError(
                     f"{name} holds whole numbers, so it has no gradient.", "Choose a real quantity."
                 )
@@ -84,11 +86,13 @@ class Model(ModelState):
 
     def compile(self, backend: str = "numpy", wrt: Iterable[Any] | None = None, **options: Any) -> Compiled:
         """`value, grads = f(**values)`, from the code that `code()` prints."""
-        return compiled(self._backward, self._wrt(wrt), backend, **options)
+        names = self._wrt(wrt)
+        return compiled(self._backward.covering(names), names, backend, **options)
 
     def code(self, target: str = "numpy", wrt: Iterable[Any] | None = None, **options: Any) -> str:
         """A stand-alone module that defines `value_and_grad(**values)`."""
-        return source_code(self._backward, self._wrt(wrt), target, **options)
+        names = self._wrt(wrt)
+        return source_code(self._backward.covering(names), names, target, **options)
 
     def train(self, data: Any = None, **options: Any) -> Run:
         """Fit the parameters. `data` is a path, a frame, or arrays by input; by default, the model's own."""
@@ -98,12 +102,13 @@ class Model(ModelState):
 
     @cached_property
     def _forward(self) -> Compiled:
-        return Compiled(forward_program(self._system, self._system.definitions), self._system)
+        system = self._backward.system
+        return Compiled(forward_program(system, system.definitions), system)
 
     def evaluate(self, values: Mapping[Any, Any] | None = None) -> dict[str, Any]:
-        """The forward pass alone: the value of every equation."""
+        """The forward pass alone: the value of every equation, and of each part that was given a name."""
         _, results = self._forward(**self._forward.keyed(values or {}))
-        return {self._system.variables[name].key: value for name, value in results.items()}
+        return {self._backward.system.variables[name].key: value for name, value in results.items()}
 
     def explain(
         self,
@@ -121,7 +126,8 @@ class Model(ModelState):
             from chainrule.api.training import explained_training
 
             named, training = explained_training(self, named, digits, lr)
-        return Document(model_page(self._backward, named, lr, digits, self._wrt(wrt), training))
+        names = self._wrt(wrt)
+        return Document(model_page(self._backward.covering(names), named, lr, digits, names, training))
 
     def _repr_latex_(self) -> str:
         from chainrule.document.model.equations import equations_latex
@@ -142,7 +148,8 @@ class Gradients(Mapping[str, Derivation]):
     def __getitem__(self, spelling: Any) -> Derivation:
         name = (self._model._wrt([spelling]) or [])[0]
         if name not in self._made:
-            self._made[name] = Derivation(gradient_subject(self._model._backward, name), self._model._symbols)
+            backward = self._model._backward.covering([name])
+            self._made[name] = Derivation(gradient_subject(backward, name), self._model._symbols)
         return self._made[name]
 
     def __contains__(self, spelling: object) -> bool:
@@ -152,7 +159,7 @@ class Gradients(Mapping[str, Derivation]):
             return False
 
     def __iter__(self) -> Iterator[str]:
-        return (self._model._system.variables[name].key for name in self._names)
+        return (self._model._backward.system.variables[name].key for name in self._names)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -162,19 +169,25 @@ class Backprop:
     """The backward pass, from the output to the parameters."""
 
     def __init__(self, model: Model, wrt: list[str] | None) -> None:
-        system = model._system
+        system = model._backward.system
         if wrt is None:
             names = [*(eq.name for eq in reversed(system.equations)), *(v.name for v in system.parameters)]
         else:
-            names = model._backward.on_paths_from(wrt)
+            names = model._backward.covering(wrt).on_paths_from(wrt)
         self._model, self._wrt = model, wrt
         self.gradients = Gradients(
             model, [name for name in names if name != system.output or name in (wrt or ())]
         )
 
+    @property
+    def parts(self) -> dict[str, str]:
+        """The inner parts that were given a name, each with its formula."""
+        system = self._model._backward.system
+        return {eq.name: to_text(sides_of(eq)[1], system.taken) for eq in system.equations if eq.part_of}
+
     def to_dict(self) -> dict[str, Any]:
         gradients = {name: gradient.to_dict() for name, gradient in self.gradients.items()}
-        return {"output": self._model._system.output, "gradients": gradients}
+        return {"output": self._model._system.output, "parts": self.parts, "gradients": gradients}
 
     def save(self, path: str | Path, **options: Any) -> None:
         self._model.explain(wrt=self._wrt).save(path, **options)
@@ -187,6 +200,7 @@ class Backprop:
 
     def __repr__(self) -> str:
         names = self._model._backward.name_of
-        return "\n".join(
-            f"{names(self._model._name(key))} = {gradient.text}" for key, gradient in self.gradients.items()
-        )
+        lines = [f"{name} = {text}" for name, text in self.parts.items()]
+        for key, gradient in self.gradients.items():
+            lines.append(f"{names(self._model._name(key))} = {gradient.text}")
+        return "\n".join(lines)

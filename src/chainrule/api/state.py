@@ -50,15 +50,20 @@ class ModelState:
 
     @cached_property
     def _backward(self) -> Backward:
-        return Backward(self._system)
+        return Backward.of(self._system)
 
     def _name(self, spelling: Any) -> str:
-        name = self._vocabulary.first.get(canonical(name_of(spelling)))
-        if name is None or name not in self._system.variables:
-            known = list(self._system.variables)
-            remedy = nearest(str(spelling), known[:5000]) + f"It has {listed(known)}."
-            raise ChainruleError(f"The model has no quantity called {spelling}.", remedy)
-        return name
+        """Of the user's quantities, and then of the parts that were given a name."""
+        wanted = canonical(name_of(spelling))
+        name = self._vocabulary.first.get(wanted)
+        if name is not None and name in self._system.variables:
+            return name
+        known = list(self._backward.system.variables)
+        for name in known:
+            if canonical(name) == wanted:
+                return name
+        remedy = nearest(str(spelling), known[:5000]) + f"It has {listed(known)}."
+        raise ChainruleError(f"The model has no quantity called {spelling}.", remedy)
 
     def with_values(self, values: Mapping[Any, Any]) -> Self:
         """The same model with other default values."""

@@ -7,6 +7,8 @@ from functools import cached_property
 
 from chainrule.autodiff.gradients import GradientContext, statistics_of
 from chainrule.autodiff.local import Locals, is_scalar
+from chainrule.autodiff.parts import with_named_parts
+from chainrule.autodiff.stages import with_stages_joined
 from chainrule.autodiff.working import Working
 from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
 from chainrule.ir.indices import fresh, renumber, total
@@ -20,8 +22,27 @@ from chainrule.rewrite.normal import normalize
 class Backward:
     """Gradients are derived when they are first needed. Each is one more named equation."""
 
+    @classmethod
+    def of(cls, written: System) -> Backward:
+        """For a model as a book would lay it out: with its parts named, and its stages joined."""
+        named = with_named_parts(written)
+        joined, steps = with_stages_joined(named)
+        backward = cls(joined)
+        backward.unjoined, backward.joins = named, steps
+        return backward
+
+    def covering(self, names: Iterable[str] | None) -> Backward:
+        """Itself, unless a gradient is wanted for a stage that it passes over."""
+        stages = {equation.name for step in self.joins for equation in step.given[:-1]}
+        return self._by_stages if stages.intersection(names or ()) else self
+
+    @cached_property
+    def _by_stages(self) -> Backward:
+        return self.twin(self.unjoined)
+
     def __init__(self, system: System) -> None:
-        self.system = system
+        self.system = self.unjoined = system
+        self.joins: list[Step] = []  # each function that was found spelled out in stages
         self.variables = dict(system.variables)  # and the gradients named so far
         self.names: dict[str, str] = {}  # the name of each gradient
         self.meanings: dict[str, tuple[str, str]] = {}  # for each gradient: of what, and by what

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
+from chainrule.autodiff.masks import has_mask, without_implied_masks
 from chainrule.autodiff.symmetry import Symmetry
 from chainrule.autodiff.textbook import (
     COMMON_DENOMINATOR,
@@ -73,9 +74,16 @@ class GradientContext(Context):
         body = self.known[gradient].body
         return not body.names and not body.free
 
+    def is_repeated_along_an_axis(self, gradient: str) -> bool:
+        equation = self.known[gradient]
+        return len(equation.body.free) < len(equation.indices) and cost(equation.body) <= 4
+
     def put_in_statistics(self, recorder: Recorder) -> None:
+        """And the gradients that are not worth an array of their own."""
         while names := [
-            n for n in self.upstream(recorder.line) if n in self.statistics or self.is_constant(n)
+            name
+            for name in self.upstream(recorder.line)
+            if name in self.statistics or self.is_constant(name) or self.is_repeated_along_an_axis(name)
         ]:
             self.substitute(recorder, names)
 
@@ -268,6 +276,12 @@ _CANCEL = (
 GRADIENT: Table = (
     # A scalar's local derivatives are in their final form already.
     *[changed(rule, pattern=is_indexed) for rule in _REFINE],
+    Rule(
+        "drop a mask",
+        "The gradient is 0 already wherever this mask is, so the mask can go.",
+        has_mask,
+        lambda e, context: without_implied_masks(e, context.symmetry.definition),
+    ),
     lambda recorder, context: context.put_in_statistics(recorder),
     lambda recorder, context: context.cancel_upstream(recorder),
     *FINISH,

@@ -10,13 +10,14 @@ from typing import NamedTuple
 from chainrule.backends.products import operands_of
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, sym, walk
+from chainrule.ir.functions import function_of
 from chainrule.ir.indices import fresh, shape_of
 from chainrule.ir.ops import Kind
 from chainrule.ir.stack import recursive
 from chainrule.rewrite.fingerprint import labelled
 from chainrule.rewrite.terms import term_of
 
-_MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING = 40, 24, 9
+_MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING, _SHORT = 40, 24, 9, 6
 _STEMS: dict[Kind, str] = {
     ops.SOFTMAX: "probs",
     ops.LOG_SOFTMAX: "log_probs",
@@ -78,6 +79,21 @@ def _axes(e: Expr) -> tuple[Expr, ...]:
     return tuple(dict.fromkeys(idx for idx in walk(*arrays, e) if idx.op is ops.IDX and idx in e.free))
 
 
+def _stem_for(e: Expr) -> str:
+    """What a temporary holds, in a word or two."""
+    if is_mask(e) or e.op in _STEMS:
+        return _STEMS.get(e.op, "mask")
+    if e.op is ops.ADD and len(e.args) == 2 and e.args[1].op is ops.NEG:
+        sides = [e.args[0], e.args[1].args[0]]
+        if all(side.op is ops.SYM and len(side.name) <= _SHORT for side in sides):
+            return f"{sides[0].name}_minus_{sides[1].name}"
+    while e.op in (ops.DIV, ops.NEG) and not e.args[-1].names and e.args[0].names:
+        e = e.args[0]
+    if e.op is ops.CALL and len(e.names) == 1 and len(min(e.names)) <= _SHORT:
+        return f"{function_of(e.name).name}_{'minus_' * (e.args[0].op is ops.NEG)}{min(e.names)}"
+    return "t"
+
+
 def _plain_entry(e: Expr) -> Expr:
     """softmax(Z)[i, t[i]] and inv(A)[i, i] are entries of a whole array, which is computed once."""
     return e.with_args((e.args[0], *fresh(shape_of(e.args[0].args[1:]), e)))
@@ -89,7 +105,7 @@ class _Eliminator:
         self.keys: dict[Expr, tuple[object, tuple[Expr, ...]]] = {}
         self.named: dict[object, tuple[str, tuple[int, ...]]] = {}
         self.done: dict[Expr, tuple[Expr, int]] = {}
-        self.taken, self.numbers = taken, dict[str, Iterator[int]]()
+        self.taken, self.numbers = set(taken), dict[str, Iterator[int]]()
         self.result: list[Assignment] = []
         for assignment in assignments:
             for e in (assignment.body, *[scatter.value for scatter in assignment.scatters]):
@@ -162,11 +178,12 @@ class _Eliminator:
         return e.op not in (ops.MUL, ops.DIV) or len(operands_of(term_of(e))) == 1
 
     def temporary(self, body: Expr, axes: tuple[Expr, ...]) -> str:
-        stem = "mask" if is_mask(body) else _STEMS.get(body.op, "t")
+        stem = _stem_for(body)
         for number in self.numbers.setdefault(stem, count(1)):
-            name = stem if number == 1 and stem != "t" else f"{stem}{number}"
+            name = stem if number == 1 and stem != "t" else f"{stem}{'_' * stem[-1].isdigit()}{number}"
             if name not in self.taken and f"{stem}_{number}" not in self.taken:
                 break
+        self.taken.add(name)
         self.result.append(Assignment(name, axes, body))
         return name
 

@@ -12,9 +12,11 @@ from chainrule.cli import options as shared
 from chainrule.cli import output, params
 from chainrule.cli.terminal import faint, number_text, step_lines, text_of
 from chainrule.document.model.context import ModelContext
-from chainrule.document.model.equations import sides_of
+from chainrule.document.model.equations import in_notation, short_sides, sides_of, uses_parts
 from chainrule.document.numbers import check_digits
-from chainrule.ir.expr import sym
+from chainrule.document.working import along_rows
+from chainrule.ir.errors import listed
+from chainrule.ir.expr import Expr, sym
 from chainrule.numeric.values import by_name
 from chainrule.printing.breaking import elided
 from chainrule.printing.text import shape_text, to_text
@@ -37,7 +39,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     model, typed = params.applied(shared.load_model(options.model), options), shared.values_of(options)
     digits = check_digits(output.digits_of(options))
-    context = ModelContext(model._backward, by_name(typed), digits, model._wrt(options.wrt))
+    wrt = model._wrt(options.wrt)
+    context = ModelContext(model._backward.covering(wrt), by_name(typed), digits, wrt)
     if options.json:
         result = model.backprop(options.wrt).to_dict()
         if context.values:
@@ -62,9 +65,20 @@ def _forward(context: ModelContext) -> list[str]:
     system = context.system
     lines = [*filter(None, [system.title]), "Forward pass"]
     lines += [f"  {to_text(f.left)} = {to_text(f.body)}" for f in system.functions.values()]
-    for equation in system.equations:
-        left, right = (to_text(elided(side), system.taken) for side in sides_of(equation))
-        lines.append(f"  {left} = {right}{_value(context, equation.name)}")
+
+    def line(name: str, sides: tuple[Expr, Expr]) -> str:
+        left, right = (to_text(elided(side), system.taken) for side in sides)
+        return f"  {left} = {right}{_value(context, name)}"
+
+    lines += [line(eq.name, sides_of(eq)) for eq in system.equations if not eq.part_of]
+    named = [
+        line(eq.name, short_sides(eq, system))
+        for eq in system.equations
+        if eq.part_of or uses_parts(eq, system)
+    ]
+    joined = [line(step.before.name, in_notation(step.before, step.after)) for step in context.backward.joins]
+    for heading, more in (("With its parts named", named), ("With its stages joined", joined)):
+        lines += ["", heading, *more] if more else []
     return lines
 
 
@@ -75,7 +89,10 @@ def _backward(context: ModelContext, with_steps: bool) -> list[str]:
         subject, gradient = context.gradient(name), backward.names[name]
         working = subject.working
         left = text_of(working.question if working.matrix is None else sym(gradient), subject)
-        shape = faint(f"    {shape_text(subject.shape)}") if subject.shape and not context.values else ""
+        remarks = [shape_text(subject.shape)] if subject.shape and not context.values else []
+        if working.matrix is not None and (vectors := along_rows(working.entry, working.indices)):
+            remarks.append(f"one {listed(vectors)} for each row")
+        shape = faint("    " + "; ".join(remarks)) if remarks else ""
         lines.append(f"  {left} = {text_of(working.result, subject)}{_value(context, gradient)}{shape}")
         if with_steps and working.steps:
             lines += [

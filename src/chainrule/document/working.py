@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from chainrule.autodiff.patterns import outside_reductions
 from chainrule.document.blocks import (
     Block,
     Inline,
@@ -164,3 +165,16 @@ def tally(blocks: Sequence[Block]) -> list[Block]:
     ]
     words = say("Each step here is checked independently of its rule: {}.", series(parts))
     return [Paragraph(words, is_aside=True, is_tally=True)] if parts else []
+
+
+def along_rows(entry: Expr, indices: Sequence[Expr]) -> list[str]:
+    """The vectors that a line in matrix form lays along its first axes, where NumPy would take the last."""
+    found = {
+        part.name: None
+        for part in outside_reductions(entry)
+        if part.op is ops.SYM
+        and part.args
+        and part.args == tuple(indices[: len(part.args)]) != tuple(indices)
+    }
+    is_outer = not any(part.free.issuperset(indices) for part in outside_reductions(entry))
+    return [] if is_outer else list(found)

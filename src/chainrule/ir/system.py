@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -62,6 +62,10 @@ class Equation:
     def as_scalar(self) -> Equation:
         """A 1×1 matrix, such as xᵀx of a column, as its one entry."""
         return replace(self, indices=(), body=total(self.body, self.indices))
+
+    def respelled(self, body: Expr) -> Equation:
+        """With another body of the same value. It is still shown as it was written."""
+        return replace(self, body=body, written=self.written or (None if self.part_of else self.body))
 
     def with_body(self, body: Expr) -> Equation:
         if body is self.body:
@@ -169,13 +173,15 @@ def needed(equations: Sequence[Equation], results: Iterable[str]) -> list[Equati
     return kept[::-1]
 
 
-def reachable(definitions: Mapping[str, Equation], *roots: Expr) -> list[Equation]:
-    """The definitions that some formulas rely on, in any order."""
+def reachable(
+    definitions: Mapping[str, Equation], *roots: Expr, stop: Collection[str] = ()
+) -> list[Equation]:
+    """The definitions that some formulas rely on, in any order, but for those of `stop` and behind them."""
     found: dict[str, Equation] = {}
     waiting = [name for root in roots for name in sorted(definitions.keys() & root.names)]
     while waiting:
         name = waiting.pop()
-        if name not in found:
+        if name not in found and name not in stop:
             found[name] = definitions[name]
             waiting += sorted(definitions.keys() & found[name].body.names)
     return list(found.values())

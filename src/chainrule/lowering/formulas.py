@@ -14,7 +14,7 @@ from chainrule.ir.system import NO_SOURCE, Equation
 from chainrule.lowering.indexing import Indexing
 from chainrule.lowering.origins import origin_of, origins_of
 from chainrule.lowering.tensors import TensorCall, reduced
-from chainrule.lowering.values import Scope, Value
+from chainrule.lowering.values import Scope, Value, kept_by
 from chainrule.printing.text import brief, to_text
 from chainrule.rewrite.normal import same
 
@@ -78,7 +78,9 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
     def combined(self, e: Expr, values: Sequence[Value]) -> Value:
         axes, bodies = self.broadcast(values, e)
         row = len(axes) == 1 and all(value.row for value in values if value.axes)
-        return Value(axes, e.with_args(bodies), e.with_args([value.written for value in values]), row)
+        return Value(
+            axes, e.with_args(bodies), e.with_args([value.written for value in values]), row, kept_by(values)
+        )
 
     def _group(self, e: Expr) -> Value:
         value = self.value(e.args[0])

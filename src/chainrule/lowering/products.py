@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, mul, node
-from chainrule.lowering.values import Arrays, Value
+from chainrule.lowering.values import Arrays, Value, kept_by
 
 
 class Products(Arrays):
@@ -65,4 +65,5 @@ class Products(Arrays):
             mul(*bodies),
             node(ops.MUL, tuple(parts), kind),
             len(axes) == 1 and all(a.row for a in arrays),
+            kept_by(values),
         )

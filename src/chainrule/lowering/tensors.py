@@ -51,7 +51,10 @@ class TensorCall:
             raise self.arrays.error(self.part, f"{self.name} takes {wanted} argument(s).")
         method = self.reduction if self.name in REDUCTIONS else getattr(self, self.name)
         axes, body = method()
-        return Value(tuple(axes), body, self.written)
+        is_reduced = self.name in (*REDUCTIONS, "norm")
+        return Value(
+            tuple(axes), body, self.written, kept=tuple(axis in axes for axis in self.x.axes if is_reduced)
+        )
 
     def refuse(self, needs: str, remedy: str = "") -> Exception:
         found = " and ".join(

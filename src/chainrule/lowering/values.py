@@ -34,6 +34,7 @@ class Value(NamedTuple):
     body: Expr
     written: Expr
     row: bool = False  # a transposed vector
+    kept: tuple[bool, ...] = ()  # of a reduction: which axes of the array it still has
 
     @property
     def shape(self) -> Shape:
@@ -48,6 +49,12 @@ class Value(NamedTuple):
 
     def described(self) -> str:
         return f"{brief(self.written)} is {shape_text(self.shape)}"
+
+
+def kept_by(values: Sequence[Value]) -> tuple[bool, ...]:
+    """What operands that combine entry by entry agree on."""
+    found = {value.kept for value in values if value.axes}
+    return found.pop() if len(found) == 1 else ()
 
 
 class Arrays:
@@ -80,6 +87,9 @@ class Arrays:
 
     def _laid_along(self, value: Value, axes: tuple[Expr, ...], widest: Value, part: Expr) -> Expr:
         ways = placements(value.shape, shape_of(axes))
+        own = tuple(place for place, is_kept in enumerate(value.kept) if is_kept)
+        if len(value.kept) == len(axes) and own in ways:
+            ways = [own]
         if len(ways) == 1:
             places = zip(value.shape, ways[0], strict=True)
             return value.at([axes[p] if same(size, size_of(axes[p])) else ZERO for size, p in places])

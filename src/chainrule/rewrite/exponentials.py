@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from chainrule.ir import ops
-from chainrule.ir.expr import TWO, Expr, as_number, call, calls, has, neg, rewriter, walk
+from chainrule.ir.expr import TWO, Expr, as_number, call, calls, has, neg, rewriter
 from chainrule.ir.functions import function_of
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, unfold
@@ -61,15 +61,22 @@ class Exponentials:
         return self._join(e) if may_hide_one and has(e, ops.DIV, ops.POW, ops.ADD, ops.MUL) else e
 
     def _by_name(self, e: Expr) -> Expr:
-        if e.op not in (ops.ADD, ops.MUL, ops.DIV, ops.POW) or not 0 < (self._count(e) or 0) <= _MOST_PARTS:
-            return e
-        opened = self.opened(e)
-        found = _distribution(recognise(normalize(opened)))
-        is_new = found and not any(part.op is found.op and part.name == found.name for part in walk(opened))
-        if not (found and is_new):
+        found = self.function_in(e)
+        if found is None:
             return e
         self.spellings.setdefault(found, e)
         return found
+
+    def function_in(self, e: Expr) -> Expr | None:
+        """The function that a formula spells out, if it is one."""
+        if e.op not in (ops.ADD, ops.MUL, ops.DIV, ops.POW) or not 0 < (self._count(e) or 0) <= _MOST_PARTS:
+            return None
+        opened = self.opened(e)
+        found = _distribution(recognise(normalize(opened)))
+        outer = _outside_arguments(opened)
+        return (
+            None if found and any((part.op, part.name) == (found.op, found.name) for part in outer) else found
+        )
 
     @recursive
     def _outside_calls(self, e: Expr) -> list[Expr]:
@@ -127,3 +134,11 @@ def _distribution(e: Expr) -> Expr | None:
     if name == "tanh":
         return call("sigmoid", normalize(2 * argument))
     return call("normal_cdf", normalize(call("sqrt", TWO) * argument))
+
+
+@recursive
+def _outside_arguments(e: Expr) -> list[Expr]:
+    """The functions that a formula does arithmetic on."""
+    if e.op in (ops.CALL, *ops.ARRAY_FUNCTIONS):
+        return [e]
+    return [found for arg in e.args for found in _outside_arguments(arg)]

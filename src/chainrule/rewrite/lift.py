@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import permutations
 
 from chainrule.ir import ops
@@ -10,12 +11,14 @@ from chainrule.ir.expr import ONE, TWO, ZERO, Expr, add, axis_at, has, mul, neg,
 from chainrule.ir.indices import element, fresh, shape_of, size_of, substitute, total
 from chainrule.ir.ops import KindTable
 from chainrule.ir.stack import recursive
-from chainrule.rewrite.forms import arrange, expand
+from chainrule.rewrite.forms import arrange, cost, expand
 from chainrule.rewrite.normal import nested, normalize, same
 from chainrule.rewrite.shapes import placements
 from chainrule.rewrite.terms import Factor, Term, magnitude, summands, term_of
 
 Axes = tuple[Expr, ...]
+_REDUCTIONS = ("sum", "mean", "max", "min", "prod", "logsumexp", "norm")
+_MOST_AXES = 5
 
 
 class _NoMatrixFormError(Exception):
@@ -36,7 +39,9 @@ def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
     direct = _attempt(e, tuple(axes))
     if direct is not None and not _padding(direct):
         return direct
-    found = [form for form in (direct, _attempt(arrange(expand(e)), tuple(axes))) if form is not None]
+    expanded = arrange(expand(e))
+    forms = [direct, _attempt(expanded, tuple(axes)) if cost(expanded) <= 2 * cost(e) else None]
+    found = [form for form in forms if form is not None and not _is_padded_inside(form)]
     return min(found, key=lambda form: (_padding(form), form.size), default=None)
 
 
@@ -51,7 +56,17 @@ def _along(e: Expr, unit: Expr) -> Expr:
 
 
 def _padding(written: Expr) -> int:
-    return sum(part.op is ops.TENSOR and part.name in ("ones", "eye") for part in walk(written))
+    return sum(part.op is ops.TENSOR and part.name in ("ones", "eye", "diag") for part in walk(written))
+
+
+def _is_padded_inside(written: Expr) -> bool:
+    """f(outer(x, ones(n)) - m) says less than f(x[i] - m[j])."""
+    inner = [arg for part in walk(written) if part.op in (ops.CALL, ops.POW) for arg in part.args]
+    return any(part.op is ops.TENSOR and part.name == "ones" for part in walk(*inner))
+
+
+def _is_padded_cube(written: Expr) -> bool:
+    return written.op is ops.TENSOR and written.name == "ones" and len(written.args) > 2
 
 
 def _attempt(e: Expr, axes: Axes) -> Expr | None:
@@ -85,6 +100,33 @@ def _within(e: Expr, axes: Axes) -> Axes:
 
 def _broadcasts(own: Axes, axes: Axes) -> bool:
     return placements(shape_of(own), shape_of(axes)) == [tuple(axes.index(axis) for axis in own)]
+
+
+def _keeps_its_place(written: Expr, own: Axes, axes: Axes) -> bool:
+    """sum(A, axis = 1) goes with the rows of a square matrix, since that is where it came from."""
+    if written.op is not ops.TENSOR:
+        arrays = [arg for arg in written.args if arg.names]
+        return len(arrays) == 1 and _keeps_its_place(arrays[0], own, axes)
+    gone = [axis for axis in axes if axis not in own]
+    return written.name in _REDUCTIONS and list(written.args[1:]) == _axis_names(gone, axes)
+
+
+def _is_stored_across(e: Expr, axes: Axes) -> bool:
+    """Whether its widest arrays all have the last two of these axes swapped, and there are several arrays."""
+    entries = [part for part in _entries(e) if part.free]
+    widest = {part.args for part in entries if len(part.free) == len(axes)}
+    return widest == {_swapped(axes)} and len(set(entries)) > 1
+
+
+@recursive
+def _entries(e: Expr) -> list[Expr]:
+    if e.op is ops.SYM or e.op in ops.BINDERS:
+        return [e]
+    return [found for arg in e.args for found in _entries(arg)]
+
+
+def _swapped(axes: Axes) -> Axes:
+    return axes[:-2] + axes[-2:][::-1]
 
 
 def _axis_names(chosen: Sequence[Expr], axes: Axes) -> list[Expr]:
@@ -138,7 +180,10 @@ class _Lifter:
         key = (e, _within(e, axes))
         if key not in self.done:
             self.done[key] = None
-            self.done[key] = _LIFTS[e.op](self, *key)
+            if len(key[1]) > 1 and _is_stored_across(*key):
+                self.done[key] = _transposed(self.lift(e, _swapped(key[1])))
+            else:
+                self.done[key] = _LIFTS[e.op](self, *key)
         result = self.done[key]
         if result is None:
             raise _NoMatrixFormError
@@ -147,11 +192,18 @@ class _Lifter:
     def placed(self, written: Expr, subscripts: Axes, axes: Axes) -> Expr:
         if subscripts == axes:
             return written
-        if len(axes) == 2 and subscripts == axes[::-1]:
+        if subscripts == _swapped(axes):
             return _transposed(written)
         if len(axes) == 1 and subscripts == axes * 2:
             return _tensor("diag", written)
         raise _NoMatrixFormError
+
+    def fits(self, e: Expr, axes: Axes) -> bool:
+        """Whether it broadcasts along these axes in just the right way."""
+        own = _within(e, axes)
+        return _broadcasts(own, axes) or (
+            has(e, *ops.REDUCTIONS) and _keeps_its_place(self.lift(e, own), own, axes)
+        )
 
     def entry_of_name(self, e: Expr, axes: Axes) -> Expr:
         return self.placed(sym(e.name), e.args, axes)
@@ -181,7 +233,7 @@ class _Lifter:
         has_all = any(arg.free == e.free for arg in e.args)
         parts = [
             self.lift(arg, axes)
-            if has_all and _broadcasts(_within(arg, axes), axes) or not arg.free
+            if not arg.free or (has_all and self.fits(arg, axes))
             else self.whole(arg, axes)
             for arg in e.args
         ]
@@ -197,7 +249,7 @@ class _Lifter:
         if (
             (diagonal and len(arrays) > 1)
             or (arrays and axes not in spans)
-            or not all(_broadcasts(s, axes) for s in spans)
+            or not all(self.fits(base, axes) for base, _ in arrays)
         ):
             scalars = term.with_factors(factor for factor in term.factors if not factor[0].free)
             return self.written_product(scalars, axes, self.matrix_product(arrays, axes, diagonal))
@@ -250,8 +302,11 @@ class _Lifter:
         scalars += [written for written, own in factors if not own]
         arrays = [factor for factor in factors if factor[1]]
         widest = max((own for _, own in arrays), key=len, default=())
-        if not all(set(own) <= set(widest) and _broadcasts(own, widest) for _, own in arrays):
-            raise _NoMatrixFormError
+        for written, own in arrays:
+            if not set(own) <= set(widest) or not (
+                _broadcasts(own, widest) or _keeps_its_place(written, own, widest)
+            ):
+                raise _NoMatrixFormError
         if len({own for _, own in arrays}) > 2:
             arrays.sort(key=lambda factor: factor[1] != widest)
         if not arrays:
@@ -266,18 +321,28 @@ class _Lifter:
         body, over = e.args[0], e.args[1:]
         if e.op is ops.SUM and len(over) == 1 and (product := self.as_matmul(body, over[0], axes)):
             return product
-        if len(axes + over) > 4:
+        if len(axes + over) > _MOST_AXES:
             raise _NoMatrixFormError
         found = []
         for order in permutations(axes + over):
             if tuple(axis for axis in order if axis in axes) == axes:
-                try:
-                    inner = self.whole(body, order)
-                except _NoMatrixFormError:
-                    continue
-                if e.op is ops.SUM and inner.op is ops.TENSOR and inner.name == "diag" and len(order) == 1:
-                    return _tensor("tr", *inner.args)
-                found.append(_tensor(e.op.value, inner, *(_axis_names(over, order) if axes else ())))
+                with suppress(_NoMatrixFormError):
+                    inner = self.lift(body, order) if body.free.issuperset(order) else self.whole(body, order)
+                    if (
+                        e.op is ops.SUM
+                        and inner.op is ops.TENSOR
+                        and inner.name == "diag"
+                        and len(order) == 1
+                    ):
+                        return _tensor("tr", *inner.args)
+                    found.append(_tensor(e.op.value, inner, *(_axis_names(over, order) if axes else ())))
+        # A sum over a batch as well: a product for each of its members, and then their sum.
+        for k in over[::-1] if e.op is ops.SUM and len(over) > 1 and len(axes) > 1 else ():
+            for stack in permutations(idx for idx in over if idx is not k):
+                with suppress(_NoMatrixFormError):
+                    if product := self.as_matmul(body, k, stack + axes):
+                        found.append(_tensor("sum", product, *_axis_names(stack, stack + axes)))
+        found = [written for written in found if not any(map(_is_padded_cube, walk(written)))]
         if not found:
             raise _NoMatrixFormError
         return min(found, key=lambda written: written.size)
@@ -285,21 +350,30 @@ class _Lifter:
     def as_matmul(self, body: Expr, k: Expr, axes: Axes) -> Expr | None:
         term = term_of(body)
         factors = term.factors
-        if len(axes) > 2 or term.coefficient != 1 or any(len(base.free - {k}) > 1 for base, _ in factors):
+        if term.coefficient != 1:
             return None
         if not axes:
             if len(factors) != 2 or any(power != 1 for _, power in factors):
                 return None
             first, second = (self.whole(base, (k,)) for base, _ in factors)
             return _matmul(_row(first), second)
-        if len(axes) == 1:
-            right = [factor for factor in factors if axes[0] not in factor[0].free]
-        else:
-            right = [factor for factor in factors if axes[1] in factor[0].free]
-        left = [factor for factor in factors if factor not in right]
-        if not right:
+        weights = [factor for factor in factors if factor[0].free == {k}]
+        if len(axes) == 1 or (weights and all(set(axes) <= f[0].free for f in factors if f not in weights)):
+            left = _product([factor for factor in factors if factor not in weights])
+            return (
+                _matmul(self.whole(left, (*axes, k)), self.whole(_product(weights), (k,)))
+                if weights
+                else None
+            )
+        *stack, row, column = axes
+        right = [factor for factor in factors if column in factor[0].free]
+        left, right_side = _product([factor for factor in factors if factor not in right]), _product(right)
+        stacks = [_within(side, tuple(stack)) for side in (left, right_side)]
+        if row in right_side.free or any(own != tuple(stack[len(stack) - len(own) :]) for own in stacks):
             return None
-        return _matmul(self.whole(_product(left), (axes[0], k)), self.whole(_product(right), (k, *axes[1:])))
+        return _matmul(
+            self.whole(left, (*stacks[0], row, k)), self.whole(right_side, (*stacks[1], k, column))
+        )
 
 
 _ENTRYWISE = ops.CONDITIONS | {

@@ -49,9 +49,23 @@ class JaxModule(LayerModule):
         return f"custom({', '.join([*self.counts, '*arguments'])})"
 
     def wiring(self) -> list[str]:
+        counts = "".join(f"{count}, " for count in self.counts)
         static = f", nondiff_argnums={tuple(range(len(self.counts)))}" if self.counts else ""
-        call = f"lambda *arguments: forward(*arguments)[0]{static}"
-        return [f"custom = jax.custom_vjp({call})\ncustom.defvjp(forward, backward)"]
+        forward = [
+            f"def forward_rule({counts}*arguments):",
+            f"    value, saved = forward({counts}*[each.value for each in arguments])",
+            "    # What is needed travels as the list's structure, which stays known under jit.",
+            "    return value, (saved, [() if each.perturbed else None for each in arguments])",
+        ]
+        backward = [
+            f"def backward_rule({counts}saved, {self.seed}):",
+            f"    return backward({counts}saved[0], {self.seed}, [each is not None for each in saved[1]])",
+        ]
+        custom = [
+            f"custom = jax.custom_vjp(lambda *arguments: forward(*arguments)[0]{static})",
+            "custom.defvjp(forward_rule, backward_rule, symbolic_zeros=True)",
+        ]
+        return ["\n".join(lines) for lines in (forward, backward, custom)]
 
     def faults(self) -> list[str]:
         """Under jit nothing can be refused, so bad labels make every result NaN."""

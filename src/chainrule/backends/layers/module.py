@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
+from textwrap import indent
 
 from chainrule.backends.identifiers import comment
 from chainrule.backends.module import NumpyModule, open_sizes, wrapped
@@ -42,6 +44,7 @@ class LayerModule(NumpyModule):
         *NumpyModule.own_names,
         *["forward", "backward", "layer", "saved", "value", "grads", "needs", "arguments", "like", "fault"],
         *["torch", "jax", "jnp", "math", "ctx", "Layer", "custom", "partial", "len", "isinstance"],
+        *["any", "place", "each", "forward_rule", "backward_rule"],
     )
 
     def __init__(self, program: Program, wrt: Sequence[str]) -> None:
@@ -102,22 +105,35 @@ class LayerModule(NumpyModule):
         return "\n".join([head, *self.argument_checks(), *_before(self.opening(True), lines)])
 
     def backward(self) -> str:
-        head = f"def backward({', '.join([*self.counts, 'saved', self.seed, *self.more])}):"
+        head = f"def backward({', '.join([*self.counts, 'saved', self.seed, 'needs'])}):"
         sizes = [f"    {self.name(size)} = {code}" for size, code in self.size_sources().items()]
         returned = wrapped("return (", self.gradients(), ")" if len(self.arrays) > 1 else ",)")
         lines = _before([*sizes, *self.opening(False)], [*self.backward_lines(), "", returned])
         return "\n".join([head, unpacked(self.saved, "saved"), *lines])
 
-    more: Sequence[str] = ()  # further parameters of `backward`
-
     def backward_lines(self) -> list[str]:
-        return self.section("", self.program.backward)
+        """Each under the condition that some gradient which rests on it is needed."""
+        program, users = self.program, dict[str, set[int]]()
+        for place, variable in enumerate(program.arguments):
+            users.setdefault(program.results.get(variable.key, ""), set()).add(place)
+        for assignment in reversed(program.backward):
+            for name in assignment.names:
+                users.setdefault(name, set()).update(users.get(assignment.name, ()))
+        lines, everything = [""], sum(not variable.classes for variable in program.arguments)
+        for places, group in groupby(program.backward, lambda assignment: sorted(users[assignment.name])):
+            own = [self.line(assignment) for assignment in group]
+            if len(places) < everything:
+                tests = " or ".join(f"needs[{place}]" for place in places)
+                test = tests if len(places) < 4 else f"any(needs[place] for place in {tuple(places)})"
+                own = [f"    if {test}:", *[indent(line, "    ") for line in own]]
+            lines += own
+        return lines
 
     def gradients(self) -> list[str]:
-        scale = "" if self.upstream else f"{self.seed} * "
-        results = self.program.results
+        scale, results = "" if self.upstream else f"{self.seed} * ", self.program.results
         return [
-            scale + self.name(results[v.key]) if v.key in results else "None" for v in self.program.arguments
+            f"{scale}{self.name(results[v.key])} if needs[{place}] else None" if v.key in results else "None"
+            for place, v in enumerate(self.program.arguments)
         ]
 
     def value_and_grad(self) -> str:
@@ -130,7 +146,8 @@ class LayerModule(NumpyModule):
         ]
         lines.append(f"    value, saved = forward({counts}*arguments)")
         seed = self.helper("seed_for", "value", *[self.name(v.name) for v in extra])
-        lines.append(f"    grads = backward({counts}saved, {seed})")
+        lines.append(wrapped("needs = [", [str(v.name in self.wrt) for v in self.program.arguments], "]"))
+        lines.append(f"    grads = backward({counts}saved, {seed}, needs)")
         places = {v.name: (v.key, place) for place, v in enumerate(self.program.arguments)}
         pairs = ["{!r}: grads[{}]".format(*places[name]) for name in self.wrt]
         return "\n".join([head, *lines, wrapped("return value, {", pairs, "}")])

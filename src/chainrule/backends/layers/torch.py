@@ -87,10 +87,6 @@ class TorchModule(LayerModule):
     printer_type = TorchPrinter
     imports = ("import math", "", "import torch")
 
-    @property
-    def more(self) -> list[str]:  # type: ignore[override]
-        return [f"needs=(True,) * {len(self.arrays)}"]
-
     def applied(self) -> str:
         return f"Layer.apply({', '.join([*self.counts, '*arguments'])})"
 
@@ -123,21 +119,3 @@ class TorchModule(LayerModule):
         first = min(self.program.arguments, key=lambda v: v.classes is not None)
         dtype = "torch.float64" if first.classes else f"{self.name(first.name)}.dtype"
         return [f'    like = {{"dtype": {dtype}, "device": {self.name(first.name)}.device}}']
-
-    def finals(self) -> dict[str, int]:
-        """The gradients that nothing else uses, and the place of the argument behind each."""
-        program = self.program
-        used = {name for assignment in program.backward for name in assignment.names}
-        places = {program.results.get(v.key): place for place, v in enumerate(program.arguments)}
-        return {a.name: places[a.name] for a in program.backward if a.name in places and a.name not in used}
-
-    def backward_lines(self) -> list[str]:
-        finals, lines = self.finals(), [""]
-        for assignment in self.program.backward:
-            guard = f"    if needs[{finals[assignment.name]}]:\n    " if assignment.name in finals else ""
-            lines.append(guard + self.line(assignment).replace("\n", "\n    " if guard else "\n"))
-        return lines
-
-    def gradients(self) -> list[str]:
-        found = enumerate(super().gradients())
-        return [text if text == "None" else f"{text} if needs[{place}] else None" for place, text in found]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 
 from chainrule.document.blocks import (
     Block,
@@ -15,17 +15,24 @@ from chainrule.document.blocks import (
     Section,
     Table,
     say,
+    series,
 )
 from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.numbers import term_values
-from chainrule.document.working import math, row, shape_math
+from chainrule.document.working import along_rows, math, row, shape_math, shape_words
+from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, call, sym, walk
+from chainrule.ir.expr import Expr, call, has, sym, walk
+from chainrule.ir.indices import shape_of
 from chainrule.ir.names import parse_name
 from chainrule.ir.system import Equation, System, Variable
 from chainrule.printing.breaking import pieces
 from chainrule.printing.latex import PLAIN, Style, to_latex
+from chainrule.rewrite.lift import lift
+from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.recognise import has_exponential, recognise
 
+_MOST_JOINS = 8
 _LEGEND = {
     "⊙": say("{} multiplies entry by entry.", Math(r"\odot")),
     "axis": say(
@@ -54,14 +61,83 @@ def legend(*formulas: Expr, style: Style = PLAIN) -> list[Block]:
 
 
 def sides_of(equation: Equation) -> tuple[Expr, Expr]:
+    if equation.part_of:
+        return in_notation(equation.left, equation.body)
     left = equation.written_left or sym(equation.name)
     plain = left.with_args([arg.args[0] if arg.op is ops.RANGE else arg for arg in left.args])
     return plain, equation.written or equation.body
 
 
+def in_notation(left: Expr, body: Expr) -> tuple[Expr, Expr]:
+    """An equation in index form, without indices if it has such a form."""
+    if not has(body, ops.IDX):
+        return left, body
+    is_softmax = has(body, ops.SUM) and has_exponential(body)
+    body = recognise(normalize(body)) if is_softmax else normalize(body)
+    matrix = lift(body, left.args)
+    return (left, body) if matrix is None else (sym(left.name), matrix)
+
+
+def uses_parts(equation: Equation, system: System) -> bool:
+    return any(
+        name in system.definitions and system.definitions[name].part_of for name in equation.body.names
+    )
+
+
+def short_sides(equation: Equation, system: System) -> tuple[Expr, Expr]:
+    """In the names of its parts, if it has any."""
+    return in_notation(equation.left, equation.body) if uses_parts(equation, system) else sides_of(equation)
+
+
+def shape_remark(
+    context: ModelContext, entry: Expr, indices: Sequence[Expr], is_matrix_form: bool
+) -> list[Inline]:
+    names = [context.symbol(name) for name in along_rows(entry, indices)] if is_matrix_form else []
+    shape = shape_words(shape_of(indices))
+    return say("{}; one {} for each row", shape, series(names)) if names else list(shape)
+
+
+def parts_section(context: ModelContext) -> list[Block]:
+    """The names that the derivation adds, and the stages that it joins."""
+    system, style, blocks = context.system, context.style, list[Block]()
+    if any(equation.part_of for equation in system.equations):
+        shown = [
+            equation for equation in system.equations if equation.part_of or uses_parts(equation, system)
+        ]
+        groups = _groups(context, shown)
+        rows = []
+        for group in context.shown(groups):
+            left, right = short_sides(group[0], system)
+            meaning = system.variables[group[0].name].meaning if group[0].part_of else ""
+            remark = _remark(context, group, meaning)
+            if group[0].indices:
+                shape = shape_remark(context, group[0].body, group[0].indices, not left.args)
+                remark = say("{}, {}", remark, shape) if remark else shape
+            rows.append(Row(pieces(left, style), [pieces(right, style)], remark))
+        left, right = sides_of(shown[0])
+        opening = say(
+            "The chain rule takes one step at a time, so each step needs a name. Write {} for {}{}:",
+            math(left, style),
+            math(right, style),
+            ", and so on" if len(shown) > 2 else "",
+        )
+        blocks += [Paragraph(opening), Equations(rows), *more(context.left_out(groups))]
+    for step in context.backward.joins[:_MOST_JOINS]:
+        stages = sorted(step.given, key=lambda equation: context.places[equation.name])
+        names = series([context.symbol(equation.name) for equation in stages])
+        left, right = in_notation(step.before, step.after)
+        verdict = verdict_of(step, context.setting)
+        words = say(
+            "Together, the equations for {} are one known function, which is differentiated as a whole:",
+            names,
+        )
+        blocks += [Paragraph(words), Equations([row(left, [right], style, [verdict], given=1)])]
+    return [Section(["Naming the parts"], blocks)] if blocks else []
+
+
 def equations_latex(system: System) -> str:
     pairs = [(f.left, f.body) for f in system.functions.values()] + [
-        sides_of(eq) for eq in system.equations[:60]
+        sides_of(eq) for eq in system.equations[:60] if not eq.part_of
     ]
     rows = [" &= ".join(to_latex(side, Style(system.taken)) for side in pair) for pair in pairs]
     return (
@@ -75,8 +151,8 @@ def more(count: int) -> list[Block]:
     return [Paragraph([f"{count:,} more, of other forms, are left out."], is_aside=True)] if count else []
 
 
-def _groups(context: ModelContext) -> list[list[Equation]]:
-    return context.patterns(context.system.equations, lambda equation: form_of(equation.body))
+def _groups(context: ModelContext, equations: Iterable[Equation]) -> list[list[Equation]]:
+    return context.patterns(equations, lambda equation: form_of(equation.body))
 
 
 def _remark(context: ModelContext, group: list[Equation], caption: str = "") -> list[Inline]:
@@ -107,7 +183,8 @@ def _broadcasting(system: System) -> list[Block]:
 
 
 def model_section(context: ModelContext) -> Section:
-    system, groups = context.system, _groups(context)
+    system = context.system
+    groups = _groups(context, [equation for equation in system.equations if not equation.part_of])
     rows = [
         row(f.left, [f.body], context.style, [f.caption] if f.caption else [])
         for f in system.functions.values()
@@ -156,8 +233,10 @@ def _meaning(context: ModelContext, variable: Variable) -> list[Inline]:
 
 def symbols_table(context: ModelContext) -> Table:
     system = context.system
+    parts = {equation.name for equation in system.equations if equation.part_of}
     groups = context.patterns(
-        context.variables.values(), lambda v: (_role(v, system), parse_name(v.name).stem)
+        [v for v in context.variables.values() if v.name not in parts],
+        lambda v: (_role(v, system), parse_name(v.name).stem),
     )
     columns: dict[str, list[Rich]] = {"Symbol": [], "Role": [], "Shape": [], "Value": [], "Meaning": []}
     for first, *others in context.shown(groups):
@@ -180,7 +259,7 @@ def value_row(context: ModelContext, name: str) -> Row:
 
 
 def forward_section(context: ModelContext) -> Section:
-    groups = _groups(context)
+    groups = _groups(context, context.system.equations)
     rounding = (
         f"Numbers are carried at full precision, and rounded to {context.digits} decimals only to print."
     )
@@ -188,7 +267,7 @@ def forward_section(context: ModelContext) -> Section:
         given = [value_row(context, variable.name) for variable in context.system.arguments]
         rows = [value_row(context, equation.name) for equation in context.system.equations]
         for made, equation in zip(rows, context.system.equations, strict=True):
-            left, right = sides_of(equation)
+            left, right = short_sides(equation, context.system)
             made.sides = [*([] if left.args else [pieces(right, context.style)]), *made.sides]
             made.given = len(made.sides) - 1
         return Section(
@@ -203,7 +282,7 @@ def forward_section(context: ModelContext) -> Section:
     rows = []
     for group in context.shown(groups):
         equation = group[0]
-        left, right = sides_of(equation)
+        left, right = short_sides(equation, context.system)
         stages = [
             context.with_numbers(right),
             term_values(equation.body, context.values, context.digits, context.scene),

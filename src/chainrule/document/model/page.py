@@ -67,7 +67,7 @@ def model_blocks(
     )
     sliders = controls(context, rate if has_update else None)
     forward = [equations.forward_section(context)] if has_numbers else []
-    blocks: list[Block] = [equations.model_section(context)]
+    blocks: list[Block] = [equations.model_section(context), *equations.parts_section(context)]
     if system.is_scalar:
         blocks += [
             *sliders,

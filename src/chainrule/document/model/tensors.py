@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say
 from chainrule.document.model.context import ModelContext
-from chainrule.document.model.equations import legend, value_row
+from chainrule.document.model.equations import legend, shape_remark, value_row
 from chainrule.document.subject import Subject
-from chainrule.document.working import row, shape_words, steps_block
+from chainrule.document.working import row, steps_block
 from chainrule.ir.expr import sym
 
 
@@ -45,9 +45,10 @@ def gradients_section(context: ModelContext) -> Section:
         working = subject.working
         left = working.question if working.matrix is None else sym(backward.names[name])
         results.append(working.result)
+        remark = shape_remark(context, working.entry, working.indices, working.matrix is not None)
         blocks.append(
             Equations(
-                [row(left, [working.result], context.style, shape_words(subject.shape), given=0)],
+                [row(left, [working.result], context.style, remark, given=0)],
                 name in context.wrt,
             )
         )

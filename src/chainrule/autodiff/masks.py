@@ -1,0 +1,74 @@
+"""A mask that a zero already implies. Where a score is -∞, its probability is 0, and so is its gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from chainrule.ir import ops
+from chainrule.ir.expr import INF, ONE, ZERO, Expr, has, mul, neg, rewrite
+from chainrule.ir.indices import element
+from chainrule.ir.system import Equation
+from chainrule.rewrite.driver import Rewritten
+from chainrule.rewrite.normal import is_call, normalize, same
+from chainrule.rewrite.shapes import is_size
+
+_MOST_STAGES = 5
+Mask = tuple[Expr, int]  # a condition, and which branch of a `where` is the masked one
+
+
+def has_mask(line: Expr) -> bool:
+    return has(line, ops.WHERE) and has(line, ops.IDX)
+
+
+def without_implied_masks(line: Expr, definition: Callable[[str], Equation | None]) -> Rewritten:
+    given: dict[Equation, None] = {}
+
+    def rule(e: Expr) -> Expr:
+        for factor in e.args if e.op is ops.MUL else ():
+            if factor.op is ops.WHERE and set(factor.args[1:]) == {ONE, ZERO} and not factor.names:
+                rest = mul(*[other for other in e.args if other is not factor])
+                search = _Search((factor.args[0], factor.args.index(ZERO, 1)), definition)
+                if search.vanishes(rest, _MOST_STAGES):
+                    given.update(search.given)
+                    return rest
+        return e
+
+    after = rewrite(line, rule)
+    return Rewritten(normalize(after), given=given) if given else Rewritten(line)
+
+
+class _Search:
+    def __init__(self, mask: Mask, definition: Callable[[str], Equation | None]) -> None:
+        (self.condition, self.branch), self.definition = mask, definition
+        self.given: dict[Equation, None] = {}
+
+    def masked(self, e: Expr) -> Expr | None:
+        """What a `where` on this condition is on the masked side."""
+        return e.args[self.branch] if e.op is ops.WHERE and same(e.args[0], self.condition) else None
+
+    def through_name(self, e: Expr, holds: Callable[[Expr, int], bool], stages: int) -> bool:
+        equation = self.definition(e.name) if stages else None
+        if equation is None or not holds(equation.at(e.args), stages - 1):
+            return False
+        self.given[equation] = None
+        return True
+
+    def vanishes(self, e: Expr, stages: int) -> bool:
+        if e.op is ops.SYM:
+            return self.through_name(e, self.vanishes, stages)
+        if e.op is ops.ADD:
+            return all(self.vanishes(term, stages) for term in e.args)
+        if e.op in (ops.MUL, ops.DIV, ops.NEG):
+            return any(self.vanishes(arg, stages) for arg in e.args[: 1 if e.op is ops.DIV else None])
+        if e.op is ops.SOFTMAX:
+            return self.is_minus_infinity(element(e.args[0], e.args[1:]), stages)
+        return self.is_minus_infinity(e.args[0], stages) if is_call(e, "exp") else self.masked(e) is ZERO
+
+    def is_minus_infinity(self, e: Expr, stages: int) -> bool:
+        if e.op is ops.SYM:
+            return self.through_name(e, self.is_minus_infinity, stages)
+        if e.op is ops.ADD:
+            return any(self.is_minus_infinity(term, stages) for term in e.args)
+        if e.op is ops.DIV and is_size(e.args[1].args[0] if is_call(e.args[1], "sqrt") else e.args[1]):
+            return self.is_minus_infinity(e.args[0], stages)
+        return self.masked(e) is neg(INF)

@@ -1,0 +1,142 @@
+"""What the parts of a layer look like in index form."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ZERO, Expr, has, replace, walk
+from chainrule.ir.indices import fresh
+from chainrule.ir.stack import recursive
+from chainrule.rewrite.fingerprint import fingerprint, labelled
+from chainrule.rewrite.normal import is_call
+from chainrule.rewrite.recognise import has_exponential
+from chainrule.rewrite.terms import term_of
+
+SQUASHING = ("sigmoid", "tanh")
+_ACTIVATIONS = (
+    *SQUASHING,
+    "relu",
+    "leaky_relu",
+    "elu",
+    "softplus",
+    "silu",
+    "gelu",
+    "logsigmoid",
+    "normal_cdf",
+)
+NONLINEAR = (ops.CALL, ops.FN, ops.POW, ops.DIV, ops.WHERE, *ops.BINDERS)
+
+
+class Part(NamedTuple):
+    """A formula as the entry of an array: `body` at `axes`, taken at `subscripts`."""
+
+    key: object
+    body: Expr
+    axes: tuple[Expr, ...]
+    subscripts: tuple[Expr, ...]
+
+
+@recursive
+def axes_of(e: Expr) -> tuple[Expr, ...]:
+    """The free indices, in the order that matrix notation gives them."""
+    if e.op is ops.IDX or not e.free:
+        return tuple(e.free)
+    whole = next((arg for arg in e.args if arg.free == e.free), None) if e.op is not ops.SYM else None
+    found = [idx for arg in ([whole] if whole else e.args) for idx in axes_of(arg)]
+    return tuple(idx for idx in dict.fromkeys(found) if idx in e.free)
+
+
+def part_of(e: Expr, labels: Sequence[tuple[Expr, Expr]] = ()) -> Part:
+    """Each of the `labels`, as in Z[i, y[i]], stands for an axis of the size beside it."""
+    indices = fresh([size for _, size in labels], e)
+    places = {label: idx for (label, _), idx in zip(labels, indices, strict=True)}
+    body = replace(e, places) if places else e
+    axes = axes_of(body)
+    key = labelled(body, {idx: ("axis", place) for place, idx in enumerate(axes)}) if axes else fingerprint(e)
+    return Part(
+        key, body, axes, tuple({idx: label for label, idx in places.items()}.get(idx, idx) for idx in axes)
+    )
+
+
+def operands_in(e: Expr) -> list[Expr]:
+    """Of a sum of products: the factors that the sum runs along."""
+    if e.op is not ops.SUM or e.args[0].op is not ops.MUL:
+        return []
+    found = [factor for factor in e.args[0].args if factor.names and not factor.free.isdisjoint(e.args[1:])]
+    return found if len(found) > 1 else []
+
+
+def is_matrix_product(e: Expr) -> bool:
+    return len({operand.free for operand in operands_in(e)}) > 1
+
+
+def unsigned(e: Expr) -> Expr:
+    return unsigned(e.args[0]) if e.op is ops.NEG else e
+
+
+def has_product(e: Expr) -> bool:
+    """Whether it multiplies arrays and sums along them."""
+    return has(e, ops.SUM) and any(map(operands_in, walk(e)))
+
+
+def is_plain(e: Expr) -> bool:
+    """An entry, perhaps scaled or padded."""
+    arrays = [factor for factor in term_of(e).factors if factor[0].free]
+    if len(arrays) != 1 or arrays[0][1] != 1:
+        return not arrays
+    base = arrays[0][0]
+    if base.op is ops.WHERE and not base.args[0].names:
+        return all(map(is_plain, base.args[1:]))
+    return base.op in (ops.SYM, ops.DELTA, ops.INV)
+
+
+def is_part(e: Expr) -> bool:
+    return unsigned(e).op is ops.SYM and unsigned(e).name.startswith("#")
+
+
+def is_activation(e: Expr) -> bool:
+    return e.op is ops.CALL and (e.name in _ACTIVATIONS or (e.name == "max" and ZERO in e.args))
+
+
+def is_layer_like(e: Expr) -> bool:
+    """An activation, a normalisation, or a function of each entry of a product of products."""
+    if is_activation(e) or (is_call(e, "exp") and e.free):
+        return True
+    if e.op is ops.DIV:
+        return e.free > e.args[1].free and has(e.args[1], ops.SUM)
+    is_entrywise = e.op in (ops.POW, ops.CALL) and bool(e.free)
+    return is_entrywise and any(has_product(x) for part in walk(e) for x in operands_in(part))
+
+
+def is_score(e: Expr) -> bool:
+    """Scores, unlike logits, are scaled or masked, or compare two computed arrays."""
+    products = [part for part in walk(e) if is_matrix_product(part)]
+    return bool(products) and (has(e, ops.SIZE, ops.WHERE) or all(map(has_product, operands_in(products[0]))))
+
+
+def has_normaliser(e: Expr) -> bool:
+    """A sum of exponentials, which the rules and the stable forms need to see."""
+    return any(part.op is ops.LOGSUMEXP or (part.op is ops.SUM and has_exponential(part)) for part in walk(e))
+
+
+def bent_arguments(e: Expr) -> Sequence[Expr]:
+    """Those in which a node is not linear."""
+    if e.op in (ops.CALL, ops.FN, ops.POW, ops.CMP):
+        return e.args
+    if e.op in (ops.MAX, ops.MIN, ops.PROD):
+        return e.args[:1]
+    return e.args[1:] if e.op is ops.DIV else ()
+
+
+@recursive
+def outermost_calls(e: Expr) -> list[Expr]:
+    return [e] if e.op is ops.CALL else [found for arg in e.args for found in outermost_calls(arg)]
+
+
+@recursive
+def outside_reductions(e: Expr) -> list[Expr]:
+    if e.op is ops.SYM or e.op in ops.BINDERS:
+        return [e]
+    return [found for arg in e.args for found in outside_reductions(arg)]

@@ -1,0 +1,100 @@
+"""What a part of a formula is for, and the name that a book would give it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, count
+from typing import NamedTuple
+
+from chainrule.autodiff.patterns import is_matrix_product
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, names_in_order, rewriter, sym, walk
+from chainrule.ir.names import canonical, parse_name
+from chainrule.ir.system import Equation, System, Variable, needed
+
+
+class Role(NamedTuple):
+    stems: tuple[str, ...]  # in order of preference, as for a matrix
+    meaning: str
+
+
+PRE_ACTIVATION = Role(("Z", "U"), "pre-activation")
+LOGITS = Role(("Z", "U"), "logits")
+SCORES = Role(("S", "A"), "scores")
+ACTIVATION = Role(("A", "H"), "activation")
+PROBABILITIES = Role(("P", "A"), "probabilities")
+RESIDUAL = Role(("R", "D"), "residual")
+PRODUCT = Role(("H", "U"), "matrix product")
+MATRIX = Role(("M", "C"), "")
+INNER = Role(("U", "H"), "")
+MEAN = Role(("mu", "m"), "mean")
+SPREAD = Role(("s", "sigma"), "spread")
+LARGEST = Role(("m", "c"), "extreme")
+TOTAL = Role(("c", "s"), "")
+NORMALISED = Role(("N", "U"), "normalised")
+
+
+def statistic_role(e: Expr) -> Role:
+    if e.op in (ops.MAX, ops.MIN):
+        return LARGEST
+    if e.op in (ops.CALL, ops.POW):
+        return SPREAD
+    return MEAN if e.op is ops.DIV and e.args[0].op is ops.SUM and not e.args[1].names else TOTAL
+
+
+def with_names(system: System, equations: Sequence[Equation], roles: Mapping[str, Role]) -> System:
+    """The model of these equations, in which each part has a name in place of its number."""
+    names, chosen, labels = Names(system.taken), dict[str, str](), dict[str, str]()
+    weights = {variable.name for variable in system.parameters}
+    variables, renamed = {v.name: v for v in system.arguments}, []
+    rename = rewriter(lambda e: sym(chosen[e.name], *e.args) if e.op is ops.SYM and e.name in chosen else e)
+    # A part may have been named, and then have lost its only use to a larger one.
+    for equation in needed(equations, system.definitions):
+        name, body = equation.name, equation.body
+        if role := roles.get(name):
+            products = [part for part in walk(body) if is_matrix_product(part)]
+            found = [label_of(weight) for weight in names_in_order(*products) if weight in weights]
+            inherited = [labels.get(min(body.names), "")] if len(body.names) == 1 else []
+            if role is PRE_ACTIVATION and label_of(equation.part_of).isdigit():
+                inherited.append(label_of(equation.part_of))
+            labels[name] = "" if role is RESIDUAL else next(filter(None, [*found, *inherited]), "")
+            chosen[name] = names.new(role, len(equation.indices), labels[name])
+            name = chosen[name]
+            variables[name] = Variable(name, "intermediate", equation.shape, meaning=role.meaning)
+        else:
+            variables[name] = system.variables[name]
+        is_changed = role or not chosen.keys().isdisjoint(body.names)
+        renamed.append(replace(equation, name=name, body=rename(body)) if is_changed else equation)
+    return replace(system, variables=variables, equations=tuple(renamed))
+
+
+class Names:
+    """Hands out names that are free, and whose gradients' names are free too."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.users = {*map(canonical, taken), "e", "I", "d"}
+        self.taken = set(self.users)
+        self.numbers: dict[str, Iterator[int]] = {}
+
+    def new(self, role: Role, rank: int, label: str = "") -> str:
+        """`label` is that of the layer's weight: the 2 of W2, or the q of Wq."""
+        stems = [stem if rank > 1 else stem.lower() for stem in role.stems]
+        if not label.isdigit():
+            stems.sort(key=lambda stem: canonical(stem) in self.users)
+        wanted = [stems[0] + label] if label.isdigit() else []
+        if len(label) == 1 and label.isalpha():
+            wanted = [label.upper() if rank > 1 else label.lower()] if role is PRODUCT else []
+            wanted.append(f"{stems[0]}_{label}")
+        numbered = (f"{stems[0]}{number}" for number in self.numbers.setdefault(stems[0], count(2)))
+        for name in chain(wanted, stems[:1], numbered):
+            if self.taken.isdisjoint((canonical(name), canonical("d" + name))):
+                break
+        self.taken.add(canonical(name))
+        return name
+
+
+def label_of(weight: str) -> str:
+    name = parse_name(weight)
+    script = (name.sub or name.sup).strip("()")
+    return script or (name.stem[1:] if len(name.stem) == 2 and name.stem[0] in "WU" else "")
