@@ -27,6 +27,7 @@ from chainrule.ir.ops import Kind
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import WORDING, Move
 from chainrule.ir.system import Equation, System, Variable, unfold
+from chainrule.rewrite.deltas import solve_shifts
 from chainrule.rewrite.driver import Recorder, Rewritten, Rule, Table, always
 from chainrule.rewrite.exponentials import Exponentials
 from chainrule.rewrite.forms import cost, denominators, expand, factor
@@ -275,6 +276,14 @@ _CANCEL = (
 )
 GRADIENT: Table = (
     # A scalar's local derivatives are in their final form already.
+    changed(CONTRACT, pattern=is_indexed),
+    Rule(
+        "solve deltas",
+        "Only one entry uses this one. Solve for its index, which must stay inside its range.",
+        is_indexed,
+        lambda e, _: solve_shifts(e),
+        is_optional=False,
+    ),
     *[changed(rule, pattern=is_indexed) for rule in _REFINE],
     Rule(
         "drop a mask",

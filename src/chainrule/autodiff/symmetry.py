@@ -33,6 +33,7 @@ class Symmetry:
             return False
         key = equation or e.args[0]
         if key not in self.known:
+            self.known[key] = False  # a recurrence leads back here
             indices = equation.indices if equation else e.args[0].args[1:]
             entry = equation.at if equation else lambda at: element(e.args[0], at)
             self.known[key] = same(*shape_of(indices)) and self.mark(entry(indices)) == self.mark(

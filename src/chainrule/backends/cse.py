@@ -15,6 +15,7 @@ from chainrule.ir.indices import fresh, shape_of
 from chainrule.ir.ops import Kind
 from chainrule.ir.stack import recursive
 from chainrule.rewrite.fingerprint import labelled
+from chainrule.rewrite.recurrences import Recurrence
 from chainrule.rewrite.terms import term_of
 
 _MOST_TERMS, _MOST_DEPTH, _WORTH_NAMING, _SHORT = 40, 24, 9, 6
@@ -42,6 +43,7 @@ class Assignment(NamedTuple):
     body: Expr
     scatters: tuple[Scatter, ...] = ()
     caption: str = ""
+    recurrence: Recurrence | None = None
 
     @property
     def formulas(self) -> list[Expr]:

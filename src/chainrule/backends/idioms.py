@@ -1,63 +1,19 @@
-"""What a person writes in place of the general form: means, masks, slices, windows and tensordot."""
+"""What a person writes in place of the general form: means, masks and tensordot."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from chainrule.backends.arrays import ATOM, ArrayPrinter, Axes, Code, axis_text, tuple_text
-from chainrule.backends.cse import Assignment, Scatter, is_mask
-from chainrule.backends.products import operands_of
+from chainrule.backends.arrays import Axes, Code, axis_text, tuple_text
+from chainrule.backends.cse import is_mask
+from chainrule.backends.views import ViewPrinter
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, ZERO, Expr, as_number, mul, num
-from chainrule.ir.indices import Shape, shape_of, size_of
-from chainrule.rewrite.forms import expand
+from chainrule.ir.expr import Expr, as_number, mul
+from chainrule.ir.indices import shape_of
 from chainrule.rewrite.normal import same
-from chainrule.rewrite.terms import Term, term_of, terms_of
+from chainrule.rewrite.terms import term_of
+from chainrule.rewrite.windows import running
 
 
-class Sliding(NamedTuple):
-    """The subscript step·position + offset, which covers its axis exactly. A plain index has no offset."""
-
-    position: Expr
-    step: int = 1
-    offset: Expr | None = None
-
-
-def _sliding(subscripts: Axes, shape: Shape) -> list[Sliding] | None:
-    """For subscripts that slide a window over some axes and take the others whole."""
-    found = []
-    for subscript, size in zip(subscripts, shape, strict=True):
-        terms = sorted(terms_of(subscript), key=_offset_last)
-        indices = [term.factors[0][0] for term in terms if [power for _, power in term.factors] == [1]]
-        if (
-            len(indices) != len(terms)
-            or len(terms) not in (1, 2)
-            or any(idx.op is not ops.IDX for idx in indices)
-        ):
-            return None
-        step = terms[0].coefficient
-        width = size_of(indices[1]) if len(terms) == 2 else ONE
-        if terms[-1].coefficient != 1 or step < 1 or step % 1:
-            return None
-        if expand(num(step) * (size_of(indices[0]) - 1) + width - size) is not ZERO:
-            return None
-        found.append(Sliding(indices[0], int(step), *indices[1:]))
-    used = _axes_of(found)
-    return found if len(set(used)) == len(used) > len(found) else None
-
-
-def _offset_last(term: Term) -> tuple[bool, bool]:
-    sizes = [size_of(idx).op for idx in term.built().free]
-    return term.coefficient == 1, sizes in ([ops.SIZE], [ops.NUM])
-
-
-def _axes_of(windows: list[Sliding]) -> Axes:
-    return (*[w.position for w in windows], *[w.offset for w in windows if w.offset])
-
-
-class IdiomPrinter(ArrayPrinter):
-    has_windows = has_convolve = True
-
+class IdiomPrinter(ViewPrinter):
     def reduction(self, e: Expr) -> tuple[str, Expr] | None:
         """The name and the node of a reduction that is one call: no product, and a mean if it is one."""
         if (
@@ -66,7 +22,7 @@ class IdiomPrinter(ArrayPrinter):
             and same(e.args[1], mul(*shape_of(e.args[0].args[1:])))
         ):
             return ("mean", e.args[0]) if self.reduction(e.args[0]) else None
-        if e.op not in (ops.SUM, ops.MAX, ops.MIN):
+        if e.op not in (ops.SUM, ops.MAX, ops.MIN) or running(e):
             return None
         is_product = e.op is ops.SUM and self.is_contraction(term_of(e.args[0]), e.args[1:], bool(e.free))
         return None if is_product else (e.op.value, e)
@@ -99,52 +55,6 @@ class IdiomPrinter(ArrayPrinter):
         if e.args[0].op is ops.SYM and as_number(e.args[1]) == 3:  # pow is slow on negative numbers
             return self._mul(mul(e.args[0] ** 2, e.args[0]), axes)
         return super()._pow(e, axes)
-
-    def _sym(self, e: Expr, axes: Axes) -> Code:
-        if all(subscript.op in (ops.IDX, ops.SYM) for subscript in e.args) or e.name in self.labels:
-            return super()._sym(e, axes)
-        name, shape = self.name(e.name), self.shapes[e.name]
-        if windows := self.has_windows and _sliding(e.args, shape):
-            widths = self.shape(tuple(size_of(w.offset) for w in windows if w.offset))
-            code = self.helper("windows", name, widths, *self.window_options(windows))
-            return self.reordered(code, _axes_of(windows), axes)
-        slices = [self.slice(subscript, size) for subscript, size in zip(e.args, shape, strict=True)]
-        kept = tuple(idx for subscript in e.args for idx in subscript.free)
-        if all(slices) and len(kept) == len(axes):
-            return self.reordered(Code(f"{name}[{', '.join(slices)}]"), kept, axes)
-        return super()._sym(e, axes)
-
-    def slice(self, subscript: Expr, size: Expr) -> str:
-        """For a number, or an index plus a number, that is sure to stay inside its axis."""
-        if len(subscript.free) > 1 or subscript.names:
-            return ""
-        idx = next(iter(subscript.free), None)
-        first = as_number(expand(subscript - idx if idx else subscript))
-        if first is None or first < 0 or first % 1:
-            return ""
-        spare = as_number(expand(size - first - (size_of(idx) if idx else ONE)))
-        if spare is None or spare < 0:
-            return ""
-        return f"{first or ''}:{-spare or ''}" if idx else str(first)
-
-    def window_options(self, windows: list[Sliding]) -> list[str]:
-        places = [place for place, window in enumerate(windows) if window.offset]
-        steps = [windows[place].step for place in places]
-        return [f"axes={tuple_text(places)}", *([f"steps={tuple_text(steps)}"] if set(steps) != {1} else [])]
-
-    def scattered(self, start: Code, assignment: Assignment, scatter: Scatter) -> Code:
-        windows = self.has_windows and _sliding(scatter.subscripts, shape_of(assignment.indices))
-        if not windows or set(_axes_of(windows)) != set(scatter.over):
-            return super().scattered(start, assignment, scatter)
-        axes, term = _axes_of(windows), term_of(scatter.value)
-        operands = operands_of(term)
-        is_convolution = len(axes) == len(operands) == 2 and windows[0].step == term.coefficient == 1
-        if self.has_convolve and is_convolution and all(len(operand.free) == 1 for operand in operands):
-            code = self.library("convolve", *[self.emit(operand, axes).text for operand in operands])
-        else:
-            values = self.whole(scatter.value, axes).text
-            code = self.helper("overlap_add", values, *self.window_options(windows))
-        return code if start.text == "0" else Code(f"({start.text} + {code.text})", ATOM)
 
     def product_of(self, operands: list[Expr], axes: Axes, over: Axes) -> Code:
         a, b = operands[0], operands[-1]

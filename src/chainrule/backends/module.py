@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from textwrap import indent
 from typing import Any
 
 from chainrule.backends.cse import Assignment, is_plain_product
@@ -11,9 +12,10 @@ from chainrule.backends.helpers import with_callees
 from chainrule.backends.identifiers import Identifiers, comment
 from chainrule.backends.idioms import IdiomPrinter
 from chainrule.backends.program import Program
+from chainrule.backends.scans import STEP, Scan, in_groups
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, as_number, walk
-from chainrule.ir.indices import shape_of, size_of
+from chainrule.ir.expr import ZERO, Expr, as_number, walk
+from chainrule.ir.indices import fresh, shape_of, size_of
 from chainrule.ir.system import Variable, sizes_in
 from chainrule.printing.text import shape_text, to_text
 from chainrule.rewrite.normal import normalize
@@ -34,6 +36,12 @@ def wrapped(opening: str, parts: list[str], closing: str, indent: str = "    ") 
             rows.append("")
         rows[-1] += part + ", "
     return "\n".join([indent + opening, *[f"{indent}    {row.rstrip()}" for row in rows], indent + closing])
+
+
+def _is_view(assignment: Assignment) -> bool:
+    """Whether its code may give another array's memory."""
+    formulas = [scatter.value for scatter in assignment.scatters] or [assignment.body]
+    return formulas[0].op is ops.SYM and (not assignment.scatters or assignment.body is ZERO)
 
 
 def _broken(code: str) -> list[str]:
@@ -75,10 +83,27 @@ def offset_size(size: Expr) -> tuple[str, int] | None:
     return None if offset is None else (names[0].name, int(offset))
 
 
+def names_in(assignments: Iterable[Assignment]) -> set[str]:
+    return {name for assignment in assignments for name in (assignment.name, *assignment.names)}
+
+
 class NumpyModule:
     printer_type = IdiomPrinter
 
-    own_names: Sequence[str] = ("np", "special", "Any", "REAL", "sizes", "others", "batch", "int", "sorted")
+    own_names: Sequence[str] = (
+        "np",
+        "special",
+        "Any",
+        "REAL",
+        "sizes",
+        "others",
+        "batch",
+        "int",
+        "sorted",
+        "range",
+        "reversed",
+        "slice",
+    )
 
     def __init__(self, program: Program, function: str = "value_and_grad", dtype: str = "float64") -> None:
         self.program, self.function, self.dtype = program, function, dtype
@@ -124,7 +149,8 @@ class NumpyModule:
         if self.is_long or (program.is_scalar and len(assignments) > _MOST_FREED):
             lines = self.section("", assignments)
         else:
-            lines = self.freeing([([self.line(a)], {a.name, *a.names}) for a in assignments], results)
+            steps = [(self.lines(group), names_in(group)) for group in in_groups(assignments)]
+            lines = self.freeing(steps, results)
         return load(self.around([*self.checks(), *lines, self.returned()]), self.function, self.tables)
 
     def table(self, name: str, entries: list[Any]) -> list[str]:
@@ -276,9 +302,45 @@ class NumpyModule:
             lines.append(self.helper("require", f"{above}{highest} < {count}", repr(fault)))
         return lines
 
-    def section(self, heading: str, assignments: Iterable[Assignment]) -> list[str]:
-        lines = [self.line(assignment) for assignment in assignments]
+    def section(self, heading: str, assignments: Sequence[Assignment]) -> list[str]:
+        lines = self.lines(assignments)
         return ["", *([f"    # {heading}"] if heading else []), *lines] if lines else []
+
+    def lines(self, assignments: Sequence[Assignment]) -> list[str]:
+        lines = []
+        for group in in_groups(assignments):
+            if not group[0].recurrence:
+                lines.append(self.line(group[0]))
+                continue
+            scan, shapes = Scan(group), self.printer.shapes
+            self.name.chosen.setdefault(STEP.name, self.name("t "))
+            self.name.chosen |= {own: self.step_name(*behind) for own, behind in scan.offsets.items()}
+            self.printer.shapes = {
+                **shapes,
+                **{own: scan.shapes[name] for own, (name, _) in scan.offsets.items()},
+            }
+            lines += self.scan_lines(scan)
+            self.printer.shapes = shapes
+        return lines
+
+    def step_name(self, name: str, offset: int) -> str:
+        moved = f" {'+' if offset > 0 else '-'} {abs(offset)}" if offset else ""
+        return f"{self.name(name)}[{self.name(STEP.name)}{moved}]"
+
+    def scan_lines(self, scan: Scan) -> list[str]:
+        """Each array is a list of its steps until the loop ends. Spare ones stand in for those outside."""
+        name, printer, length = self.name, self.printer, self.printer.integer(scan.length, ()).text
+        lines = [
+            f"    {name(each)} = [{printer.filled(ZERO, fresh(shape))}] * ({length} + {scan.lag})"
+            for each, shape in scan.shapes.items()
+        ]
+        steps = f"reversed(range({length}))" if scan.is_reversed else f"range({length})"
+        lines.append(f"    for {name(STEP.name)} in {steps}:")
+        lines += [indent(self.line(assignment), "    ") for assignment in scan.assignments]
+        for each, place in scan.places.items():
+            stacked = printer.library("stack", f"{name(each)}[:{length}]", *([str(place)] if place else []))
+            lines.append(f"    {name(each)} = {stacked.text}")
+        return lines
 
     def line(self, assignment: Assignment) -> str:
         notes = [shape_text(shape_of(assignment.indices))] if assignment.indices else []
@@ -296,7 +358,7 @@ class NumpyModule:
     def returned(self) -> str:
         program = self.program
         # A result that is only another name for an array gets its own memory.
-        views = {a.name for a in program.assignments if a.body.op is ops.SYM and not a.scatters}
+        views = {a.name for a in program.assignments if _is_view(a)}
         views |= {variable.name for variable in program.arguments}
 
         def own(name: str) -> str:

@@ -35,6 +35,11 @@ class Passes:
         self.names = (name for number in count(1) if (name := f"total {number}") not in self.shapes)
         self.chunked = rewriter(self.rule)
         for assignment in program.assignments:
+            if assignment.recurrence:
+                raise ChainruleError(
+                    f"{assignment.name} is a recurrence, which is not computed a chunk at a time.",
+                    "Pass NumPy arrays.",
+                )
             self.add(assignment)
 
     def refusal(self, name: str) -> ChainruleError:

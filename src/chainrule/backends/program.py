@@ -11,6 +11,7 @@ from chainrule.backends.cse import Assignment, Scatter, is_plain_product, share
 from chainrule.backends.dialects import NUMPY
 from chainrule.backends.gates import guarded
 from chainrule.backends.products import planned, single_sums
+from chainrule.backends.scans import hoisted, scheduled
 from chainrule.evaluation.point import value_at
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
@@ -28,6 +29,7 @@ from chainrule.ir.expr import (
     num,
     ratio,
     replace,
+    rewrite,
     sym,
     walk,
 )
@@ -41,8 +43,10 @@ from chainrule.printing.text import brief
 from chainrule.rewrite.deltas import Piece, pieces
 from chainrule.rewrite.normal import is_call, nested, normalize, same
 from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.recurrences import recurrences_in
 from chainrule.rewrite.stable import Stabiliser
 from chainrule.rewrite.terms import terms_of
+from chainrule.rewrite.windows import as_running
 
 
 class Bound(NamedTuple):
@@ -70,6 +74,10 @@ class Program:
     @property
     def assignments(self) -> list[Assignment]:
         return [*self.forward, *self.backward]
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(assignment.recurrence for assignment in self.assignments)
 
     @cached_property
     def nodes(self) -> int:
@@ -101,15 +109,23 @@ def build_program(
     shapes = {v.name: v.shape for v in arguments} | {eq.name: eq.shape for eq in (*forward, *backward)}
     is_scalar = not any(shapes.values())  # a sum over no array is rare enough to go unplanned
     equations = equations if is_scalar else _layer_by_layer(equations, {eq.name for eq in forward})
+    if is_recurrent := not is_scalar and bool(recurrences_in(equations)):
+        equations = hoisted(equations, shapes)
+        shapes |= {equation.name: equation.shape for equation in equations}
     primitives = _Primitives()
     primitive = [primitives.of(equation) for equation in equations]
     products = set() if is_scalar else single_sums(equation.body for equation in primitive)
     assignments = [_assignment(equation, is_scalar, products) for equation in primitive]
     assignments = share(assignments, {*shapes, *_size_names(arguments, equations)})
+    assignments = scheduled(assignments) if is_recurrent else assignments
     shapes |= {a.name: tuple(map(size_of, a.indices)) for a in assignments if a.name not in shapes}
     names = {equation.name for equation in forward}
     turn = 1 + max((place for place, a in enumerate(assignments) if a.name in names), default=-1)
     computed = {equation.name for equation in equations}
+    while turn < len(assignments) and assignments[turn].recurrence is (
+        assignments[turn - 1].recurrence or ()
+    ):
+        turn += 1
     return Program(
         arguments,
         assignments[:turn],
@@ -262,7 +278,7 @@ def _assignment(equation: Equation, is_scalar: bool, products: set[int]) -> Assi
     return Assignment(
         equation.name,
         equation.indices,
-        body if is_scalar else planned(body, products),
+        body if is_scalar else rewrite(planned(body, products), as_running),
         tuple(scatters),
         equation.caption,
     )

@@ -169,17 +169,20 @@ def windows(array: Any, widths: Any, axes: Any, steps: Any = ()) -> Any:
     return view[tuple(slice(None, None, strides.get(axis)) for axis in range(array.ndim))]
 
 
-def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
+def overlap_add(values: Any, shape: Any, axes: Any, steps: Any = ()) -> Any:
     """The reverse of `windows`: each window is added back where it came from."""
     counts, widths = values.shape[: -len(axes)], values.shape[-len(axes) :]
-    shape, steps = list(counts), steps or [1] * len(axes)
-    for axis, step, width in zip(axes, steps, widths, strict=True):
-        shape[axis] = step * (counts[axis] - 1) + width
     result, part = np.zeros(shape, REAL), [slice(None)] * len(shape)
     for offsets in np.ndindex(*widths):
-        for axis, step, offset in zip(axes, steps, offsets, strict=True):
+        for axis, step, offset in zip(axes, steps or [1] * len(axes), offsets, strict=True):
             part[axis] = slice(offset, offset + step * counts[axis], step)
         result[tuple(part)] += values[(..., *offsets)]
+    return result
+
+
+def add_to_slice(start: Any, shape: Any, place: Any, values: Any) -> Any:
+    result = np.full(shape, start, REAL)
+    result[place] += values
     return result
 
 

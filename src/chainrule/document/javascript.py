@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from chainrule.backends.cse import Assignment
+from chainrule.backends.cse import Assignment, Scatter
 from chainrule.backends.program import Program
+from chainrule.backends.scans import in_groups
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, walk
 from chainrule.ir.functions import function_of
@@ -39,7 +40,12 @@ def javascript(program: Program, sizes: Mapping[str, int]) -> str:
     printer = _Printer(program, sizes)
     arguments = ", ".join(printer.local[v.name] for v in program.arguments)
     results = ", ".join(printer.local[name] for name in program.results.values())
-    lines = [line for assignment in program.assignments for line in printer.assign(assignment)]
+    groups = in_groups(program.assignments)
+    lines = [
+        line
+        for group in groups
+        for line in (printer.recur if group[0].recurrence else printer.assign)(*group)
+    ]
     return "\n  ".join([f"([{arguments}]) => {{", *lines, f"return [{results}];"]) + "\n}"
 
 
@@ -59,6 +65,25 @@ class _Printer:
                 self.array(f"addAt({name}, [{place}], {self.show(scatter.value)})", scatter.over) + ";"
             )
         return lines
+
+    def recur(self, *group: Assignment) -> list[str]:
+        """Each step is added into arrays of zeros."""
+        assert group[0].recurrence
+        places, is_reversed, _ = group[0].recurrence
+        lines = [f"const {self.local[each.name]} = {self.array('0', each.indices)};" for each in group]
+        count = length(size_of(group[0].indices[places[group[0].name]]), self.sizes)
+        lines.append(
+            f"for (const step of array({count}, k => {f'{count - 1} - k' if is_reversed else 'k'})) {{"
+        )
+        for each in group:
+            step = each.indices[places[each.name]]
+            for over, subscripts, value in (Scatter(each.indices, each.indices, each.body), *each.scatters):
+                place = ", ".join(map(self.show, subscripts))
+                added = f"addAt({self.local[each.name]}, [{place}], {self.show(value)})"
+                lines.append(
+                    f"  ({self.show(step)} => {self.array(added, [i for i in over if i is not step])})(step);"
+                )
+        return [*lines, "}"]
 
     def array(self, entry: str, indices: Sequence[Expr]) -> str:
         for idx in reversed(indices):

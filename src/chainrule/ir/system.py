@@ -56,6 +56,10 @@ class Equation:
     def shape(self) -> Shape:
         return shape_of(self.indices)
 
+    @property
+    def formulas(self) -> list[Expr]:
+        return [self.body]
+
     def at(self, subscripts: Sequence[Expr]) -> Expr:
         return substitute(self.body, dict(zip(self.indices, subscripts, strict=True)))
 
@@ -102,7 +106,7 @@ class Data:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """Equations in an order in which each needs only those before it."""
+    """Equations in an order in which each needs only those before it, or other steps of a recurrence."""
 
     variables: Mapping[str, Variable]
     equations: tuple[Equation, ...]
@@ -165,12 +169,17 @@ def sizes_in(*roots: Expr) -> list[str]:
 
 
 def needed(equations: Sequence[Equation], results: Iterable[str]) -> list[Equation]:
-    wanted, kept = set(results), []
-    for equation in reversed(equations):
-        if equation.name in wanted:
-            wanted |= equation.body.names
-            kept.append(equation)
-    return kept[::-1]
+    wanted = set(results)
+    while True:  # more than once only for a recurrence, where an equation may use a later one
+        kept, passed = [], []
+        for equation in reversed(equations):
+            if equation.name in wanted:
+                wanted |= equation.body.names
+                kept.append(equation)
+            else:
+                passed.append(equation.name)
+        if wanted.isdisjoint(passed):
+            return kept[::-1]
 
 
 def reachable(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -12,19 +12,20 @@ from chainrule.ir.expr import (
     ZERO,
     Expr,
     add,
-    as_number,
     compare,
     has,
     mul,
     neg,
     node,
-    replace,
     where,
 )
 from chainrule.ir.indices import fresh, number_of, shape_of, size_of, substitute, total
 from chainrule.ir.stack import recursive
+from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import normalize, opened, same
-from chainrule.rewrite.terms import Term, sum_of, summands, term_of
+from chainrule.rewrite.ranges import settled
+from chainrule.rewrite.terms import Term, summands, term_of
+from chainrule.rewrite.views import index_first, linear_in_indices, with_tidy_subscripts
 
 
 class Piece(NamedTuple):
@@ -165,42 +166,53 @@ def _replace_free(e: Expr, old: Expr, new: Expr) -> Expr:
     return new if e is old else e.with_args([_replace_free(arg, old, new) for arg in e.args])
 
 
-def solve_deltas(e: Expr) -> Expr:
-    """Remove the deltas of convolutions: δ(i + k, p) makes i = p - k, where that is in range."""
-    if not has(e, ops.DELTA):
+def solve_shifts(e: Expr) -> Expr:
+    """Remove the deltas of slices and of recurrences: δ(i - 1, p) makes i = p + 1, where that is in range."""
+    return solve_deltas(e, shifts_only=True) if has(e, ops.IDX) else e
+
+
+def solve_deltas(e: Expr, shifts_only: bool = False) -> Expr:
+    """Remove the deltas of convolutions too: δ(i + k, p) makes i = p - k."""
+    if not has(e, ops.DELTA, ops.CMP):
         return e
-    return sum_of([term_of(normalize(_solved(part))) for part in summands(e)])
+    parts = [_solved(part, shifts_only) for part in summands(e)]
+    return e if tuple(parts) == summands(e) else normalize(add(*parts))
 
 
-def _solved(e: Expr) -> Expr:
+def _solved(e: Expr, shifts_only: bool) -> Expr:
     term, bound = opened(term_of(e))
-    deltas = tuple(base for base, power in term.factors if base.op is ops.DELTA and power == 1)
-    rest = term.with_factors(factor for factor in term.factors if factor[0] not in deltas)
+
+    factors = [(_as_delta(base, bound), power) for base, power in term.factors]
+    deltas = tuple(base for base, power in factors if base.op is ops.DELTA and power == 1)
+    rest = term.with_factors(factor for factor in factors if factor[0] not in deltas)
     piece, guards = Piece(tuple(bound), deltas, rest.built()), list[Expr]()
-    while found := _solvable(piece):
+    while found := _solvable(piece, shifts_only):
         delta, idx, value = found
         guards = [substitute(guard, {idx: value}) for guard in guards]
         guards += [compare("<=", ZERO, value), compare("<", value, size_of(idx))]
         piece = _without(piece, delta, idx, value)
     if not guards:
         return e
-    return piece._replace(rest=where(node(ops.AND, tuple(guards)), piece.rest, ZERO)).built()
+    condition = node(ops.AND, tuple(guards))
+    if condition.free.isdisjoint(piece.bound):
+        return with_tidy_subscripts(settled(where(condition, piece.built(), ZERO)))
+    return with_tidy_subscripts(settled(piece._replace(rest=where(condition, piece.rest, ZERO)).built()))
 
 
-def _solvable(piece: Piece) -> tuple[Expr, Expr, Expr] | None:
-    for delta in piece.deltas:
-        difference = normalize(delta.args[0] - delta.args[1])
-        for part in summands(difference):
-            term: Term = term_of(part)
-            idx = term.factors[0][0] if [power for _, power in term.factors] == [1] else None
-            if idx in piece.bound and abs(term.coefficient) == 1 and idx is not None:
-                others = normalize(replace(difference, {part: ZERO}))
-                if sum(idx in other.free for other in summands(difference)) == 1:
-                    value = normalize(neg(others) if term.coefficient > 0 else others)
-                    if as_number(value) is None:
-                        return delta, idx, _leading_plus(value)
+def _as_delta(e: Expr, bound: Sequence[Expr]) -> Expr:
+    """where(t == 0, 1, 0) under a sum over t keeps one term, as a δ does."""
+    if e.op is not ops.WHERE or e.args[1:] != (ONE, ZERO) or e.args[0].name != "==" or e.names:
+        return e
+    return node(ops.DELTA, e.args[0].args) if len(e.free) == 1 and not e.free.isdisjoint(bound) else e
+
+
+def _solvable(piece: Piece, shifts_only: bool) -> tuple[Expr, Expr, Expr] | None:
+    for each in piece.deltas:
+        linear = linear_in_indices(add(each.args[0], neg(each.args[1])))
+        multiples = linear[0] if linear else {}
+        is_shift = len(multiples) <= 2 and set(multiples.values()) <= {ONE, neg(ONE)}
+        for idx, multiple in multiples.items() if is_shift or not shifts_only else ():
+            if idx in piece.bound and multiple in (ONE, neg(ONE)):
+                value = expand(add(idx, mul(multiple, add(each.args[1], neg(each.args[0])))))
+                return each, idx, index_first(value)
     return None
-
-
-def _leading_plus(e: Expr) -> Expr:
-    return add(*sorted(summands(e), key=lambda part: (not part.free, part.op is ops.NEG)))

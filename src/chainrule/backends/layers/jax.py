@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from functools import cached_property
+from textwrap import indent
 
-from chainrule.backends.arrays import Code
+from chainrule.backends.arrays import Code, tuple_text
 from chainrule.backends.cse import Assignment
 from chainrule.backends.dialects import JAX
 from chainrule.backends.idioms import IdiomPrinter
 from chainrule.backends.layers.module import SCATTERS, LayerModule
+from chainrule.backends.scans import STEP, Scan
 from chainrule.ir import ops
-from chainrule.ir.expr import walk
+from chainrule.ir.expr import ZERO, walk
+from chainrule.ir.indices import fresh
 
 
 class JaxPrinter(IdiomPrinter):
-    dialect, has_windows = JAX, False
+    dialect, has_windows, knows_its_step = JAX, False, False
 
     @property
     def real(self) -> str:
@@ -44,6 +47,31 @@ class JaxModule(LayerModule):
         # XLA may compute an array twice and round it in two ways, and then no entry equals its maximum.
         code = super().formula(assignment)
         return f"jax.lax.optimization_barrier({code})" if assignment.name in self.compared else code
+
+    def step_name(self, name: str, offset: int) -> str:
+        return self.name(f"{name} {'now' if not offset else f'back {abs(offset)}'}")
+
+    def scan_lines(self, scan: Scan) -> list[str]:
+        """As `lax.scan`, which carries the last steps along and stacks the rest."""
+        name, step = self.name, self.name(STEP.name)
+        lags = [(each, lag) for each in scan.carried for lag in range(scan.lag + 1)]
+        carried = [self.step_name(each, lag) for each, lag in lags if lag]
+        passed = [self.step_name(each, lag) for each, lag in lags if lag < scan.lag]
+        starts = [self.printer.filled(ZERO, fresh(scan.shapes[each])) for each, lag in lags if lag]
+        now = [self.step_name(each, 0) for each in scan.places]
+        length = self.printer.integer(scan.length, ()).text
+        lines = [
+            f"    def one_step(carried, {step}):",
+            f"        {tuple_text(carried)} = carried",
+            *[indent(self.line(assignment), "    ") for assignment in scan.assignments],
+            f"        return {tuple_text(passed)}, {tuple_text(now)}",
+            "",
+            f"    _, {tuple_text([name(each) for each in scan.places])} = jax.lax.scan(",
+            f"        one_step, {tuple_text(starts)}, jnp.arange({length}), reverse={scan.is_reversed}",
+            "    )",
+        ]
+        moved = [(name(each), place) for each, place in scan.places.items() if place]
+        return lines + [f"    {each} = jnp.moveaxis({each}, 0, {place})" for each, place in moved]
 
     def applied(self) -> str:
         return f"custom({', '.join([*self.counts, '*arguments'])})"

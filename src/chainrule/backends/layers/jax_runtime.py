@@ -111,6 +111,10 @@ def add_at(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> 
     return jnp.full(shape, start, dtype).at[subscripts].add(values, mode="drop", wrap_negative_indices=False)
 
 
+def add_to_slice(start: Any, shape: Any, place: Any, values: Any, dtype: Any) -> Any:
+    return jnp.full(shape, start, dtype).at[place].add(values)
+
+
 def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:
     return add_at(start, shape, subscripts, values, dtype)
 

@@ -13,7 +13,7 @@ from chainrule.backends.module import NumpyModule, open_sizes, wrapped
 from chainrule.backends.program import Program
 from chainrule.printing.text import shape_text
 
-SCATTERS = ("add_at", "add_inside")  # the helpers that make a new array, and so need its type
+SCATTERS = ("add_at", "add_inside", "add_to_slice")  # the helpers that make a new array, and so need its type
 
 
 def unpacked(names: Sequence[str], source: str) -> str:
@@ -44,7 +44,7 @@ class LayerModule(NumpyModule):
         *NumpyModule.own_names,
         *["forward", "backward", "layer", "saved", "value", "grads", "needs", "arguments", "like", "fault"],
         *["torch", "jax", "jnp", "math", "ctx", "Layer", "custom", "partial", "len", "isinstance"],
-        *["any", "place", "each", "forward_rule", "backward_rule"],
+        *["any", "place", "one_step", "carried", "_", "each", "forward_rule", "backward_rule"],
     )
 
     def __init__(self, program: Program, wrt: Sequence[str]) -> None:
@@ -116,12 +116,12 @@ class LayerModule(NumpyModule):
         program, users = self.program, dict[str, set[int]]()
         for place, variable in enumerate(program.arguments):
             users.setdefault(program.results.get(variable.key, ""), set()).add(place)
-        for assignment in reversed(program.backward):
+        for assignment in reversed([*program.backward] * (1 + program.is_recurrent)):
             for name in assignment.names:
                 users.setdefault(name, set()).update(users.get(assignment.name, ()))
         lines, everything = [""], sum(not variable.classes for variable in program.arguments)
         for places, group in groupby(program.backward, lambda assignment: sorted(users[assignment.name])):
-            own = [self.line(assignment) for assignment in group]
+            own = self.lines(list(group))
             if len(places) < everything:
                 tests = " or ".join(f"needs[{place}]" for place in places)
                 test = tests if len(places) < 4 else f"any(needs[place] for place in {tuple(places)})"

@@ -20,7 +20,7 @@ def _is_number(e: Expr) -> bool:
 
 
 class TorchPrinter(IdiomPrinter):
-    dialect, has_convolve = TORCH, False
+    dialect, has_convolve, has_backward_slices = TORCH, False, False
 
     @property
     def real(self) -> str:
@@ -69,7 +69,7 @@ class TorchPrinter(IdiomPrinter):
             return self.library("clamp", array, f"{'min' if name == 'maximum' else 'max'}={limit}")
         return super()._call(e, axes)
 
-    def _where(self, e: Expr, axes: Axes) -> Code:
+    def chosen(self, e: Expr, axes: Axes) -> Code:
         condition, then, otherwise = [self.spread(part, axes).text for part in e.args]
         if _is_number(e.args[0]):
             condition = f"torch.as_tensor({condition}, device=like['device'])"

@@ -109,16 +109,22 @@ def windows(array: Any, widths: Any, axes: Any, steps: Any = ()) -> Any:
     return array
 
 
-def overlap_add(values: Any, axes: Any, steps: Any = ()) -> Any:
+def overlap_add(values: Any, shape: Any, axes: Any, steps: Any = ()) -> Any:
     """The reverse of `windows`: each window is added back where it came from."""
     for axis, step in reversed(list(zip(axes, steps or [1] * len(axes), strict=True))):
-        *shape, width = values.shape
-        shape[axis] = step * (shape[axis] - 1) + width
-        result = values.new_zeros(shape)
+        *wider, width = values.shape
+        wider[axis] = shape[axis]
+        result = values.new_zeros(wider)
         for offset in range(width):
             result.unfold(axis, width, step)[..., offset] += values[..., offset]
         values = result
     return values
+
+
+def add_to_slice(start: Any, shape: Any, place: Any, values: Any, like: Any) -> Any:
+    result = torch.zeros(shape, **like) + start
+    result[place] += values
+    return result
 
 
 def clipped(shape: Any, subscripts: Any, device: Any) -> Any:

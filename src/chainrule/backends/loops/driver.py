@@ -11,7 +11,7 @@ from chainrule.backends.loops.nests import Nest, Storage, fused
 from chainrule.backends.loops.statements import Flattener, Statement
 from chainrule.backends.loops.threads import Kernel
 from chainrule.backends.loops.writer import Writer, window_size
-from chainrule.backends.module import NumpyModule, load, size_names
+from chainrule.backends.module import NumpyModule, load, names_in, size_names
 from chainrule.backends.program import Program
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, add, mul, num, sym, walk
@@ -39,7 +39,7 @@ class FusedModule(NumpyModule):
         super().__init__(program, dtype=dtype)
         self.wanted = [program.value, *program.results.values()]
         flattener = Flattener(program.shapes).add(program.assignments)
-        self.shapes, statements = flattener.shapes, flattener.statements
+        self.shapes, statements, self.groups = flattener.shapes, flattener.statements, flattener.groups
         self.printer.shapes = self.shapes
         # x - x is NaN unless x is finite. Summing it while x is in a register spares a pass over x.
         self.probes = {}
@@ -65,6 +65,10 @@ class FusedModule(NumpyModule):
 
     def library(self, statement: Statement) -> tuple[list[str], set[str]]:
         target, domain, body, mode = statement
+        if statement.name in self.groups:
+            return self.lines(self.groups[statement.name]), names_in(self.groups[statement.name])
+        if any(each.name == statement.name for group in self.groups.values() for each in group):
+            return [], set()
         assignment = Assignment(statement.name, domain, body)
         if mode == "sum":  # one number, added to one entry
             indices = fresh(self.shapes[statement.name])

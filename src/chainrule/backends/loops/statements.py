@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 from chainrule.backends.cse import Assignment
 from chainrule.backends.products import operands_of
+from chainrule.backends.scans import in_groups
 from chainrule.ir import ops
-from chainrule.ir.expr import INF, ONE, TWO, ZERO, Expr, add, call, compare, mul, sym, walk, where
+from chainrule.ir.expr import INF, ONE, TWO, ZERO, Expr, add, call, compare, has, mul, sym, walk, where
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, reduction, shape_of, size_of, substitute, total
 from chainrule.rewrite.fingerprint import labelled
 from chainrule.rewrite.normal import is_call, same
 from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.terms import term_of
+from chainrule.rewrite.windows import running
 
 Axes = tuple[Expr, ...]
 REDUCTIONS = ("sum", "max", "min")
@@ -51,11 +53,18 @@ class Flattener:
     def __init__(self, shapes: Mapping[str, Shape], blas: bool = True) -> None:
         self.shapes, self.blas = dict(shapes), blas
         self.statements: list[Statement] = []
+        self.groups: dict[str, list[Assignment]] = {}  # those that NumPy computes as they are, by the first
         self.known: dict[object, str] = {}
         self.names = (name for number in count(1) if (name := f"part {number}") not in self.shapes)
 
     def add(self, assignments: Iterable[Assignment]) -> Flattener:
-        for name, indices, body, scatters, _ in assignments:
+        for group in in_groups(list(assignments)):
+            name, indices, body, scatters, _, recurrence = group[0]
+            if recurrence or _is_for_numpy(group[0]):
+                self.groups[name] = group
+                reads = add(*map(sym, sorted(set().union(*[each.names for each in group]))))
+                self.statements += [Statement(sym(each.name), (), reads, "library") for each in group]
+                continue
             target = sym(name, *indices)
             is_whole = not scatters and body.free == set(indices)
             parts = [self.flat(body, indices, name if is_whole else "")]
@@ -169,6 +178,14 @@ def is_over_cosh_squared(e: Expr) -> bool:
     return (
         e.op is ops.DIV and bottom.op is ops.POW and bottom.args[1] is TWO and is_call(bottom.args[0], "cosh")
     )
+
+
+def _is_for_numpy(assignment: Assignment) -> bool:
+    """A reshape or a running sum."""
+    parts = list(walk(*assignment.formulas))
+    subscripts = [s for part in parts if part.op is ops.SYM for s in part.args]
+    subscripts += [s for scatter in assignment.scatters for s in scatter.subscripts]
+    return any(map(running, parts)) or any(has(subscript, ops.DIV, ops.CALL) for subscript in subscripts)
 
 
 def _is_matrix_product(a: Expr, b: Expr, over: Axes) -> bool:

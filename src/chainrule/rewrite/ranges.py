@@ -1,0 +1,136 @@
+"""What the ranges of indices settle: guards that always hold, and quotients and remainders that are known."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, Rational, add, calls, compare, has, neg, rewrite
+from chainrule.ir.indices import size_of
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.normal import is_call, normalize
+from chainrule.rewrite.terms import Term, term_of, terms_of
+
+
+def _lowest(e: Expr) -> Expr | None:
+    """A lower bound with no index in it, for a sum of multiples of indices, quotients and remainders."""
+    bounds = []
+    for term in terms_of(expand(e)):
+        moving = [(base, power) for base, power in term.factors if base.free or base.names]
+        if not moving:
+            bounds.append(term.built())
+            continue
+        end = _end(moving[0][0], term.coefficient < 0) if [power for _, power in moving] == [1] else None
+        if end is None:
+            return None
+        bounds.append(term.times(moving[0][0], -1).times(end).built())
+    return expand(add(*bounds))
+
+
+def _end(e: Expr, is_upper: bool) -> Expr | None:
+    if e.op is ops.IDX or is_call(e, "mod"):
+        return (size_of(e) if e.op is ops.IDX else e.args[1]) - 1 if is_upper else ZERO
+    if not is_call(e, "floor"):
+        return None
+    if is_upper:
+        found = _lowest(neg(e.args[0]))
+        return found and neg(found)
+    return ZERO if is_nonnegative(e.args[0]) else None
+
+
+def _least(e: Expr) -> tuple[Rational, bool] | None:
+    """Of a formula in sizes: a number that it never goes below, and whether it always stays above that."""
+    least: Rational = 0
+    is_above = False
+    for term in terms_of(e):
+        if term.factors and (term.coefficient < 0 or any(base.op is ops.ADD for base, _ in term.factors)):
+            return None
+        if all(base.op is ops.SIZE and power > 0 for base, power in term.factors):
+            least += term.coefficient
+        else:
+            is_above |= all(base.op is ops.SIZE for base, _ in term.factors)
+    return least, is_above
+
+
+@lru_cache(maxsize=4096)
+def _is_at_least_zero(e: Expr, strictly: bool) -> bool:
+    lowest = _lowest(e)
+    if lowest is None:
+        return False
+    # An axis such as m - r + 1 has at least one entry.
+    lengths = [size_of(idx) for idx in e.free if size_of(idx).op not in (ops.SIZE, ops.NUM)]
+    for bound in (lowest, *[expand(lowest - length + 1) for length in lengths]):
+        if (found := _least(bound)) and (found[0] > 0 or (found[0] == 0 and (found[1] or not strictly))):
+            return True
+    return False
+
+
+def is_nonnegative(e: Expr) -> bool:
+    """Whether it is sure to be. Every size is at least 1."""
+    return _is_at_least_zero(e, False)
+
+
+def is_below(a: Expr, b: Expr) -> bool:
+    return _is_at_least_zero(add(b, neg(a)), True)
+
+
+def is_inside(subscript: Expr, size: Expr) -> bool:
+    return is_nonnegative(subscript) and is_below(subscript, size)
+
+
+def truth_of(condition: Expr) -> bool | None:
+    """Of a comparison of subscripts, if their ranges settle it."""
+    if condition.op is not ops.CMP or condition.names:
+        return None
+    a, b = condition.args
+    if condition.name in ("==", "!="):
+        if expand(add(a, neg(b))) is ZERO:
+            return condition.name == "=="
+        return condition.name == "!=" if is_below(a, b) or is_below(b, a) else None
+    low, high = (a, b) if condition.name[0] == "<" else (b, a)
+    is_strict = len(condition.name) == 1
+    if is_below(low, high) if is_strict else is_nonnegative(add(high, neg(low))):
+        return True
+    return False if (is_nonnegative(add(low, neg(high))) if is_strict else is_below(high, low)) else None
+
+
+def _settled(e: Expr) -> Expr:
+    if e.op is ops.CMP and (truth := truth_of(e)) is not None:
+        return _TRUE if truth else _FALSE
+    if e.op in (ops.AND, ops.OR):
+        decisive, idle = (_FALSE, _TRUE) if e.op is ops.AND else (_TRUE, _FALSE)
+        rest = [part for part in e.args if part is not idle] or [idle]
+        return decisive if decisive in rest else e.with_args(rest) if len(rest) > 1 else rest[0]
+    if e.op is ops.WHERE and e.args[0] in (_TRUE, _FALSE):
+        return e.args[1 if e.args[0] is _TRUE else 2]
+    if e.op is ops.CALL and e.name in ("floor", "mod") and e.free and not e.names:
+        return _divided(e)
+    return e
+
+
+def _divided(e: Expr) -> Expr:
+    """(k·i + j)//k is i, and (k·i + j) mod k is j, if j stays below k."""
+    top, bottom = quotient_of(e.args[0]) if e.name == "floor" else e.args
+    whole, rest = list[Expr](), list[Expr]()
+    for term in terms_of(expand(top)):
+        share = term.copy().times(bottom, -1)
+        is_whole = share.coefficient % 1 == 0 and all(power > 0 for _, power in share.factors)
+        whole.append(share.built()) if is_whole else rest.append(term.built())
+    if not is_inside(add(*rest), bottom):
+        return e
+    return add(*whole) if e.name == "floor" else add(*rest)
+
+
+def quotient_of(e: Expr) -> tuple[Expr, Expr]:
+    """A subscript over a size, as those two."""
+    term = term_of(normalize(e))
+    top = Term(1, [factor for factor in term.factors if factor[0].free]).built()
+    return top, Term().times(term.times(top, -1).built(), -1).built()
+
+
+def settled(e: Expr) -> Expr:
+    """Without the guards that always hold or never do."""
+    return rewrite(e, _settled) if has(e, ops.CMP) or calls(e, "floor", "mod") else e
+
+
+_TRUE, _FALSE = compare("<", ZERO, ONE), compare("<", ONE, ZERO)

@@ -1,0 +1,215 @@
+"""Subscripts that are slices, reshapes and concatenations: for print, and for code that copies nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cmp_to_key
+from itertools import pairwise
+from math import ceil
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, call, calls, has, mul, neg, num, rewrite, walk
+from chainrule.ir.indices import Shape, fresh, size_of, substitute
+from chainrule.rewrite.fingerprint import fingerprint
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.ranges import is_below, is_nonnegative, settled
+from chainrule.rewrite.terms import summands, terms_of
+
+Axes = tuple[Expr, ...]
+
+
+class Cut(NamedTuple):
+    """What is taken of one axis. With no count it is one position, and the axis goes."""
+
+    first: Expr
+    count: Expr | None
+    step: int = 1
+
+    def is_whole(self, size: Expr) -> bool:
+        return self.first is ZERO and self.step == 1 and self.count is not None and equal(self.count, size)
+
+    def ends(self, size: Expr) -> tuple[Expr | None, Expr | None]:
+        """As Python's slices have them, with None for what goes without saying."""
+        assert self.count is not None
+        stop = expand(self.first + num(self.step) * (self.count - 1) + (1 if self.step > 0 else -1))
+        spare = expand(size - stop) if self.step > 0 else expand(stop + 1)
+        is_last = (
+            spare is ZERO
+            or is_below(spare, num(abs(self.step)))
+            or self.count is slice_length(self.first, size, self.step)
+        )
+        is_first = equal(self.first, ZERO if self.step > 0 else size - 1)
+        return None if is_first else self.first, None if is_last else stop
+
+
+class View(NamedTuple):
+    """An array is cut along each axis, and then has `axes`: by a reshape, if `is_reshaped`."""
+
+    cuts: tuple[Cut, ...]
+    axes: Axes
+    is_reshaped: bool
+
+    @property
+    def cut_shape(self) -> Shape:
+        return tuple(cut.count for cut in self.cuts if cut.count is not None)
+
+
+def equal(a: Expr, b: Expr) -> bool:
+    return a is b or expand(add(a, neg(b))) is ZERO
+
+
+def slice_length(first: Expr, stop: Expr, step: int) -> Expr:
+    span = normalize(expand(stop - first))
+    share = normalize(span / step)
+    is_whole = all(term.coefficient % 1 == 0 for term in terms_of(expand(share)))
+    number = as_number(share)
+    if number is not None:
+        return num(ceil(number))
+    return expand(share) if is_whole else call("ceil", share)
+
+
+def linear_in_indices(subscript: Expr) -> tuple[dict[Expr, Expr], Expr] | None:
+    """What multiplies each index, and what is added."""
+    multiples, rest = dict[Expr, list[Expr]](), list[Expr]()
+    for term in terms_of(expand(subscript)):
+        moving = [factor for factor in term.factors if factor[0].free or factor[0].names]
+        if not moving:
+            rest.append(term.built())
+        elif len(moving) == 1 and moving[0][0].op is ops.IDX and moving[0][1] == 1:
+            multiples.setdefault(moving[0][0], []).append(term.times(moving[0][0], -1).built())
+        else:
+            return None
+    return {idx: add(*parts) for idx, parts in multiples.items()}, add(*rest)
+
+
+def ravelled(indices: Sequence[Expr], shape: Shape) -> Expr:
+    """The place of an entry when all are numbered in a row."""
+    return normalize(add(*[mul(*shape[place + 1 :], idx) for place, idx in enumerate(indices)]))
+
+
+def unravelled(place: Expr, shape: Shape) -> list[Expr]:
+    found = []
+    for axis, size in enumerate(shape):
+        stride = normalize(mul(*shape[axis + 1 :]))
+        quotient = place if stride is ONE else call("floor", normalize(place / stride))
+        found.append(ZERO if size is ONE else call("mod", quotient, size) if axis else quotient)
+    return found
+
+
+def view_of(subscripts: Sequence[Expr], shape: Shape) -> View | None:
+    """If the subscripts take each entry at most once, in a regular way."""
+    cuts, axes, is_reshaped, place = list[Cut](), list[Expr](), False, 0
+    while place < len(subscripts):
+        if merged := _merged(subscripts[place:], shape[place:]):
+            cuts += [Cut(ZERO, size) for size in shape[place : place + merged]]
+            axes += subscripts[place].free
+            is_reshaped, place = True, place + merged
+            continue
+        found = _along_one_axis(subscripts[place])
+        if found is None:
+            return None
+        cuts.append(found[0])
+        axes += found[1]
+        is_reshaped, place = is_reshaped or len(found[1]) > 1, place + 1
+    return View(tuple(cuts), tuple(axes), is_reshaped) if len(set(axes)) == len(axes) else None
+
+
+def _merged(subscripts: Sequence[Expr], shape: Shape) -> int:
+    """How many of these axes one index runs through, as j does in X[j//k, j mod k]."""
+    if len(subscripts[0].free) != 1 or not calls(subscripts[0], "floor"):
+        return 0
+    (idx,) = subscripts[0].free
+    for count in range(2, len(shape) + 1):
+        if equal(size_of(idx), mul(*shape[:count])) and all(
+            map(same, unravelled(idx, shape[:count]), subscripts)
+        ):
+            return count
+    return 0
+
+
+def _along_one_axis(subscript: Expr) -> tuple[Cut, list[Expr]] | None:
+    linear = linear_in_indices(subscript)
+    if linear is None:
+        return None
+    multiples, first = linear
+    if not multiples:
+        return Cut(first, None), []
+    if len(multiples) == 1:
+        ((idx, multiple),) = multiples.items()
+        step = as_number(multiple)
+        return None if step is None or step % 1 else (Cut(first, size_of(idx), int(step)), [idx])
+    # Digits: each index counts in units of all those after it.
+    digits, unit = list[Expr](), ONE
+    while found := [
+        idx for idx, multiple in multiples.items() if idx not in digits and equal(multiple, unit)
+    ]:
+        digits.insert(0, min(found, key=lambda idx: size_of(idx) is not ONE))
+        unit = normalize(unit * size_of(digits[0]))
+    return (Cut(first, unit), digits) if len(digits) == len(multiples) else None
+
+
+def fits_inside(view: View, shape: Shape) -> bool:
+    for cut, size in zip(view.cuts, shape, strict=True):
+        last = cut.first if cut.count is None else cut.first + num(cut.step) * (cut.count - 1)
+        low, high = (cut.first, last) if cut.step > 0 else (last, cut.first)
+        if not (is_nonnegative(low) and is_below(high, size)):
+            return False
+    return True
+
+
+class Segment(NamedTuple):
+    index: Expr  # in place of the whole axis's
+    body: Expr
+
+
+def segments(e: Expr, axis: Expr) -> list[Segment]:
+    """A formula with guards on one index, as the pieces of a concatenation. Empty if it is not one."""
+    breaks: list[Expr] = []
+    for guard in guards_on(e, axis):
+        linear = linear_in_indices(add(guard.args[0], neg(guard.args[1])))
+        if linear is None or linear[0].get(axis) not in (ONE, neg(ONE)):
+            return []
+        is_rising = linear[0][axis] is ONE
+        zero = expand(neg(linear[1]) if is_rising else linear[1])
+        is_with_lower = guard.name in (("<=", ">") if is_rising else (">=", "<"))
+        breaks += [zero, zero + 1] if guard.name in ("==", "!=") else [zero + 1 if is_with_lower else zero]
+    ends = list({fingerprint(end := expand(each)): end for each in (ZERO, *breaks, size_of(axis))}.values())
+    ends.sort(key=cmp_to_key(lambda a, b: -1 if _is_before(a, b, axis) else 1))
+    if len(ends) < 3 or ends[0] is not ZERO or not equal(ends[-1], size_of(axis)):
+        return []
+    found = []
+    for first, stop in pairwise(ends):
+        (own,) = fresh([expand(stop - first)], e)
+        body = settled(substitute(e, {axis: normalize(own + first)}))
+        if not _is_before(first, stop, axis) or guards_on(body, own):
+            return []
+        found.append(Segment(own, with_tidy_subscripts(body)))
+    return found
+
+
+def _is_before(a: Expr, b: Expr, axis: Expr) -> bool:
+    """Or equal."""
+    is_within_first = is_nonnegative(ONE - a) and equal(b, size_of(axis))
+    is_before_last = a is ZERO and is_nonnegative(b + 1 - size_of(axis))
+    return is_nonnegative(add(b, neg(a))) or is_within_first or is_before_last
+
+
+def guards_on(e: Expr, axis: Expr) -> list[Expr]:
+    if not has(e, ops.CMP):
+        return []
+    return [part for part in walk(e) if part.op is ops.CMP and part.free == {axis} and not part.names]
+
+
+def with_tidy_subscripts(e: Expr) -> Expr:
+    def rule(part: Expr) -> Expr:
+        if part.op is not ops.SYM or all(s.op in (ops.IDX, ops.SYM) for s in part.args):
+            return part
+        return part.with_args([index_first(expand(subscript)) for subscript in part.args])
+
+    return rewrite(e, rule)
+
+
+def index_first(e: Expr) -> Expr:
+    return add(*sorted(summands(e), key=lambda part: (not part.free, part.op is ops.NEG)))
