@@ -249,7 +249,7 @@ _BY_SPELLING = {spelling: record for record in _RECORDS for spelling in (record.
 # Functions of whole arrays. Lowering writes each out in index notation, so none needs a derivative.
 TENSOR_FUNCTIONS = {name: name for name in (
     "sum", "prod", "mean", "var", "max", "min", "logsumexp", "softmax", "log_softmax", "dot", "outer", "norm",
-    "tr", "det", "inv", "diag", "eye", "ones", "zeros", "kronecker", "array",
+    "tr", "det", "inv", "diag", "eye", "ones", "zeros", "kronecker", "array", "logdet", "solve", "entrywise",
 )} | {"trace": "tr", "logsoftmax": "log_softmax"}  # fmt: skip
 
 
