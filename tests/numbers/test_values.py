@@ -219,8 +219,9 @@ def test_a_short_array_keeps_digits_that_cancel():
     assert cr.evaluate("x - sin(x)", {"x": [1e-9, 1.0]})[0] == pytest.approx(1e-27 / 6, rel=1e-14, abs=0)
 
 
-def test_a_matrix_beside_a_vector_is_not_guessed():
+def test_a_matrix_beside_a_vector_multiplies_it():
     values = {"W": [[1, 2], [3, 4]], "x": [1, 1]}
     assert cr.evaluate("W x", values, given="W[n,d], x[d]").tolist() == [3, 7]
-    with pytest.raises(cr.ChainruleError, match="W @ x or W"):
-        cr.evaluate("W x", values)
+    assert cr.evaluate("W x", values).tolist() == [3, 7]
+    with pytest.raises(cr.ChainruleError, match="W @ V or W"):
+        cr.evaluate("W V", {"W": values["W"], "V": values["W"]})

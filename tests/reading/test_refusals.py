@@ -20,11 +20,12 @@ REFUSED = [
     (r"2\frac{1}{2}x", r"2\frac{1}{2}", "two ways"),
     (r"\sin x^10", "10", "^{10}"),
     ("σ(x)*σ", "σ(x)", "sigmoid(x)"),
-    ("w^T x", "w^T", "transpose or a power"),
-    ("ax^2", "ax", "a*x"),
+    ("(1 + r)^T x", "(1 + r)^T", "transpose or a power"),
+    ("ax^2", "ax", "a x"),
     ("sinx", "sinx", "sin x"),
-    ("2xy + y", "xy", "x*y"),
-    ("w1x1 + w1*x1", "w1x1", "w1*x1"),
+    ("2xy + 1", "xy", "x y"),
+    ("e^ax + a", "ax", "(a x)"),
+    ("w1x1", "w1x1", "w1 x1"),
     ("xsin(x)", "xsin", "sin"),
     ("sinn(x)", "sinn", "Did you mean sin"),
     (r"\sinn(x)", r"\sinn", r"\sin"),
@@ -45,7 +46,8 @@ REFUSED = [
     ("sin(x, 2)", "sin(x, 2)", "1 argument"),
     ("where(x, 1, 2)", "x", "comparison"),
     (r"\begin{cases} 1 & x > 0 \\ 0 & x < 0 \end{cases}", None, "otherwise"),
-    (r"\sum_{i=1}^n x_i + y_i", "y_i", "outside the sum"),
+    (r"(\sum_{i=1}^n x_i) y_i", "y_i", "outside the sum"),
+    (r"\sum_{i=1}^n x_i + y_i - c", None, "where this sum ends"),
     (r"x_1 + 2x_3 + \dots + x_n", r"\dots", "no regular pattern"),
     (r"x \\ y", r"\\", "new row"),
     (r"\mathcal{L} + L x", "L", "two alphabets"),
@@ -55,7 +57,7 @@ REFUSED = [
     (r"\mathbb{E}[x^2]", r"\mathbb{E}", "expectation"),
     ("x.5", ".5", "point"),
     ("e^{x}^{2}", "e^{x}^", "second exponent"),
-    ("w_1x + b", "w_1x", "w_1*x"),
+    ("w_1x + b", "w_1x", "w_1 x"),
     ("x^2    (3)", "(3)", "equation's number"),
     ("h_x(t)", "h_x(t)", "not defined"),
     ("", None, "empty"),
@@ -69,11 +71,6 @@ def test_refusal(formula, underlined, words):
     place = caught.value.place
     assert words in str(caught.value)
     assert underlined is None or place.text[place.start : place.end] == underlined
-
-
-def test_a_numbered_subscript_of_a_declared_vector_is_ambiguous():
-    with pytest.raises(cr.ChainruleError, match=r"x\[0\] or x\[1\]"):
-        cr.diff("x_1^2", "x", given="x[n]")
 
 
 NESTS = [("(", ")"), ("-", ""), ("2^", ""), ("sin ", ""), (r"\frac{1}{", "}")]

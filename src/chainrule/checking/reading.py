@@ -14,9 +14,9 @@ from chainrule.ir.functions import spelling_of
 from chainrule.ir.names import canonical, parse_name
 from chainrule.read.lines import Line
 from chainrule.read.parser import Parser
-from chainrule.read.statements import refuse_glued_words
 from chainrule.read.tokens import closing, is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
+from chainrule.read.words import refuse_glued_words
 
 _SIGNS = ("=", "≈", ":=")
 _OPENING, _CLOSING = ("(", "[", "{", "cases", "⟨"), (")", "]", "}", "end cases", "⟩")

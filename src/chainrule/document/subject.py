@@ -28,9 +28,6 @@ if TYPE_CHECKING:
     from chainrule.numeric.query import Query
 
 
-_DECLARE = 'Declare its vectors and matrices: --given "X[n,d], w[d]", or given= in Python.'
-
-
 @dataclass(eq=False)
 class Subject:
     working: Working
@@ -97,12 +94,7 @@ class Subject:
             own = {canonical(name) for name in self.working.body.names}
             if values.keys() <= arguments and not (own and own <= values.keys()):
                 return self.through_model(values)
-        if (
-            self.formula
-            and self.formula.lacks_shapes
-            and any(hasattr(v, "shape") for v in given_values(self, values).values())
-        ):
-            raise ChainruleError("The formula was read with scalars, but is given arrays.", _DECLARE)
+
         return self.query.at(values)
 
 
@@ -136,7 +128,7 @@ def formula_subject(
         if absent
         else []
     )
-    notes += [f"Every name is read as a scalar. {_DECLARE}"] if formula.lacks_shapes else []
+
     return Subject(
         working, Setting(variables), style, asked, [variable.name for variable in by], formula, notes=notes
     )

@@ -80,12 +80,25 @@ def out_of_memory(detail: object = "") -> ChainruleError:
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the likeliest of the known words, or nothing."""
+    """A sentence that suggests the known word of which this may be a slip, or nothing."""
     from difflib import get_close_matches
 
-    by_lower_case = {name.lower(): name for name in known}
-    found = get_close_matches(word.lower()[:60], by_lower_case, n=1, cutoff=0.5)
-    return f"Did you mean {by_lower_case[found[0]]}? " if found else ""
+    typed = word.lower().lstrip("\\")[:60]
+    by_lower_case = {name.lower().lstrip("\\"): name for name in known}
+    for name in get_close_matches(typed, by_lower_case, n=5, cutoff=0.6):
+        is_whole_word = len(typed) > 5 or (name[:1] == typed[:1] and len(typed) > 2) or len(name) < 3
+        if name == typed or (is_whole_word and _slips(typed, name) <= 1 + len(typed) // 6):
+            return f"Did you mean {by_lower_case[name]}? "
+    return ""
+
+
+def _slips(typed: str, name: str) -> int:
+    """How many letters were lost, added or changed. Two that were swapped count once."""
+    from difflib import SequenceMatcher
+
+    edits = SequenceMatcher(None, typed, name).get_opcodes()
+    count = sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
+    return count - (count > 1 and sorted(typed) == sorted(name))
 
 
 def listed(words: Iterable[str], most: int = 8) -> str:

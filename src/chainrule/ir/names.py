@@ -29,6 +29,8 @@ _STEM = re.compile(r"([^\W\d_]*)(.*)", re.S)
 _NUMBERED = re.compile(r"([A-Za-z]{1,3})([0-9]+)")
 _PARTS = re.compile(r"\((?:[^()]|\([^()]*\))*\)|[^_]+")
 
+_PROBABILITY = re.compile(r"[^\W\d_]+(?:_[^\W_]+)?\(")
+
 
 class Name(NamedTuple):
     stem: str
@@ -53,7 +55,7 @@ class Name(NamedTuple):
 
 
 def is_probability(spelling: str) -> bool:
-    return spelling.startswith(("P(", "p("))
+    return "(" in spelling and bool(_PROBABILITY.match(spelling))
 
 
 def _word(text: str) -> str:
@@ -66,7 +68,7 @@ def _script(parts: list[str]) -> str:
 
 @lru_cache(maxsize=65536)
 def parse_name(spelling: str) -> Name:
-    if is_probability(spelling):
+    if is_probability(spelling) or spelling.endswith("_"):
         return Name(spelling)
     text, accent = spelling, ""
     if not text.isascii() or "'" in text:

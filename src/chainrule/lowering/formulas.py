@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
-from chainrule.ir.expr import E, Expr, as_number, call, index, node, sym, typed_product
+from chainrule.ir.expr import (
+    INF,
+    ONE,
+    ZERO,
+    E,
+    Expr,
+    as_number,
+    call,
+    compare,
+    index,
+    neg,
+    node,
+    num,
+    sym,
+    typed_product,
+    where,
+)
 from chainrule.ir.indices import in_order, renumber, shape_of, size_of, substitute
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import deeper, recursive
@@ -19,6 +36,11 @@ from chainrule.printing.text import brief, to_text
 from chainrule.rewrite.normal import same
 
 _LONGEST_ARGUMENT = 60
+
+_HIGHEST_POWER = 16
+_OF_WHOLE_MATRICES = ("tr", "det", "logdet")
+_ALSO_OF_MATRICES = ("exp", "e^", "log", "ln", "sqrt")
+_NEUTRAL = {"sum": ZERO, "prod": ONE, "max": neg(INF), "min": INF, "logsumexp": neg(INF)}
 _ENTRYWISE = ops.CONDITIONS | {
     ops.NUM,
     ops.CONST,
@@ -42,6 +64,7 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
     ) -> None:
         super().__init__(scope, source, equation)
         self.latex = latex
+        self.within = ""  # the innermost function of whole arrays that is being lowered
         self.calling: list[str] = []
         self.calls: dict[object, Value] = {}
         self.parts: list[Equation] = []  # arguments of a user's functions that were given a name
@@ -84,16 +107,49 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         value = self.value(e.args[0])
         return value._replace(written=e.with_args([value.written]))
 
+    @contextmanager
+    def inside(self, function: str) -> Iterator[None]:
+        outer, self.within = self.within, function
+        yield
+        self.within = outer
+
+    @property
+    def means_matrix_functions(self) -> bool:
+        """Whether a book would take a square matrix's power or exp for that of the whole matrix."""
+        return bool(self.source.text) and (
+            self.within in _OF_WHOLE_MATRICES or (self.latex and self.within != "entrywise")
+        )
+
     def _call(self, e: Expr) -> Value:
-        value = self._entrywise(e)
-        if e.name == "|" and value.rank == 2 and same(*value.shape):
+        with self.inside("det" if e.name == "|" and self.latex else self.within):
+            values = [self.value(arg) for arg in e.args]
+        first = values[0]
+        if e.name == "|" and self.latex and self.is_square(first):
+            return TensorCall(self, node(ops.TENSOR, e.args, "det"), values).result()
+        if e.name == "|" and first.rank == 2 and same(*first.shape):
             raise self.error(e, "|...| of a square matrix is ambiguous.", "Write det(...) or abs(...).")
-        return value
+        if e.name in _ALSO_OF_MATRICES and self.means_matrix_functions and self.may_be_square(first):
+            function = "exp" if e.name == "e^" else e.name
+            raise self.error(
+                e,
+                f"{first.described()}, so this is the matrix {function}, which chainrule lacks.",
+                f"For each entry's, write entrywise({function}({brief(first.written)})).",
+            )
+        return self.combined(e, values)
+
+    def may_be_square(self, value: Value) -> bool:
+        if self.within in _OF_WHOLE_MATRICES:
+            return self.is_square(value)
+        return value.rank == 2 and same(*value.shape)
 
     def _over(self, e: Expr) -> Value:
         specs = self.index_specs(e)
         with self.indices(specs, e.args[0]) as over:
-            value = self.value(e.args[0])
+            value, masks = self.value(e.args[0]), [self.masks[idx] for idx in over if idx in self.masks]
+        for mask in masks:
+            if e.name not in _NEUTRAL:
+                raise self.error(e, f"{e.name} takes no bound that is another index.", "Write it with sums.")
+            value = value._replace(body=where(mask, value.body, _NEUTRAL[e.name]))
         written = node(ops.OVER, (value.written, *specs), e.name)
         if e.name == "array":
             return Value((*over, *value.axes), value.body, written)
@@ -102,7 +158,10 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
     def _tensor(self, e: Expr) -> Value:
         if self.index_specs(e):
             return self._over(e)
-        values = [self.value(arg) for arg in e.args]
+        with self.inside(self.within if e.name == "inv" else e.name):
+            values = [self.value(arg) for arg in e.args]
+        if e.name in ("list", "row"):
+            return self.listed(e, values)
         if e.name in ("max", "min") and len(values) > 1:
             is_axis = [
                 v.body.op is ops.AXIS or any(v.body is s and s.op is not ops.NUM for s in values[0].shape)
@@ -119,6 +178,23 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
             self, e, self.with_labels_aligned(values) if e.name == "kronecker" else values
         ).result()
 
+    def listed(self, e: Expr, entries: Sequence[Value]) -> Value:
+        """A vector or a matrix that is written out."""
+        if any(entry.axes and entry.written.name not in ("list", "row") for entry in entries):
+            raise self.error(e, "the entries of a list must be scalars.", "Write out the blocks' entries.")
+        if len({entry.shape for entry in entries}) > 1:
+            raise self.error(e, "the rows of this array are of unequal length.", "Fill every row.")
+        axis, *rest = self.new_axes([num(len(entries)), *entries[0].shape])
+
+        def chosen(start: int, end: int) -> Expr:
+            if end - start == 1:
+                return entries[start].at(rest)
+            middle = (start + end) // 2
+            return where(compare("<", axis, num(middle)), chosen(start, middle), chosen(middle, end))
+
+        written = e.with_args([entry.written for entry in entries])
+        return Value((axis, *rest), chosen(0, len(entries)), written, e.name == "row")
+
     def _transpose(self, e: Expr) -> Value:
         return self.transpose(self.value(e.args[0]), e)
 
@@ -127,15 +203,31 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         square = base.rank == 2 and same(*base.shape)
         if base.rank == 2 and as_number(exponent.body) == -1 and not e.name:
             return TensorCall(self, node(ops.TENSOR, e.args[:1], "inv"), [base]).result()
-        if square and self.latex and not e.name:
-            raise self.error(
-                e,
-                f"{base.described()}, so its power is ambiguous.",
-                r"Write A A for the matrix product, or A^{\odot 2} for each entry's power.",
-            )
+        if not e.name and self.means_matrix_functions and self.may_be_square(base):
+            return self.matrix_power(e, base, exponent)
         value = self.combined(node(ops.POW, e.args, "⊙" if square else ""), [base, exponent])
         first, second = value.body.args
         return value._replace(body=call("e^", second) if first is E else first**second)
+
+    def matrix_power(self, e: Expr, base: Value, exponent: Value) -> Value:
+        count = as_number(exponent.body) or 0
+        is_meant = self.within in _OF_WHOLE_MATRICES and base.written.op is not ops.CALL
+        if not (is_meant and count.denominator == 1 and 0 < abs(int(count)) <= _HIGHEST_POWER):
+            a = brief(node(ops.GROUP, (base.written,), "(") if base.written.args else base.written)
+            product = (
+                f"{' '.join([a] * int(count))} for the matrix product, or " if count in (2, 3, 4) else ""
+            )
+            each = f"entrywise({a}^({brief(exponent.written)}))"
+            raise self.error(
+                e,
+                f"{base.described()}, so its power is ambiguous.",
+                f"Write {product}{each} for each entry's power.",
+            )
+        factor = base if count > 0 else TensorCall(self, node(ops.TENSOR, e.args[:1], "inv"), [base]).result()
+        power = factor
+        for _ in range(abs(int(count)) - 1):
+            power = self.matmul(power, factor, e)
+        return power._replace(written=base.written**exponent.written)
 
     def _matmul(self, e: Expr) -> Value:
         return self._mul(typed_product(e.args, ("@",) * (len(e.args) - 1)))

@@ -8,15 +8,16 @@ from functools import partial
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
-from chainrule.ir.expr import ONE, ZERO, Expr, as_number, size_named, sym, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, as_number, compare, node, num, size_named, sym, walk
+from chainrule.ir.indices import size_of, substitute
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import NO_SOURCE
-from chainrule.lowering.origins import FROM_ZERO, Axis, axis_of
+from chainrule.lowering.origins import FROM_ONE, FROM_ZERO, Axis, axis_of
 from chainrule.lowering.products import Products
 from chainrule.lowering.tensors import REDUCTIONS
 from chainrule.lowering.values import Scope, Value
 from chainrule.printing.text import brief, shape_text, to_text
-from chainrule.rewrite.normal import normalize, same
+from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.shapes import is_size
 
 
@@ -28,6 +29,9 @@ class Indexing(Products):
         self.origin = 0  # what indices count from
         self.origins: dict[Axis, int] = {}
         self.bounded: set[str] = set()  # the indices in scope that have bounds
+        self.masks: dict[
+            Expr, Expr
+        ] = {}  # for an index whose bound is another, where it is inside its bounds
 
     def value(self, e: Expr) -> Value:
         raise NotImplementedError
@@ -42,7 +46,9 @@ class Indexing(Products):
         else:
             axes = self.new_axes(variable.shape) if variable else ()
             value = Value(axes, sym(name, *axes), sym(name))
-        return self.subscripted(value, e.args, e)._replace(written=e) if e.args else value
+        if e.args:
+            value = self.subscripted(value, e.args, e)._replace(written=e)
+        return value._replace(body=value.body + 1) if name in self.scope.from_one else value
 
     def _pick(self, e: Expr) -> Value:
         value = self.value(e.args[0])
@@ -67,6 +73,8 @@ class Indexing(Products):
         return Value(lowered[0].axes + rest, value.at([*(part.body for part in lowered), *rest]), e)
 
     def origin_for(self, entry: Expr, place: int, subscript: Expr) -> int:
+        if subscript.op is ops.GROUP and subscript.name == FROM_ONE:
+            return 1
         array = self.scope.variables.get(entry.name)
         if (array and array.from_zero) or entry.name == FROM_ZERO:
             return 0 if not subscript.names or subscript.names & self.bounded else self.origin
@@ -85,7 +93,7 @@ class Indexing(Products):
                     f"{part.name} is used as a subscript, but is neither an index here nor an integer input.",
                     f"Put {part.name} on the left side, sum over it, or declare labels: input t[n] in K.",
                 )
-            if part is body and label and label.classes and not same(label.classes, size):
+            if part is body and label and label.classes and not self.agree(label.classes, size):
                 raise self.error(
                     whole,
                     f"{part.name} counts up to {to_text(label.classes)}, but this axis has size "
@@ -126,9 +134,15 @@ class Indexing(Products):
                     spec, f"{brief(spec)} cannot be an index here.", "Use a new letter, such as j."
                 )
             self.check_not_a_size(named, body)
-            first, size = self.extent(spec, named, body)
+            ends = [self.value(end).body for end in spec.args[1:]] if spec.op is ops.RANGE else []
+            first, size = self.extent(spec, named, body, ends)
             (idx,) = self.new_axes([size])
-            self.local[named.name] = Value((), idx if first is ZERO else idx + first, named)
+            place = idx if first is ZERO else idx + first
+            self.local[named.name] = Value((), place, named)
+            if inside := [
+                compare(sign, place, end) for sign, end in zip((">=", "<="), ends, strict=False) if end.free
+            ]:
+                self.masks[idx] = node(ops.AND, tuple(inside)) if inside[1:] else inside[0]
             self.bounded = self.bounded - {named.name} | ({named.name} if spec.name == "bounds" else set())
             made.append(idx)
         yield made
@@ -147,22 +161,27 @@ class Indexing(Products):
                 named, f"{named.name} is both an index and a name of its own.", "Rename the index."
             )
 
-    def extent(self, spec: Expr, named: Expr, body: Expr) -> tuple[Expr, Expr]:
+    def extent(self, spec: Expr, named: Expr, body: Expr, ends: Sequence[Expr]) -> tuple[Expr, Expr]:
         """An index's first value, and how many it takes."""
         if spec.op is ops.RANGE:
-            ends = [self.value(end).body for end in spec.args[1:]]
-            first = normalize(ends[0]) if spec.name == "bounds" else ZERO
-            size = normalize(ends[1] - first + 1 if spec.name == "bounds" else ends[0])
+            is_a_bound = any(
+                named.name in end.names
+                for part in walk(body)
+                if part.name == "bounds"
+                for end in part.args[1:]
+            )
+            first = self.widest(ends[0], -1) if spec.name == "bounds" else num(self.origin * is_a_bound)
+            size = normalize(self.widest(ends[1], 1) - first + 1 if spec.name == "bounds" else ends[0])
             count = as_number(size)
             if not is_size(size) or (count is not None and (count < 1 or count.denominator != 1)):
                 raise self.error(
                     spec,
                     f"the range of {named.name} must be made of sizes and whole numbers, and not be empty.",
-                    "For a bound that is another index, sum over all and mask: where(j <= i, ..., 0).",
+                    "For any other range, sum over all and mask: where(j <= i, ..., 0).",
                 )
             return first, size
         sizes = self.axes_subscripted(named, body) or self.sizes_of_partners(named, body)
-        if not sizes or not all(same(size, sizes[0]) for size in sizes):
+        if not sizes or not all(self.agree(size, sizes[0]) for size in sizes):
             found = (
                 f"axes of sizes {shape_text(tuple(dict.fromkeys(sizes)))}" if sizes else "no axis on its own"
             )
@@ -172,6 +191,19 @@ class Indexing(Products):
                 f"Check the subscripts, or give its range, as in {named.name}:n.",
             )
         return (ONE if self.origin else ZERO), sizes[0]
+
+    def widest(self, bound: Expr, side: int) -> Expr:
+        """A bound that holds however the indices in it run. From i + 1 or to t - 1, it is the axis's end."""
+        indices = bound.free
+        for idx in indices:
+            slope = as_number(normalize(substitute(bound, {idx: ONE}) - substitute(bound, {idx: ZERO})))
+            if slope is not None:
+                bound = substitute(bound, {idx: size_of(idx) - 1 if slope * side > 0 else ZERO})
+        for idx in indices:
+            end = size_of(idx) - 1 + self.origin if side > 0 else num(self.origin)
+            if (as_number(normalize(end - bound)) or 0) * side > 0:
+                bound = end
+        return normalize(bound)
 
     def axes_subscripted(self, named: Expr, e: Expr) -> list[Expr]:
         if named.name not in e.names:
@@ -189,10 +221,19 @@ class Indexing(Products):
         return found + [size for sizes in e.map_args(partial(self.axes_subscripted, named)) for size in sizes]
 
     def sizes_of_partners(self, named: Expr, body: Expr) -> list[Expr]:
-        """In kronecker(t[i], j), j runs through the classes of t; in i <= j, as far as i."""
+        """In kronecker(t[i], j), j runs through the classes of t; in i <= j and i = 1..j, as far as i."""
         found: list[Expr] = []
         entries = [part for part in walk(body) if part.op is ops.SYM and part.args]
         for part in walk(body):
+            if (
+                part.op is ops.RANGE
+                and part.name == "bounds"
+                and named.name in part.args[1].names | part.args[2].names
+            ):
+                own = [size for entry in entries for size in self.axes_subscripted(part.args[0], entry)]
+                found += own[:1] or (
+                    [self.value(part.args[2]).body] if named.name not in part.args[2].names else []
+                )
             is_pair = (part.name == "kronecker" or part.op is ops.CMP) and named in part.args
             for other in part.args if is_pair else ():
                 label = self.scope.variables.get(other.name) if other.op is ops.SYM else None

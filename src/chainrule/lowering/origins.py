@@ -1,4 +1,4 @@
-"""Whether an array's subscripts count from 0 or from 1, which only the bounds of its sums can tell."""
+"""Whether an array's subscripts count from 0 or from 1, which the bounds of its sums tell."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, ZERO, Expr, as_number, replace, sym, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, as_number, has, node, replace, sym, walk
 from chainrule.rewrite.normal import normalize
 
 FROM_ZERO = "from 0"  # the data of a pick that SymPy made
+
+FROM_ONE = "_"  # the name of an unseen bracket around a subscript that counts as in x_1
 Axis = tuple[Expr, int]  # an array without its subscripts, and the place of one
 
 
@@ -23,26 +25,55 @@ def axis_of(entry: Expr, place: int) -> Axis:
     return (entry.args[0] if entry.op is ops.PICK else sym(entry.name)), place
 
 
+def from_one(subscript: Expr) -> Expr:
+    return node(ops.GROUP, (subscript,), FROM_ONE)
+
+
+def _index_of(spec: Expr) -> Expr:
+    return spec.args[0] if spec.op is ops.RANGE else spec
+
+
+def _at_widest(spec: Expr, around: Mapping[Expr, Expr]) -> Expr:
+    """A range whose bounds are other indices, with the bounds of those."""
+    if spec.name != "bounds":
+        return spec
+    outer = {idx: each for idx, each in around.items() if each.op is ops.RANGE}
+    firsts = {idx: each.args[1] if each.name == "bounds" else ONE for idx, each in outer.items()}
+    lasts = {idx: each.args[-1] for idx, each in outer.items()}
+    return spec.with_args((spec.args[0], replace(spec.args[1], firsts), replace(spec.args[2], lasts)))
+
+
 def uses_in(written: Expr, left: Sequence[Expr] = ()) -> Iterator[Use]:
     """Each subscript of a written formula, with the ranges in force where it stands."""
-    waiting = [(written, {spec.args[0]: spec for spec in left if spec.op is ops.RANGE})]
+    waiting = [(written, {_index_of(spec): spec for spec in left})]
     while waiting:
-        e, ranges = waiting.pop()
+        e, specs = waiting.pop()
         if e.op in (ops.OVER, ops.TENSOR):
-            unranged = {idx: spec for idx, spec in ranges.items() if idx not in e.args[1:]}
-            ranges = unranged | {spec.args[0]: spec for spec in e.args[1:] if spec.op is ops.RANGE}
+            specs = specs | {
+                _index_of(spec): _at_widest(spec, specs)
+                for spec in e.args[1:]
+                if spec.op in (ops.RANGE, ops.SYM)
+            }
         for place, subscript in enumerate(e.args[e.op is ops.PICK :] if e.op in (ops.SYM, ops.PICK) else ()):
-            own = {idx: spec for idx, spec in ranges.items() if idx.name in subscript.names}
+            own = {
+                idx: spec
+                for idx, spec in specs.items()
+                if spec.op is ops.RANGE and idx.name in subscript.names
+            }
             yield Use(
                 axis_of(e, place), subscript, own if subscript.op is not ops.SYM or not subscript.args else {}
             )
-        waiting += [(arg, ranges) for arg in reversed(e.args) if arg.args]
+        waiting += [(arg, specs) for arg in reversed(e.args) if arg.args]
 
 
 def origin_of(written: Expr) -> int:
-    """The formula's own habit: 1 if its sums have bounds, none of them starting at 0."""
-    firsts = [part.args[1] for part in walk(written) if part.op is ops.RANGE and part.name == "bounds"]
-    return int(bool(firsts) and ZERO not in firsts)
+    """The formula's own habit: 1 if it has x_1 or sums with bounds, none of them starting at 0."""
+    if not has(written, ops.RANGE, ops.GROUP):
+        return 0
+    parts = list(walk(written))
+    firsts = [part.args[1] for part in parts if part.op is ops.RANGE and part.name == "bounds"]
+    is_marked = any(part.op is ops.GROUP and part.name == FROM_ONE for part in parts)
+    return int((is_marked or bool(firsts)) and ZERO not in firsts)
 
 
 def origins_of(written: Expr, left: Sequence[Expr] = ()) -> dict[Axis, int]:

@@ -22,7 +22,7 @@ class Products(Arrays):
                 signs.append(sign)
         result = runs[0]
         for sign, value in zip(signs, runs[1:], strict=True):
-            if sign == "@" or (sign == "·" and result.rank == value.rank == 1):
+            if sign == "@" or (sign == "·" and result.rank in (1, 2) and value.rank == 1):
                 result = self.matmul(result, value if sign == "@" else value._replace(row=False), e)
             elif sign in "·×" and result.axes and value.axes:
                 raise self.ambiguous_product(result, value, e)
@@ -42,7 +42,7 @@ class Products(Arrays):
             if right.row:
                 plain = right.written.args[0] if right.written.op is ops.TRANSPOSE else right.written
                 return self.outer(left, right, node(ops.TENSOR, (left.written, plain), "outer"))
-            if left.written.op == right.written.op is ops.SYM:
+            if all(v.written.op is ops.SYM or v.written.name == "list" for v in (left, right)):
                 raise self.ambiguous_product(left, right, e)
         elif left.axes and right.axes:
             return self.matmul(left, right, e)

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from chainrule.ir import ops
-from chainrule.ir.expr import INF, ONE, TWO, ZERO, Expr, as_number, call, mul, node
+from chainrule.ir.expr import INF, ONE, PI, TWO, ZERO, Expr, as_number, call, mul, node
 from chainrule.ir.indices import delta, reduction, shape_of, size_of, substitute, total
 from chainrule.ir.ops import Op
 from chainrule.lowering.values import Arrays, Value
 from chainrule.printing.text import brief
-from chainrule.rewrite.normal import same
+from chainrule.rewrite.normal import normalize, same
 from chainrule.rewrite.shapes import is_size
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "max", "min", "logsumexp")
 _ARITY = {
     "dot": (2, 2),
     "outer": (2, 2),
+    "inner": (2, 2),
+    "solve": (2, 2),
+    "N": (3, 3),
     "kronecker": (2, 2),
     "norm": (1, 3),
     "ones": (1, 8),
@@ -107,6 +110,17 @@ class TensorCall:
             raise self.refuse("vectors")
         return self.arrays.matmul(self.x, self.rest[0]._replace(row=False), self.part)[:2]
 
+    def inner(self) -> tuple[Sequence[Expr], Expr]:
+        """⟨A, B⟩ adds the products of all the entries, of matrices too."""
+        other = self.rest[0]
+        if (
+            not self.x.axes
+            or self.x.rank != other.rank
+            or not all(map(self.arrays.agree, self.x.shape, other.shape))
+        ):
+            raise self.refuse("two arrays of one shape")
+        return (), total(mul(self.x.body, other.at(self.x.axes)), self.x.axes)
+
     def outer(self) -> tuple[Sequence[Expr], Expr]:
         if not self.x.rank == self.rest[0].rank == 1:
             raise self.refuse("two vectors")
@@ -131,7 +145,7 @@ class TensorCall:
         return kept, total(size**order, over) ** (1 / order)
 
     def square(self) -> Expr:
-        if self.x.rank != 2 or not same(*self.x.shape):
+        if not self.arrays.is_square(self.x):
             raise self.refuse("a square matrix", "Give both of its axes one size, as in A[n,n].")
         return reduction(ops.ARRAY, self.x.body, self.x.axes)
 
@@ -146,6 +160,41 @@ class TensorCall:
     def inv(self) -> tuple[Sequence[Expr], Expr]:
         matrix, axes = self.square(), self.arrays.new_axes(self.x.shape)
         return axes, node(ops.INV, (matrix, *axes))
+
+    def logdet(self) -> tuple[Sequence[Expr], Expr]:
+        return (), call("ln", self.det()[1])
+
+    def solve(self) -> tuple[Sequence[Expr], Expr]:
+        axes, body = self.inv()
+        return self.arrays.matmul(Value(tuple(axes), body, self.x.written), self.rest[0], self.part)[:2]
+
+    def entrywise(self) -> tuple[Sequence[Expr], Expr]:
+        return self.x[:2]
+
+    def N(self) -> tuple[Sequence[Expr], Expr]:  # noqa: N802
+        """The normal density, with a variance or a covariance matrix. A vector has one joint density."""
+        mean, spread = self.rest
+        axes, (x, mu) = self.arrays.broadcast([self.x, mean], self.part)
+        if len(axes) > 1 or spread.rank not in (0, 2 * len(axes)):
+            raise self.refuse("numbers, or vectors and a covariance matrix")
+        last = (
+            spread.written.args[-1]
+            if spread.written.op is ops.MUL and spread.written.name == "scale"
+            else spread.written
+        )
+        if last.name == "eye" and all(map(self.arrays.agree, spread.shape, shape_of(axes * 2))):
+            spread = Value((), normalize(spread.at([ZERO, ZERO])), spread.written)  # a multiple of I
+        if not spread.axes:
+            is_square = spread.body.op is ops.POW and spread.body.args[1] is TWO
+            deviation = spread.body.args[0] if is_square else call("sqrt", spread.body)
+            return (), reduction(ops.PROD, call("normal_pdf", x, mu, deviation), axes)
+        covariance = TensorCall(self.arrays, node(ops.TENSOR, self.part.args[2:], "inv"), [spread])
+        gap = Value(axes, node(ops.ADD, (x, -mu)), self.x.written)
+        distance = self.arrays.matmul(
+            self.arrays.matmul(gap, covariance.result(), self.part), gap, self.part
+        ).body
+        scale = mul((2 * PI) ** (size_of(axes[0]) / 2), call("sqrt", covariance.det()[1]))
+        return (), call("exp", -(distance / 2)) / scale
 
     def diag(self) -> tuple[Sequence[Expr], Expr]:
         if self.x.rank == 1:

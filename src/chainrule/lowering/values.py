@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
-from chainrule.ir.expr import ONE, ZERO, Expr, index, mul, node
+from chainrule.ir.expr import ONE, ZERO, Expr, index, mul, node, size_named
 from chainrule.ir.indices import Shape, shape_of, size_of, substitute, total
 from chainrule.ir.system import NO_SOURCE, Definition, Variable
 from chainrule.printing.text import brief, shape_text
 from chainrule.rewrite.normal import same
-from chainrule.rewrite.shapes import placements, same_shape
+from chainrule.rewrite.shapes import placements
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ class Scope:
     variables: Mapping[str, Variable] = field(default_factory=dict)
     sizes: Collection[str] = ()
     functions: Mapping[str, Definition] = field(default_factory=dict)
+    from_one: Collection[str] = field(default=(), kw_only=True)  # labels whose first value is 1
     new_name: Callable[[str, Shape], str] | None = None  # in a model: declares a name that starts as given
+
+
+OPEN_SIZE = size_named("?")  # of an I or a vector of ones, until inference has found it
 
 
 class Value(NamedTuple):
@@ -59,6 +63,13 @@ class Arrays:
 
     def new_axes(self, shape: Sequence[Expr]) -> tuple[Expr, ...]:
         return tuple([index(next(self._numbers), size) for size in shape])
+
+    def agree(self, a: Expr, b: Expr) -> bool:
+        """Whether two sizes that have to be equal are. Inference makes them so."""
+        return same(a, b)
+
+    def is_square(self, value: Value) -> bool:
+        return value.rank == 2 and self.agree(*value.shape)
 
     def error(self, part: Expr | None, cause: str, remedy: str = "") -> ChainruleError:
         within = f"In the equation for {self.equation}: " if self.equation else ""
@@ -124,9 +135,7 @@ class Arrays:
             )
         inner = right.shape[-2 if right.rank > 1 else 0]
         stacks = sorted((left.shape[:-2], right.shape[:-2]), key=len)
-        if not same(left.shape[-1], inner) or not same_shape(
-            stacks[0], stacks[1][len(stacks[1]) - len(stacks[0]) :]
-        ):
+        if not all(map(self.agree, (left.shape[-1], *stacks[0][::-1]), (inner, *stacks[1][::-1]))):
             raise self.error(
                 part,
                 f"the matrix product does not fit: {both}.",

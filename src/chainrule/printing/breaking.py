@@ -7,7 +7,7 @@ from chainrule.ir.expr import ONE, Expr, has, node, rewrite
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import recursive
 from chainrule.printing.latex import Latex, Style, bracketed
-from chainrule.printing.layout import POWER, PRODUCT, head_of, nested_derivative, ungrouped
+from chainrule.printing.layout import POWER, PRODUCT, head_of, is_unseen, nested_derivative, ungrouped
 from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
@@ -137,7 +137,7 @@ class _Breaker(Visitor, kinds=_BREAKABLE):
     _matmul = _mul
 
     def _group(self, e: Expr) -> list[Piece]:
-        if e.args[0].op is ops.WHERE:
+        if e.args[0].op is ops.WHERE or is_unseen(e):
             return []
         return self.enclosed(self.pieces(e.args[0]), *("[]" if e.name == "[" else "()"))
 

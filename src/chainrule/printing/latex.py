@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, Expr, as_number, node, num, sym
+from chainrule.ir.expr import ONE, Expr, as_number, node, num, sym, walk
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, size_of
 from chainrule.ir.ops import Visitor
@@ -26,6 +26,7 @@ from chainrule.printing.layout import (
     has_function_in_front,
     head_of,
     index_letter,
+    is_unseen,
     names_taken,
     nested_derivative,
     precedence,
@@ -78,7 +79,7 @@ def bracketed(text: str, opening: str = "(", closing: str = ")") -> str:
 def is_open_ended(e: Expr) -> bool:
     """Whether a factor that followed would seem to be inside it, as after a sum sign."""
     if e.op in (*ops.BINDERS, ops.OVER):
-        return head_of(e) in ("sum", "max", "min")
+        return head_of(e) in ("sum", "prod", "max", "min")
     if e.op is ops.DIFF:
         return nested_derivative(e)[0].op is not ops.SYM
     return e.op in (ops.MUL, ops.NEG) and is_open_ended(e.args[-1])
@@ -226,7 +227,13 @@ class Latex(Visitor, kinds=PRINTED):
         name, first = e.name, e.args[0]
         if name == "e^" and "e" not in self.taken:
             return f"e^{{{self.exponent(first)}}}"
-        if name in _FENCES:
+        # Bars around a square matrix are its determinant.
+        may_be_matrix = (
+            any(p.op is ops.SYM and not p.args and p.name[0].isupper() for p in walk(first))
+            if name == "abs"
+            else False
+        )
+        if name in _FENCES and not may_be_matrix:
             return bracketed(self.bare(first), *_FENCES[name])
         if name in ("sqrt", "cbrt"):
             return rf"\sqrt{'[3]' if name == 'cbrt' else ''}{{{self.bare(first)}}}"
@@ -240,6 +247,8 @@ class Latex(Visitor, kinds=PRINTED):
 
     def _fn(self, e: Expr) -> str:
         name, orders = e.name, e.orders
+        if "#" in name:
+            return self.probability(e)
         head = name_latex(name)
         if len(orders) == 1 or not any(orders):
             return (
@@ -252,6 +261,14 @@ class Latex(Visitor, kinds=PRINTED):
             return f"{head}'[{','.join(map(str, orders))}]{self.arguments(e.args)}"
         _, variables = nested_derivative(written)
         return self.leibniz(head + self.arguments(e.args), variables, partial=True)
+
+    def probability(self, e: Expr) -> str:
+        head, _, event = e.name.partition("(")
+        stem, has_family = head.removesuffix("_#"), head.endswith("#")
+        first, *rest = (name_latex(stem) + "_{#}" * has_family + name_latex("p(" + event)[1:]).split("#")
+        text = first + "".join(self.show(arg) + after for arg, after in zip(e.args, rest, strict=True))
+        variables = [arg for arg, order in zip(e.args, e.orders, strict=True) for _ in range(order)]
+        return self.leibniz(text, variables, partial=True) if variables else text
 
     def _apply(self, e: Expr) -> str:
         return (_operator(e.name) if is_long(e.name) else name_latex(e.name)) + self.arguments(e.args)
@@ -343,6 +360,16 @@ class Latex(Visitor, kinds=PRINTED):
             return self.base(first) + "^{-1}"
         if name == "outer":
             return f"{self.show(first, POWER)} {self.base(rest[0])}^{{\\top}}"
+        if name in ("list", "row"):
+            is_nested = first.op is ops.TENSOR and first.name in ("list", "row")
+            rows = [e.args] if name == "row" else [arg.args if is_nested else (arg,) for arg in e.args]
+            cells = r" \\ ".join(" & ".join(map(self.show, row)) for row in rows)
+            return rf"\begin{{bmatrix}} {cells} \end{{bmatrix}}"
+        if name == "N":
+            inside = rf"{self.show(first)} \mid {self.show(rest[0])}, {self.show(rest[1])}"
+            return r"\mathcal{N}" + bracketed(inside)
+        if name == "inner":
+            return bracketed(f"{self.show(first)}, {self.show(rest[0])}", r"\langle ", r"\rangle ")
         if name == "eye":
             return _operator("eye") + self.arguments(e.args)
         if name == "norm" and all(arg.op is ops.NUM for arg in rest):
@@ -383,6 +410,8 @@ class Latex(Visitor, kinds=PRINTED):
         return rf"\int{limits} {self.show(integrand, NEGATION + 1)} \, d{self.show(variable)}"
 
     def _group(self, e: Expr) -> str:
+        if is_unseen(e):
+            return self.show(e.args[0])
         return bracketed(self.show(e.args[0]), *("[]" if e.name == "[" else "()"))
 
     def _dots(self, e: Expr) -> str:

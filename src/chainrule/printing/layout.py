@@ -22,7 +22,14 @@ _LETTERS = "ijklpqrstuvabcmnwxyz"
 
 
 def precedence(e: Expr) -> int:
+    if is_unseen(e):
+        return precedence(e.args[0])
     return POWER if e.op is ops.CALL and e.name == "e^" else PRECEDENCE.get(e.op, ATOM)
+
+
+def is_unseen(e: Expr) -> bool:
+    """Whether it is a bracket that only marks what is inside it."""
+    return e.op is ops.GROUP and e.name not in ("(", "[")
 
 
 def ungrouped(e: Expr) -> Expr:

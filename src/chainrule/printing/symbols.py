@@ -9,7 +9,7 @@ from functools import lru_cache
 from chainrule.ir.names import GREEK, GREEK_NAMES, is_probability, parse_name
 
 _SIGNS = {"|": r"\mid ", "¬": r"\neg ", "∩": r"\cap ", "∪": r"\cup ", "_": r"\_", "'": "'", "*": "*"}
-_PLAIN_SIGNS = frozenset("()+-=,.<>")
+_PLAIN_SIGNS = frozenset("()+-=,.<>;#")
 _MARKED = re.compile("\ue000([^\ue001]*)\ue001([^\ue002]*)\ue002")
 
 
@@ -55,12 +55,13 @@ def _script(text: str) -> str:
 def name_latex(spelling: str, subscripts: str = "") -> str:
     """A name, with the subscripts of one of its entries if any."""
     if is_probability(spelling):
-        inside = re.findall(r"\w+|.", spelling[2:-1])
+        head, _, event = spelling[:-1].partition("(")
+        inside = re.findall(r"\w+|.", event)
         parts = [
             name_latex(p) if p[0].isalpha() else p if p.isdigit() else _script(p) + " " * (p in _SIGNS)
             for p in inside
         ]
-        return f"{spelling[0]}({''.join(parts)})"
+        return f"{name_latex(head)}({''.join(parts)})"
     name = parse_name(spelling)
     stem, sub, sup = _word(name.stem).strip(), _script(name.sub), _script(name.sup)
     if not name.is_letter and name.sub.replace(",", "").isalpha() and len(name.sub) > 1:

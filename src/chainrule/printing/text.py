@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, Expr, diff, sym
+from chainrule.ir.expr import ONE, Expr, diff, node, rewrite, sym
 from chainrule.ir.indices import Shape, size_of
+from chainrule.ir.names import parse_name
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import recursive
 from chainrule.printing.layout import (
@@ -21,6 +22,7 @@ from chainrule.printing.layout import (
     chained,
     head_of,
     index_letter,
+    is_unseen,
     names_taken,
     precedence,
     range_is_evident,
@@ -81,6 +83,12 @@ class _Text(Visitor, kinds=PRINTED):
     _literal = _size
 
     def _sym(self, e: Expr) -> str:
+        if (
+            e.args
+            and all(is_unseen(arg) and arg.args[0].op is ops.NUM for arg in e.args)
+            and not parse_name(e.name).sub
+        ):
+            return parse_name(e.name)._replace(sub=self.subscripts(e.args)[1:-1]).spelled()
         return str(e.name) + self.subscripts(e.args)
 
     def _idx(self, e: Expr) -> str:
@@ -139,14 +147,33 @@ class _Text(Visitor, kinds=PRINTED):
 
     def _fn(self, e: Expr) -> str:
         name, orders = e.name, e.orders
+        if "#" in name:
+            return self.probability(e)
         if len(orders) == 1 or not any(orders):
             return f"{name}{chr(39) * orders[0]}({self.commas(e.args)})"
         return f"{name}'[{','.join(map(str, orders))}]({self.commas(e.args)})"
 
+    def probability(self, e: Expr) -> str:
+        text = e.name.replace("#", "{}").format(*map(self.show, e.args))
+        below = [
+            f"∂{self.show(arg, ATOM)}" + f"^{n}" * (n > 1)
+            for arg, n in zip(e.args, e.orders, strict=True)
+            if n
+        ]
+        order = f"^{sum(e.orders)} " if sum(e.orders) > 1 else ""
+        return f"(∂{order}{text}/{' '.join(below)})" if below else text
+
     def _apply(self, e: Expr) -> str:
         return f"{e.name}({self.commas(e.args)})"
 
-    _tensor = _apply
+    def _tensor(self, e: Expr) -> str:
+        if e.name in ("list", "row"):
+            return f"[{self.commas(e.args)}]" + ".T" * (e.name == "row")
+        if e.name == "N":
+            return f"N({self.show(e.args[0])} | {self.commas(e.args[1:])})"
+        if e.name == "inner":
+            return f"⟨{self.commas(e.args)}⟩"
+        return self._apply(rewrite(e, _said_entrywise) if e.name in ("tr", "det", "logdet") else e)
 
     def _cmp(self, e: Expr) -> str:
         links = zip(e.name.split(), e.args[1:], strict=True)
@@ -198,9 +225,11 @@ class _Text(Visitor, kinds=PRINTED):
         return f"∫{limits} {self.show(integrand, PRODUCT)} d{self.show(variable)}"
 
     def _group(self, e: Expr) -> str:
-        return ("[{}]" if e.name == "[" else "({})").format(self.show(e.args[0]))
+        return {"[": "[{}]", "(": "({})"}.get(e.name, "{}").format(self.show(e.args[0]))
 
     def _transpose(self, e: Expr) -> str:
+        if e.args[0].op is ops.TENSOR and e.args[0].name == "row":
+            return f"[{self.commas(e.args[0].args)}]"
         return self.show(e.args[0], ATOM) + ".T"
 
     def _axis(self, e: Expr) -> str:
@@ -225,3 +254,10 @@ def _ends_in_power_one(e: Expr) -> bool:
     while e.op in (ops.MUL, ops.DIV):
         e = e.args[-1]
     return precedence(e) == POWER and e.args[-1] is ONE
+
+
+def _said_entrywise(e: Expr) -> Expr:
+    """Inside a trace or a determinant, A^2 would be read as the matrix power."""
+    if e.op is ops.POW and e.name == "⊙":
+        return node(ops.TENSOR, (e.args[0] ** e.args[1],), "entrywise")
+    return e

@@ -10,7 +10,7 @@ from typing import Any
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
-from chainrule.ir.expr import ONE, Expr, diff, names_in_order, replace, rewrite, sym, walk
+from chainrule.ir.expr import ONE, Expr, diff, names_in_order, rewrite, sym, walk
 from chainrule.ir.indices import Shape
 from chainrule.ir.limits import MAX_EQUATIONS
 from chainrule.ir.names import canonical, parse_name
@@ -18,9 +18,16 @@ from chainrule.ir.stack import recursive
 from chainrule.ir.system import Data, Definition, Equation, System, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope
 from chainrule.printing.text import shape_text
-from chainrule.read.inference import infer_shapes, ranges_in, size_names_in, spare_sizes
+from chainrule.read.inference import (
+    infer_shapes,
+    size_names_in,
+    spare_sizes,
+    with_lengths_for_bounds,
+)
+from chainrule.read.shapes import needs_shapes, take_shapes
 from chainrule.read.statements import Statement
 from chainrule.read.subscripts import index_names
+from chainrule.read.vocabulary import Vocabulary
 
 
 @dataclass
@@ -37,6 +44,7 @@ class Draft:
     title: str = ""
     train: dict[str, Any] = field(default_factory=dict)
     data: Data | None = None
+    vocabulary: Vocabulary | None = None  # of a file, whose notation may tell shapes
 
     def refuse_second(self, name: str, place: Any) -> None:
         earlier = self.variables.get(name) or self.statements.get(name) or self.functions.get(name)
@@ -66,7 +74,9 @@ def assemble(draft: Draft) -> System:
         )
     scope = Scope(variables, sizes, draft.functions, _namer(draft, variables, sizes))
     equations = []
-    for name in _order(draft):
+    order = _order(draft)
+    _take_shapes(draft, order, variables, sizes)
+    for name in order:
         *parts, equation = _equations(name, draft, variables, sizes, scope)
         variables[name] = Variable(name, "intermediate", equation.shape, source=equation.source)
         equations += [*parts, equation]
@@ -183,28 +193,42 @@ def _as_derivative(e: Expr, draft: Draft) -> Expr:
     return result
 
 
+def _take_shapes(draft: Draft, order: list[str], variables: dict[str, Variable], sizes: set[str]) -> None:
+    """Where no name has a shape, all are inferred. Where some have, those declared without are scalars."""
+    statements = [draft.statements[name] for name in order]
+    has_shapes = any(variable.shape for variable in variables.values())
+    if draft.vocabulary is None or not (
+        has_shapes or any(s.has_tensors for s in statements) or draft.functions
+    ):
+        return
+    shapes = {name: variable.shape for name, variable in variables.items()}
+    for statement in statements if draft.closed else ():
+        taken = {*sizes, *variables, *(statement.left.names if statement.left else ())}
+        statement.right = (
+            with_lengths_for_bounds(statement.right, shapes, taken)
+            if statement.has_tensors
+            else statement.right
+        )
+    known = {name: v for name, v in variables.items() if has_shapes or v.value is not None or v.classes}
+    names = frozenset().union(*[statement.right.names for statement in statements])
+    undeclared = names - known.keys() - draft.statements.keys() - sizes
+    if draft.closed and has_shapes and not any(needs_shapes(s.right, undeclared) for s in statements):
+        return
+    found = take_shapes(
+        statements, draft.vocabulary, known, dict.fromkeys(sizes, ()), functions=draft.functions
+    )
+    for name, shape in found.items():
+        if name in variables or not draft.closed:
+            variables.setdefault(name, Variable(name)).shape = shape
+            sizes.update(sizes_in(*shape))
+
+
 def _with_shapes(
     right: Expr, specs: tuple[Expr, ...], draft: Draft, variables: dict[str, Variable], sizes: set[str]
 ) -> Expr:
-    if draft.closed:
-        # In the sum of x_i from 1 to n, an n that nobody declared is the length of x.
-        indices = {spec.args[0] for spec in ranges_in(right)}
-        for spec in ranges_in(right):
-            end = spec.args[-1]
-            uses = [
-                p for p in walk(right) if p.op is ops.SYM and spec.args[0] in p.args and p.name in variables
-            ]
-            if (
-                end.op is ops.SYM
-                and end not in indices
-                and end.name not in sizes
-                and end.name not in variables
-                and uses
-            ):
-                shape, place = variables[uses[0].name].shape, uses[0].args.index(spec.args[0])
-                right = replace(right, {end: shape[place]}) if place < len(shape) else right
-        return right
     known = {name: variable.shape for name, variable in variables.items()}
+    if draft.closed:
+        return with_lengths_for_bounds(right, known, {*sizes, *variables, *sym("", *specs).names})
     spare = spare_sizes({*right.names, *variables, *sizes, *draft.statements})
     for name, shape in infer_shapes(right, specs, known, spare).items():
         variables[name] = Variable(name, shape=shape)

@@ -95,6 +95,7 @@ def _declaration(source: Source, start: int, end: int, role: str, vocabulary: Vo
         )
     if match["classes"]:
         variable.classes = _size(source, *match.span("classes"), vocabulary)
+        vocabulary.labels.add(canonical(name))
     if (variable.onehot and not variable.shape) or (
         role == "param" and (variable.onehot or variable.classes)
     ):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -11,19 +10,23 @@ from typing import Any
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
-from chainrule.ir.expr import ONE, Expr, as_number, has, names_in_order, num, sym, walk
-from chainrule.ir.indices import Shape
-from chainrule.ir.names import canonical
+from chainrule.ir.expr import ONE, Expr, names_in_order, sym, walk
+from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope, origin_of
+from chainrule.lowering.origins import from_one
 from chainrule.read.declarations import read_declarations
-from chainrule.read.inference import free_indices, infer_shapes, ranges_in, size_names_in, spare_sizes
+from chainrule.read.inference import (
+    free_indices,
+    ranges_in,
+    size_names_in,
+    with_lengths_for_bounds,
+)
+from chainrule.read.macros import without_macros
+from chainrule.read.shapes import may_be_of_a_matrix, take_shapes
 from chainrule.read.statements import Statement, read_statement
-from chainrule.read.subscripts import index_names, resolve_subscripts
-from chainrule.read.tokens import tokenize
+from chainrule.read.subscripts import index_names, labels_in, resolve_subscripts
 from chainrule.read.vocabulary import Vocabulary
-
-_BOLD = re.compile(r"\\(?:mathbf|boldsymbol|bm|vec)(?![a-z])")
 
 
 @dataclass(eq=False)
@@ -33,6 +36,8 @@ class Formula:
     vocabulary: Vocabulary
     arrays: Mapping[str, Variable] = field(default_factory=dict)
     symbols: Mapping[str, Any] = field(default_factory=dict)  # the caller's SymPy symbols, by name
+    inferred: Sequence[str] = ()  # the arrays that nobody declared
+    question: Sequence[Expr] = ()  # what the formula was differentiated by, as it was typed
 
     @property
     def written(self) -> Expr:
@@ -61,20 +66,17 @@ class Formula:
         )
 
     @property
-    def lacks_shapes(self) -> bool:
-        """Whether it is written about vectors, by norms or bold letters, but was read in scalars."""
-        is_about_vectors = _BOLD.search(self.statement.source.text) or has(
-            self.written, ops.TENSOR, ops.TRANSPOSE
-        )
-        return bool(is_about_vectors) and not self.arrays
-
-    @property
     def counts_from_one(self) -> bool:
         return bool(origin_of(self.written))
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """Those that count from 1, like the o of u_o. In index form they count from 0."""
+        return [name for name in self.inferred if self.arrays[name].classes]
+
     @property
     def scope(self) -> Scope:
-        return Scope(self.variables, self.size_names)
+        return Scope(self.variables, self.size_names, from_one=self.labels)
 
 
 def read_formula(
@@ -84,6 +86,13 @@ def read_formula(
     given: str = "",
 ) -> Formula:
     """`valued` has the shape of each value that the caller holds. Names are in text spelling."""
+    return lowered(*read_written(formula, wrt, valued, given), valued)
+
+
+def read_written(
+    formula: Any, wrt: Collection[str], valued: Mapping[str, tuple[int, ...]] | None, given: str
+) -> tuple[Statement, Vocabulary, dict[str, Variable], dict[str, Any]]:
+    """The statement, its vocabulary, the declared arrays and the caller's symbols."""
     vocabulary, valued = Vocabulary(), valued or {}
     arrays = (
         {v.name: v for v in read_declarations(Source(given), 0, "input", vocabulary)} if given.strip() else {}
@@ -92,89 +101,131 @@ def read_formula(
         sizes = sizes_in(*[size for variable in arrays.values() for size in variable.shape])
         vocabulary.declare([*wrt, *valued, *arrays, *sizes])
         vocabulary.wrt.update(map(canonical, wrt))
-    symbols: dict[str, Any] = {}
     if isinstance(formula, str):
-        array_values = {canonical(k) for k, shape in valued.items() if shape} if valued else set()
-        statement = _from_text(formula, vocabulary, array_values)
-        if array_values and not vocabulary.shaped:
-            _refuse_possible_matrix_products(
-                statement, vocabulary, {canonical(k): v for k, v in valued.items()}
-            )
-    else:
-        from chainrule.read.from_sympy import SympyReader
+        shapes = {canonical(name): shape for name, shape in valued.items() if shape}
+        return _from_text(without_macros(formula), vocabulary, shapes), vocabulary, arrays, {}
+    from chainrule.read.from_sympy import SympyReader
 
-        reader = SympyReader(vocabulary)
-        statement, symbols = reader.statement(formula), reader.symbols
-        arrays = reader.arrays | arrays
-    left = statement.left
-    name = left.name if left is not None and left.op in (ops.SYM, ops.APPLY) else ""
-    if not statement.needs_lowering:
-        equation = Equation(name, (), statement.right, source=statement.source)
-    else:
-        equation = _lowered(name, statement, vocabulary, arrays, valued)
-    return Formula(equation, statement, vocabulary, arrays, symbols)
+    reader = SympyReader(vocabulary)
+    return reader.statement(formula), vocabulary, reader.arrays | arrays, reader.symbols
 
 
-def _from_text(text: str, vocabulary: Vocabulary, array_values: set[str]) -> Statement:
-    try:
+def _from_text(text: str, vocabulary: Vocabulary, shapes: Mapping[str, tuple[int, ...]]) -> Statement:
+    """Array values only broadcast, unless the formula treats them as vectors and matrices."""
+    if vocabulary.shaped or not shapes:
+        vocabulary.shaped.update(shapes)
         statement = read_statement(Source(text), vocabulary)
-        if not ((statement.has_tensors or _BOLD.search(text)) and array_values - vocabulary.shaped):
-            return statement
-    except ChainruleError:
-        if not array_values - vocabulary.shaped:
-            raise
-    # Arrays only broadcast, unless the formula treats them as vectors and matrices.
-    vocabulary.shaped |= array_values
+        if statement.latex and not statement.has_tensors and may_be_of_a_matrix(statement.right):
+            statement = read_statement(Source(text), vocabulary, tensors=True)
+        return statement
+    vocabulary.shaped.update(shapes)
+    statement = read_statement(Source(text), vocabulary)
+    if statement.has_tensors or _multiplies_arrays(statement, shapes):
+        return statement
+    vocabulary.shaped.clear()
     return read_statement(Source(text), vocabulary)
 
 
-def _refuse_possible_matrix_products(
-    statement: Statement, vocabulary: Vocabulary, shapes: Mapping[str, tuple[int, ...]]
-) -> None:
-    """With no shapes declared, `W x` of a matrix and a vector could broadcast or multiply."""
-    if all(len(shape) < 2 for shape in shapes.values()):
-        return
-    for part in walk(statement.right):
-        name = part.args[0].name if part.op is ops.POW and part.args[0].op is ops.SYM else ""
-        if name[:1].isupper() and len(shapes.get(canonical(name), ())) == 2 and as_number(part.args[1]) == -1:
-            remedy = f"Write inv({name}) or 1/{name}."
-            raise ChainruleError(
-                "This may be an inverse or the entries' reciprocals.", remedy, statement.source.place_of(part)
+def _multiplies_arrays(statement: Statement, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    """Whether it has w·x, W x, or in LaTeX a matrix's bars or inverse. What may broadcast is refused."""
+
+    def arrays_in(e: Expr) -> set[str]:
+        return shapes.keys() & set(map(canonical, e.names))
+
+    def shape_of(e: Expr) -> tuple[int, ...]:
+        return shapes.get(canonical(e.name), ()) if e.op is ops.SYM else ()
+
+    def refusal(part: Expr, cause: str, remedy: str) -> ChainruleError:
+        return ChainruleError(cause, remedy, statement.source.place_of(part))
+
+    parts, found = list(walk(statement.right)), False
+    for part in parts:
+        for sign, (left, right) in zip(part.signs, pairwise(part.args), strict=False):
+            a, b = shape_of(left), shape_of(right)
+            # x·sin(x) is a function of x, at each value of a list.
+            is_pair = (
+                arrays_in(left)
+                and arrays_in(right)
+                and (left is right or not arrays_in(left) & arrays_in(right))
             )
-    for left, right in pairwise(tokenize(statement.source, vocabulary)):
-        a, b = (shapes.get(canonical(t[1]), ()) if t[0] == "name" else () for t in (left, right))
-        if len(a) + len(b) > 2 and a and b and (a != b or left[1].isupper()) and a[-1] == b[0] > 1:
-            raise statement.source.error(
-                left[2],
-                right[3],
-                f"{left[1]} {right[1]} may be a matrix product or a product entry by entry.",
-                f"Write {left[1]} @ {right[1]} or {left[1]}*{right[1]}.",
+            found |= (
+                sign == "·"
+                and bool(is_pair)
+                or (sign == " " and _is_of_matrix(left, shapes) and bool(arrays_in(right)))
             )
+            if sign == " " and a and b and len(a) + len(b) > 2 and a[-1] == b[0] > 1:
+                if a != b and (left if len(a) == 2 else right).name[0].isupper():
+                    found = True
+                elif (a != b or left.name.isupper()) and not found:
+                    cause = f"{left.name} {right.name} may be a matrix product or a product entry by entry."
+                    raise refusal(
+                        part, cause, f"Write {left.name} @ {right.name} or {left.name}*{right.name}."
+                    )
+    for part in parts:
+        if _is_of_matrix(part, shapes) and not found:
+            if statement.latex or part.op is ops.CALL:
+                return statement.latex
+            name = part.args[0].name
+            raise refusal(
+                part, "This may be an inverse or the entries' reciprocals.", f"Write inv({name}) or 1/{name}."
+            )
+    return found
 
 
-def _lowered(
+def _is_of_matrix(e: Expr, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    shape = shapes.get(canonical(e.args[0].name), ()) if e.args and may_be_of_a_matrix(e) is e else ()
+    return len(shape) == 2 and shape[0] == shape[1]
+
+
+def lowered(
+    statement: Statement,
+    vocabulary: Vocabulary,
+    arrays: dict[str, Variable],
+    symbols: dict[str, Any],
+    valued: Mapping[str, tuple[int, ...]] | None,
+) -> Formula:
+    left = statement.left
+    name = left.name if left is not None and left.op in (ops.SYM, ops.APPLY) else ""
+    declared = set(arrays)
+    if not statement.needs_lowering:
+        equation = Equation(name, (), statement.right, source=statement.source)
+    elif not (statement.has_tensors or vocabulary.shaped):
+        equation = Lowering(Scope(), statement.source).equation_for(name, (), statement.right)
+    else:
+        equation = _with_arrays(name, statement, vocabulary, arrays, valued or {})
+    return Formula(
+        equation, statement, vocabulary, arrays, symbols, [key for key in arrays if key not in declared]
+    )
+
+
+def _with_arrays(
     name: str,
     statement: Statement,
     vocabulary: Vocabulary,
     arrays: dict[str, Variable],
     valued: Mapping[str, tuple[int, ...]],
 ) -> Equation:
-    if not (statement.has_tensors or vocabulary.shaped):
-        return Lowering(Scope(), statement.source).equation_for(name, (), statement.right)
     resolve_subscripts(statement, vocabulary)
-    right, left = statement.right, statement.left
+    left = statement.left
     specs = left.args if left is not None and left.op is ops.SYM else ()
     name = left.name if left is not None and specs else name
-    spare = spare_sizes({*right.names, *vocabulary.declared})
-    known = {key: variable.shape for key, variable in arrays.items()}
-    shapes = infer_shapes(right, specs, known, spare)
-    for spelling, shape in valued.items():
-        spelling = vocabulary.spelling(spelling)
-        if shape and spelling in right.names and spelling not in known:
-            shapes.setdefault(spelling, tuple(map(num, shape)))
-    if not shapes and not arrays:
-        shapes = _lone_vector(right, valued, next(spare))
+    if statement.source.text:
+        taken = {*filter(vocabulary.knows, statement.right.names), *sym("", *specs).names}
+        statement.right = with_lengths_for_bounds(
+            statement.right, {k: v.shape for k, v in arrays.items()}, taken
+        )
+    _refuse_values_of_entries(statement, {vocabulary.spelling(key) for key, shape in valued.items() if shape})
+    # SymPy's symbols are scalars.
+    scalars = {} if statement.source.text else {p.name: () for p in walk(statement.right) if p.op is ops.SYM}
+    for part in walk(statement.right):
+        if part.op is ops.SYM and part.args:
+            scalars.pop(part.name, None)
+    by = [vocabulary.spelling(each) for each in vocabulary.wrt]
+    shapes = take_shapes([statement], vocabulary, arrays, {**scalars, **valued}, by)
     arrays.update({key: Variable(key, shape=shape) for key, shape in shapes.items()})
+    right = statement.right
+    labels = _labels(right, arrays)
+    arrays.update(labels)
     sizes = sizes_in(*[size for v in arrays.values() for size in (*v.shape, v.classes) if size])
     sizes += size_names_in(right, *specs)
     sizes += [
@@ -185,25 +236,42 @@ def _lowered(
         if arg.op is ops.SYM
     ]
     subscripts = {idx.name for idx in index_names(right)}
-    scalars = [
+    numbers = [
         name
         for name in right.names - subscripts
         if vocabulary.knows(name) or len(name) > 1 or name not in "ijklpq"
     ]
     _refuse_escaped_indices(
-        statement, free := free_indices(right, dict.fromkeys([*arrays, *sizes, *scalars]))
+        statement, free := free_indices(right, dict.fromkeys([*arrays, *sizes, *numbers]))
     )
-    lowering = Lowering(Scope(arrays, sizes), statement.source, latex=statement.latex)
+    lowering = Lowering(Scope(arrays, sizes, from_one=labels), statement.source, latex=statement.latex)
     equation = lowering.equation_for(name, specs or free, right)
     return equation.as_scalar() if set(equation.shape) == {ONE} and not (specs or free) else equation
 
 
-def _lone_vector(e: Expr, valued: Mapping[str, object], size: Expr) -> dict[str, Shape]:
-    """In sum(x^2) and softmax(z), the one name inside can only be a vector."""
-    whole = [part for part in walk(e) if part.op is ops.TENSOR and len(part.args) == 1]
-    inside = {name for part in whole for name in part.names}
-    takes_vector = all(part.name not in ("tr", "det", "inv", "eye", "ones") for part in whole)
-    return dict.fromkeys(inside, (size,)) if len(inside) == 1 and takes_vector and not valued else {}
+def _labels(e: Expr, arrays: Mapping[str, Variable]) -> dict[str, Variable]:
+    """Each label that nobody declared, with as many classes as the axis that it subscripts is long."""
+    labels = {from_one(label): label.name for label in labels_in(e)}
+    found: dict[str, Variable] = {}
+    for entry in walk(e) if labels else ():
+        shape = arrays[entry.name].shape if entry.op is ops.SYM and entry.name in arrays else ()
+        for subscript, size in zip(entry.args, shape, strict=False):
+            if name := labels.get(subscript):
+                found[name] = Variable(name, shape=arrays[name].shape if name in arrays else (), classes=size)
+    return found
+
+
+def _refuse_values_of_entries(statement: Statement, arrays: set[str]) -> None:
+    for part in walk(statement.right):
+        for name in sorted(part.names & arrays) if part.op is ops.OVER else ():
+            scripts = parse_name(name)
+            if any((spec.args[0] if spec.args else spec).name in scripts[2:] for spec in part.args[1:]):
+                whole = scripts._replace(sub="", sup="").spelled()
+                raise ChainruleError(
+                    f"{name} is one entry under this sum, but is given an array.",
+                    f"Give the array as {whole}.",
+                    statement.source.place_of(sym(name)),
+                )
 
 
 def _refuse_escaped_indices(statement: Statement, free: list[Expr]) -> None:

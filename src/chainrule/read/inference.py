@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, as_number, replace, rewrite, size_named, sym, walk
 from chainrule.ir.indices import Shape
 from chainrule.ir.stack import recursive
-from chainrule.lowering.origins import origin_of, origins_of, uses_in
+from chainrule.lowering.origins import Use, origin_of, origins_of, uses_in
 from chainrule.read.subscripts import index_names
 from chainrule.rewrite.normal import normalize
 
@@ -21,12 +21,29 @@ def ranges_in(*roots: Expr) -> list[Expr]:
     return [part for part in walk(*roots) if part.op is ops.RANGE]
 
 
-def size_names_in(*roots: Expr) -> list[str]:
-    """The names in the bounds of sums."""
-    ranges = ranges_in(*roots)
-    indices = {spec.args[0].name for spec in ranges}
+def size_names_in(right: Expr, *left: Expr) -> list[str]:
+    """The names in the bounds of sums, but for indices."""
+    ranges = ranges_in(right, *left)
+    indices = {spec.args[0].name for spec in ranges} | _unranged(right, left)
     found = [part.name for spec in ranges for part in walk(*spec.args[1:]) if part.op is ops.SYM]
     return [name for name in dict.fromkeys(found) if name not in indices]
+
+
+def _unranged(e: Expr, left: Sequence[Expr]) -> set[str]:
+    specs = [*left, *[spec for part in walk(e) if part.op is ops.OVER for spec in part.args[1:]]]
+    return {spec.name for spec in specs if spec.op is ops.SYM}
+
+
+def with_lengths_for_bounds(e: Expr, shapes: Mapping[str, Shape], taken: Container[str]) -> Expr:
+    """In the sum of x_i from 1 to n, an n that nobody declared is the length of x."""
+    indices = {spec.args[0].name for spec in ranges_in(e)} | _unranged(e, ())
+    for spec in ranges_in(e):
+        end, index = spec.args[-1], spec.args[0]
+        uses = [p for p in walk(e) if p.op is ops.SYM and index in p.args and p.name in shapes]
+        if end.op is ops.SYM and end.name not in indices and end.name not in taken and uses:
+            shape, place = shapes[uses[0].name], uses[0].args.index(index)
+            e = replace(e, {end: shape[place]}) if place < len(shape) else e
+    return e
 
 
 def free_indices(e: Expr, known: Mapping[str, object]) -> list[Expr]:
@@ -56,12 +73,19 @@ def spare_sizes(taken: set[str]) -> Iterator[Expr]:
     return (size_named(name) for name in names if name not in taken)
 
 
+def _as_far_as_its_bound(use: Use, unranged: set[str]) -> Use:
+    """From s = 1 to t, x_s is as long as whatever t subscripts."""
+    ends = [name for spec in use.ranges.values() for name in sorted(spec.args[-1].names & unranged)]
+    return Use(use.axis, sym(ends[0]), {}) if ends else use
+
+
 def infer_shapes(
     e: Expr, left: Sequence[Expr], known: Mapping[str, Shape], spare: Iterator[Expr]
 ) -> dict[str, Shape]:
     """The shape of each subscripted name that is not known. An axis is as long as its last subscript."""
     origins, habit = origins_of(e, left), origin_of(e)
-    uses = [use for use in uses_in(e, left) if use.axis[0].op is ops.SYM]
+    unranged = _unranged(e, left)
+    uses = [_as_far_as_its_bound(use, unranged) for use in uses_in(e, left) if use.axis[0].op is ops.SYM]
     axes = {(sym(name), place): size for name, shape in known.items() for place, size in enumerate(shape)}
     for axis, subscript, ranges in uses:
         if ranges and subscript.names == {idx.name for idx in ranges} and axis[0].name not in known:

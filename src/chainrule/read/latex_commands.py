@@ -12,7 +12,7 @@ SILENT = re.compile(
     r"(?:[\s~$\u200b\u2061\ufeff]|\\[,;:! \[\]()\n]|\\(?:begin|end)\{" + WRAPPERS + r"\}(?:\{\d\})?"
     r"|\\(?:label|tag\*?|hspace\*?|eqlabel|vphantom|phantom|color|textcolor)\{[^{}]*\}"
     r"|\\(?:left|right)\.|\\(?:q?quad|displaystyle|textstyle|scriptstyle|nonumber|notag|limits|nolimits"
-    r"|[bB]igg?m?|middle|enspace|thinspace|boxed|mathop|allowbreak)(?![a-zA-Z]))*+"
+    r"|[bB]igg?m?|middle|enspace|thinspace|substack|rm|it|boxed|mathop|allowbreak)(?![a-zA-Z]))*+"
 )
 EQUATION_NUMBER = re.compile(
     r"[\s.,]*+(?:(?:\\q?quad|\\hfill|\\eqno)\s*+)++(?:\\text\{)?\(\d[\d.]*[a-z]?\)\}?(?:[\s$]|\\\]|\\end\{[\w*]+\})*+\Z"
@@ -34,11 +34,12 @@ SIGNS = {
     "coloneqq": ":=",
     "triangleq": "=", "equiv": "=", "approx": "≈", "prime": "'", "land": "and", "wedge": "and", "lor": "or",
     "vee": "or", "neg": "¬", "lnot": "¬", "cap": "∩", "cup": "∪", "\\": "\\\\", "bmod": "bmod",
-    "binom": "binom",
+    "binom": "binom", "dbinom": "binom", "tbinom": "binom", "choose": "choose", "prod": "∏",
+    "in": "∈", "%": "%", "degree": "°", "doteq": "=", "colon": ":",
 }  # fmt: skip
-FONTS = frozenset(
-    ("mathbf", "boldsymbol", "bm", "vec", "mathit", "mathsf", "pmb", "mathcal", "mathbb", "mathscr")
-)
+BOLD = frozenset(("mathbf", "boldsymbol", "bm", "vec", "pmb", "textbf", "overrightarrow"))
+FONTS = BOLD | {"mathit", "mathsf", "mathcal", "mathbb", "mathscr", "mathds", "mathbbm"}
+OLD_FONTS = {"bf": "mathbf", "rm": "mathrm", "cal": "mathcal", "it": "mathit"}
 OTHER_ALPHABETS = frozenset(("mathcal", "mathbb", "mathscr"))
 WORDS = frozenset(
     ("mathrm", "text", "textrm", "operatorname", "textit", "textbf", "texttt", "mathtt", "mbox")
@@ -66,10 +67,10 @@ TRANSPOSE = re.compile(
     r"\^\s*(?:(\{)\s*(?:\\!)?\s*)?"
     r"(?:\\top|\\intercal|\\(?:mathsf|mathrm|text|rm)\s*(?:\{T\}|T))(?![a-z])(?(1)\s*\})"
 )
+DEGREES = re.compile(r"\^\s*(?:\\circ|\{\s*\\circ\s*\})")
+MATRICES = frozenset(("matrix", "bmatrix", "pmatrix", "vmatrix", "smallmatrix", "array"))
 ADVICE = {
-    "prod": r"Write a product as \exp(\sum \log ...).",
     "pm": "Write the two formulas one at a time.",
     "lim": "A query's document gives the limits at infinity; other limits are not read.",
-    "%": "Write a percentage as a decimal, such as 0.5.",
-    "begin": "Of the environments, only cases and wrappers such as align are read. Give a matrix as a value.",
+    "begin": "Of the environments, only cases, matrices and wrappers such as align are read.",
 }

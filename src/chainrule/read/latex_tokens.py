@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
-from chainrule.ir.errors import Source, nearest
+from chainrule.ir.errors import ChainruleError, Source, nearest
 from chainrule.ir.functions import CATALOGUE, spelling_of
 from chainrule.ir.names import GREEK, GREEK_VARIANTS, Name, canonical, parse_name
 from chainrule.read import latex_commands as commands
+from chainrule.read.macros import argument_at
 from chainrule.read.text_tokens import LETTER, MARKS, NUMBER, SIGN, SIGNS, number, sign_tokens
 from chainrule.read.vocabulary import Token, Vocabulary
+from chainrule.read.words import looks_like_a_word
 
 _PIECE = re.compile(rf"\\([a-zA-Z]+\*?|.)|([a-zA-Z]+)|({NUMBER})|({LETTER}{MARKS}*)|({SIGN})", re.S)
 _SINGLE = re.compile(r"\s*(\\[a-zA-Z]+|[^\s{}])")
@@ -21,8 +23,14 @@ _LAYER = re.compile(
 _STAR = re.compile(r"\s*\^\s*(?:\{\s*(?:\*|\\ast|\\star)\s*\}|\*|\\ast|\\star)")
 _CHANGE = re.compile(r"\s*(\\[a-z]+|[A-Za-z])")
 _MARK = re.compile(r"\s*([_^])")
-_BRACE = re.compile(r"\\.|[{}]", re.S)
 _CALL = re.compile(r"\s*(?:\\left|\\[bB]igg?l?)?\(")
+
+_OLD_FONT = re.compile(r"\{\s*\\(bf|rm|cal|it)(?![a-zA-Z])")
+_BRACED_NAME = re.compile(
+    r"\{\s*(?:\\[a-zA-Z]+\s*\{\s*\\?[a-zA-Z]+\s*\}|(?:\\[a-zA-Z]+\s*)?(?:\\[a-zA-Z]+|[a-zA-Z]))\s*\}"
+    r"(?=\s*(?:_|\^\s*\{\())"
+)
+_BOLD = re.compile(rf"\\(?:{'|'.join(commands.BOLD)}|bf)(?![a-zA-Z])")
 _DECORATION = re.compile(r"\\(?:math[a-z]+|text[a-z]*|operatorname|boldsymbol|rm|left|right)|\\[,;! ]|[{}\s]")
 
 
@@ -32,7 +40,8 @@ class LatexTokens:
         self.tokens: list[Token] = []
         self.skips: dict[int, int] = {}  # subscripts already read, as in x^2_i
         self.alphabets: dict[str, str] = {}
-        self.in_cases = 0
+        self.environments: list[str] = []  # "cases" or a kind of matrix, from the outside in
+        self.bold_until = 0
 
     def read(self) -> list[Token]:
         text, at, fence = self.text, 0, ""
@@ -64,10 +73,28 @@ class LatexTokens:
         self.tokens.append((kind, value, start, end))
         return end
 
+    @property
+    def in_cases(self) -> bool:
+        return self.environments[-1:] == ["cases"]
+
+    @property
+    def in_matrix(self) -> bool:
+        return bool(self.environments) and not self.in_cases
+
     def sign(self, sign: str, at: int) -> int:
         transpose = commands.TRANSPOSE.match(self.text, at) if sign == "^" else None
         if transpose:
             return self.add(".T", sign, at, transpose.end())
+        if degrees := commands.DEGREES.match(self.text, at):
+            return self.add("°", sign, at, degrees.end())
+        last = self.tokens[-1][0] if self.tokens else ""
+        if sign == "{" and last != "frac" and (font := _OLD_FONT.match(self.text, at)):
+            inside, end = self.group(at)
+            return self.decorated(commands.OLD_FONTS[font[1]], at, inside[font.end() - at - 1 :], end)
+        if sign == "{" and last not in ("^", "_") and _BRACED_NAME.match(self.text, at):
+            return self.decorated("mathit", at, *self.group(at))
+        if sign == "&" and self.in_matrix:
+            return self.add(",", sign, at, at + 1)
         if sign in ("&", "&&"):
             return self.add("&", sign, at, at + len(sign)) if self.in_cases else at + len(sign)
         if sign in SIGNS:
@@ -76,6 +103,7 @@ class LatexTokens:
         return at + len(sign)
 
     def digits(self, text: str, at: int) -> int:
+        text = text.removesuffix(".")  # the sentence's full stop
         kinds = [token[0] for token in self.tokens[-2:]]
         if kinds[-1:] == ["frac"] or kinds == ["frac", "num"]:
             text = text[0] if text[0] != "." else text
@@ -91,20 +119,21 @@ class LatexTokens:
     def group(self, at: int) -> tuple[str, int]:
         """The argument that starts here, and where it ends."""
         single = _SINGLE.match(self.text, at)
-        if single:
-            takes_more = single[1][1:] in commands.WORDS | commands.FONTS
-            end = self.group(single.end())[1] if takes_more else single.end()
+        if single and single[1][1:] in commands.WORDS | commands.FONTS | commands.ACCENTS.keys():
+            end = self.group(single.end())[1]
             return self.text[single.start(1) : end], end
-        depth = 0
-        for brace in _BRACE.finditer(self.text, at):
-            depth += {"{": 1, "}": -1}.get(brace[0], 0)
-            if depth <= 0:
-                if self.text[at : brace.start()].strip():
-                    return self.text[at : brace.start()].lstrip()[1:], brace.end()
-                break
-        raise self.source.error(at - 1, at + 1, "Something in braces must follow here.", "Close the brace.")
+        found = argument_at(self.text, at)
+        if found is None:
+            raise self.source.error(
+                at - 1, at + 1, "Something in braces must follow here.", "Close the brace."
+            )
+        return found
 
     def command(self, word: str, start: int, end: int) -> int:
+        if word == "\\" and self.in_matrix:
+            return self.add(";", "\\\\", start, end)
+        if word in ("stackrel", "overset"):
+            return self.with_braces_skipped(*self.group(self.group(end)[1]))
         if word in commands.SIGNS:
             return self.add(commands.SIGNS[word], "\\" + word, start, end)
         if word == "Delta" and (change := _CHANGE.match(self.text, end)):
@@ -116,37 +145,65 @@ class LatexTokens:
         if word in GREEK or word in GREEK_VARIANTS:
             return self.name(Name(GREEK_VARIANTS.get(word, word)), start, end)
         if word in commands.WORDS or word in commands.FONTS or word in commands.ACCENTS:
-            return self.decorated(word, start, end)
+            return self.decorated(word, start, *self.group(end))
         if word in ("infty", "Pr"):
             return self.add("name", "inf" if word == "infty" else "P", start, end)
         if spelling_of(word):
             return self.add("name", word, start, end)
-        if word == "begin" and self.tokens and self.tokens[-1][1] == "\\{" and self.group(end)[0] == "array":
-            self.in_cases += 1
-            return self.add("cases", word, self.tokens.pop()[2], self.group(self.group(end)[1])[1])
-        if word in ("begin", "end") and self.group(end)[0] in (
-            "cases",
-            "dcases",
-            *["array"] * (word == "end"),
-        ):
-            self.in_cases += 1 if word == "begin" else -1
-            return self.add("cases" if word == "begin" else "end cases", word, start, self.group(end)[1])
+        if word in ("begin", "end") and self.group(end)[0] in ("cases", "dcases", *commands.MATRICES):
+            return self.environment(word, start, *self.group(end))
         known = ["\\" + name for name in (*commands.SIGNS, *GREEK, *CATALOGUE, *commands.ACCENTS)]
         remedy = commands.ADVICE.get(word) or nearest("\\" + word, known) + "Write a macro out in full."
         raise self.source.error(start, end, f"The command \\{word} is not one that chainrule reads.", remedy)
 
-    def decorated(self, command: str, start: int, end: int) -> int:
-        inside, end = self.group(end)
+    def with_braces_skipped(self, inside: str, end: int) -> int:
+        """Where to go on, to read an argument as if it had no braces."""
+        if self.text.endswith(inside + "}", 0, end):
+            self.skips[end - 1] = end
+            end -= 1
+        return end - len(inside)
+
+    def environment(self, word: str, start: int, name: str, end: int) -> int:
+        """A matrix has the tokens of [a, b; c, d]."""
+        if word == "end":
+            name = self.environments.pop() if self.environments else "cases"
+            if name == "cases":
+                return self.add("end cases", word, start, end)
+            if self.tokens[-1][0] == ";":
+                self.tokens.pop()
+            self.add("]", "matrix", start, end)
+            return self.add("|)", word, start, end) if name == "vmatrix" else end
+        if name == "array":
+            end = self.group(end)[1]
+            if self.tokens and self.tokens[-1][1] == "\\{":
+                name, start = "cases", self.tokens.pop()[2]
+        self.environments.append(name if name in commands.MATRICES else "cases")
+        if name == "vmatrix":
+            self.add("|(", word, start, end)
+        return self.add("cases", word, start, end) if self.in_cases else self.add("[", "matrix", start, end)
+
+    def decorated(self, command: str, start: int, inside: str, end: int) -> int:
         word = inside.replace("\\_", "_").strip(" ,.~:")
+        is_bold = command in commands.BOLD or bool(_BOLD.search(inside))
         if command in commands.WORDS and (not word or word.lower() in commands.CONNECTIVES):
             return self.add(commands.CONNECTIVES[word.lower()], word, start, end) if word else end
-        if re.fullmatch(rf"{LETTER}[\w \-]*", word) and (command in commands.WORDS or "_" not in word):
+        if command in commands.FONTS and word in ("0", "1"):
+            return self.add("ones", word, start, end) if word == "1" else self.add("num", 0, start, end)
+        is_word = re.fullmatch(rf"{LETTER}[\w \-]*", word) and (command in commands.WORDS or "_" not in word)
+        if is_word and is_bold and not re.fullmatch(rf"{LETTER}\d*", word):
+            is_word = self.is_word(word) or looks_like_a_word(word)  # \mathbf{Ax} is a product
+        if is_word:
             word = re.sub(r"[ \-]+", "_", word)
             if command in commands.WORDS and spelling_of(word) and not self.vocabulary.knows(word):
                 return self.add("name", word, start, end)
             name = parse_name(word)
         else:
+            bold = set(self.vocabulary.bold)
             inner = LatexTokens(Source(inside), self.vocabulary).read() if inside.count("{") < 9 else []
+            self.vocabulary.bold &= bold
+            if len(inner) > 1 and command in commands.BOLD:
+                self.bold_until = end
+                return self.with_braces_skipped(inside, end)
             if [token[0] for token in inner] != ["name"]:
                 raise self.source.error(
                     start,
@@ -159,7 +216,12 @@ class LatexTokens:
             if name.accent:
                 raise self.source.error(start, end, "A name takes one accent at most.", "Use a subscript.")
             name = name._replace(accent=commands.ACCENTS[command])
-        return self.name(name, start, end, command if command in commands.OTHER_ALPHABETS else "")
+        if name == Name("N") and _CALL.match(self.text, end):
+            return self.add("name", "N", start, end)  # the normal density, beside a count N
+        end = self.name(name, start, end, command if command in commands.OTHER_ALPHABETS else "")
+        if is_bold:
+            self.vocabulary.bold.add(canonical(self.tokens[-1][1]))
+        return end
 
     def letters(self, run: str, start: int) -> int:
         """Adjacent letters multiply, unless they spell a declared name or a function."""
@@ -176,9 +238,18 @@ class LatexTokens:
         if self.tokens and self.tokens[-1][0] in ("^", "frac") and not self.is_word(run):
             return self.name(Name(run[0]), start, start + 1, scripts=False)
         is_call = _CALL.match(self.text, end)
-        if self.is_word(run) or (tail and self.vocabulary.knows(run + "_" + tail[0].strip("_"))):
+        if self.is_word(run, bool(is_call)) or self.is_declared_with_scripts(run, end):
             return self.word(run, start, end)
         pieces = self.split(run, bool(is_call))
+        letters = "".join(piece for piece in pieces if len(piece) == 1)
+        is_power_of_e = run[-1] == "e" and self.text.startswith("^", end)
+        if not is_call and looks_like_a_word(letters[:-1] if is_power_of_e else letters):
+            unknown = [letter for letter in letters[:-1] if not self.vocabulary.knows(letter)]
+            if unknown and (self.vocabulary.wrt or {"x"}).isdisjoint(letters):
+                return self.word(run, start, end)
+            if unknown:
+                remedy = rf"Write \mathrm{{{run}}} or {' '.join(pieces)}."
+                raise self.source.error(start, end, f"{run} may be one name, or a product.", remedy)
         if is_call and len(run) > 3 and len(pieces[-1]) == 1:
             remedy = nearest(run, CATALOGUE) + "Put spaces between letters that multiply."
             raise self.source.error(start, end, f"{run} is not a known function.", remedy)
@@ -186,8 +257,15 @@ class LatexTokens:
             start = self.name(parse_name(piece), start, start + len(piece), scripts=False)
         return self.word(pieces[-1], start, end)
 
-    def is_word(self, run: str) -> bool:
-        if self.vocabulary.knows(run) or spelling_of(run):
+    def is_declared_with_scripts(self, run: str, end: int) -> bool:
+        try:
+            name = LatexTokens(self.source, self.vocabulary).with_scripts(Name(run), end)[0]
+        except ChainruleError:
+            return False
+        return self.vocabulary.knows(name.spelled())
+
+    def is_word(self, run: str, is_call: bool = False) -> bool:
+        if self.vocabulary.knows(run) or (spelling_of(run) and (is_call or run != "sg")):
             return True
         if run in ("pi", "inf"):
             return not any(map(self.vocabulary.knows, run))
@@ -241,6 +319,8 @@ class LatexTokens:
                 f"{name.stem} stands here in two alphabets, which would be one name.",
                 "Rename one.",
             )
+        if start < self.bold_until:
+            self.vocabulary.bold.add(canonical(spelling))
         return self.add("name", spelling, start, end)
 
     def with_scripts(self, name: Name, at: int) -> tuple[Name, int]:

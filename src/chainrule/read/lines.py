@@ -9,12 +9,13 @@ from typing import NamedTuple
 from chainrule.ir.errors import Source
 from chainrule.read.declarations import QUOTED
 from chainrule.read.latex_commands import SILENT, WRAPPERS
+from chainrule.read.macros import without_macros
 
 _COMMENT = re.compile(rf"{QUOTED}|(?<!\\)#")
 _OPENING = re.compile(r"[(\[{]|\\begin\{")
 _CLOSING = re.compile(r"[)\]}]|\\end\{")
 _DISPLAY = re.compile(rf"\s*(?:(\$\$)|\\\[|\\begin\{{({WRAPPERS})\}})")
-_ROW_END = re.compile(r"\\(begin|end)\{d?cases\}|\\\\(?:\[[\w.]+\])?")
+_ROW_END = re.compile(r"\\(begin|end)\{(?:d?cases|[a-zA-Z]*matrix|array)\}|\\\\(?:\[[\w.]+\])?")
 _TITLE = re.compile(r"\s*title\b(?!\s*[=(\[])", re.I)
 
 
@@ -40,7 +41,7 @@ def _depth(line: str) -> int:
 
 def statements(text: str, file: str = "", first_line: int = 1) -> Iterator[Line]:
     """One statement a line. An open bracket continues it, and a LaTeX display is cut at its rows."""
-    lines = re.split(r"\r\n|[\n\r\u2028]", text.removeprefix("\ufeff").replace("\t", " "))
+    lines = re.split(r"\r\n|[\n\r\u2028]", without_macros(text).removeprefix("\ufeff").replace("\t", " "))
     at, is_sound = 0, True
     while at < len(lines):
         number = at + first_line

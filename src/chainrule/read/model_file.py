@@ -15,10 +15,11 @@ from chainrule.read.assemble import Draft, assemble
 from chainrule.read.declarations import read_declarations
 from chainrule.read.lines import Line, statements
 from chainrule.read.settings import read_data, read_sizes, read_train
-from chainrule.read.statements import left_side, refuse_glued_words, right_side, split_sides
+from chainrule.read.statements import left_side, right_side, split_sides
 from chainrule.read.subscripts import resolve_subscripts
 from chainrule.read.tokens import is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
+from chainrule.read.words import refuse_glued_words, with_products_parted
 
 KEYWORDS = ("title", "input", "param", "size", "data", "train", "loss", "output")
 _KEYWORD = re.compile(
@@ -35,13 +36,15 @@ def read_model(text: str, file: str = "", first_line: int = 1) -> tuple[System, 
     return read_lines(statements(text, file, first_line))
 
 
-def read_lines(lines: Iterable[Line]) -> tuple[System, Vocabulary]:
-    reader = _Reader()
+def read_lines(lines: Iterable[Line], tensors: bool = False) -> tuple[System, Vocabulary]:
+    lines, reader = list(lines), _Reader(tensors)
     equations = [found for line in lines if (found := reader.take(line))]
     # Every left side is known before any right side is read, so equations may come in any order.
     heads = [reader.head(line, keyword) for line, keyword in equations]
     for (line, keyword), (left, tokens) in zip(equations, heads, strict=True):
         reader.define(line, keyword, left, tokens)
+    if reader.saw_tensors and not tensors and reader.read_scalars:
+        return read_lines(lines, True)  # a product on any line may be one of matrices
     system = assemble(reader.draft)
     for variable in system.variables.values():
         variable.spelling = variable.spelling or reader.vocabulary.typed.get(variable.name, "")
@@ -49,8 +52,10 @@ def read_lines(lines: Iterable[Line]) -> tuple[System, Vocabulary]:
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.draft, self.vocabulary = Draft(), Vocabulary()
+    def __init__(self, tensors: bool) -> None:
+        self.vocabulary = Vocabulary()
+        self.draft = Draft(vocabulary=self.vocabulary)
+        self.tensors, self.saw_tensors, self.read_scalars = tensors, False, False
         self.marked_output = False
 
     def take(self, line: Line) -> tuple[Line, str] | None:
@@ -126,9 +131,13 @@ class _Reader:
         if latex or any(token[0] == "∂" for token in tokens):
             tokens = tokenize(source, vocabulary, latex)
             tokens = tokens[split_sides(tokens) + 1 :]
+        tokens = tokens if latex else with_products_parted(tokens, source, vocabulary)
         if not latex and not draft.closed:
             refuse_glued_words(tokens, source, vocabulary)
-        statement = right_side(tokens, source, vocabulary, latex, bool(vocabulary.shaped))
+        tensors = self.tensors or bool(vocabulary.shaped)
+        statement = right_side(tokens, source, vocabulary, latex, tensors)
+        self.saw_tensors |= statement.has_tensors
+        self.read_scalars |= not (tensors or statement.has_tensors)
         statement.left, statement.caption = left if left.op is ops.SYM else None, line.comment
         statement.needs_lowering |= any(token[0] == "∂" for token in tokens)
         if statement.has_tensors or (vocabulary.shaped and "_" in source.text):
@@ -156,7 +165,7 @@ class _Reader:
                 "A function's parameters must be different names.", "Write f(x, y) = ...", source.place_of()
             )
         vocabulary = self.vocabulary.copy()
-        vocabulary.first = self.vocabulary.first
+        vocabulary.first, vocabulary.bold = self.vocabulary.first, self.vocabulary.bold
         vocabulary.declare(arg.name for arg in left.args)
         return vocabulary
 

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
 from chainrule.ir.expr import Expr, node, sym
-from chainrule.ir.functions import spelling_of
-from chainrule.ir.names import GREEK, canonical, parse_name
 from chainrule.read.parser import Parser
 from chainrule.read.tokens import closing, is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
-
-_NUMBERED_THEN_LETTER = re.compile(r"([A-Za-z]_?\d+)([A-Za-z](?:_?\d+)?)")
-_CONSTANT_WORDS = frozenset(("pi", "inf", "infinity", "oo", "axis", "dim"))
+from chainrule.read.words import refuse_glued_words, with_products_parted
 
 
 @dataclass(slots=True)
@@ -82,14 +76,18 @@ def _with_arguments(vocabulary: Vocabulary, tokens: list[Token]) -> Vocabulary:
 def right_side(
     tokens: list[Token], source: Source, vocabulary: Vocabulary, latex: bool, tensors: bool
 ) -> Statement:
-    parser = Parser(tokens, source, vocabulary, latex, tensors)
+    parser = Parser(tokens, source, vocabulary, latex, tensors or bool(vocabulary.bold))
     right = parser.formula()
-    if parser.saw_tensors and not tensors:
+    if parser.saw_tensors and not parser.tensors:
         return right_side(tokens, source, vocabulary, latex, True)
-    return Statement(None, right, source, latex, parser.needs_lowering, parser.saw_tensors)
+    return Statement(
+        None, right, source, latex, parser.needs_lowering, parser.saw_tensors or bool(vocabulary.bold)
+    )
 
 
-def read_statement(source: Source, vocabulary: Vocabulary, latex: bool | None = None) -> Statement:
+def read_statement(
+    source: Source, vocabulary: Vocabulary, latex: bool | None = None, tensors: bool = False
+) -> Statement:
     latex = is_latex(source.text) if latex is None else latex
     tokens = tokenize(source, vocabulary, latex)
     middle = (
@@ -102,82 +100,9 @@ def read_statement(source: Source, vocabulary: Vocabulary, latex: bool | None = 
         vocabulary.declare(arg.name for arg in left.args if arg.op is ops.SYM)
     rest = tokens[middle + 1 :] if middle else tokens
     if not latex:
+        rest = with_products_parted(rest, source, vocabulary)
         refuse_glued_words(rest, source, vocabulary)
-    statement = right_side(rest, source, vocabulary, latex, bool(vocabulary.shaped))
+    statement = right_side(rest, source, vocabulary, latex, tensors or bool(vocabulary.shaped))
+    statement.has_tensors |= tensors
     statement.left, statement.sign = left, tokens[middle][0] if middle else "="
     return statement
-
-
-def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabulary) -> None:
-    """In text, `ax` is one name. Where it looks like a product, ask."""
-    suspects = [
-        token
-        for token in tokens
-        if token[0] == "name"
-        and len(token[1]) > 1
-        and _could_be_glued(token[1])
-        and not vocabulary.knows(token[1])
-    ]
-    if not suspects:
-        return
-    wrt = vocabulary.wrt or {"x"}
-    letters = {canonical(token[1]) for token in tokens if token[0] == "name"} | vocabulary.declared | wrt
-    for _, word, start, end in {token[1]: token for token in reversed(suspects)}.values():
-        name = parse_name(word)
-        pieces = _pieces(word, letters - {canonical(word)})
-        if pieces is None and (halves := _NUMBERED_THEN_LETTER.fullmatch(word)):
-            pieces = list(halves.groups())
-        if pieces is None and len(name.stem) <= 3 and not name.is_letter and wrt & set(word):
-            pieces = [*name.stem[:-1], word[len(name.stem) - 1 :]]
-        is_unknown_call = source.text.startswith("(", end) and not (pieces and spelling_of(pieces[-1]))
-        if pieces and not is_unknown_call:
-            product = "*".join(pieces)
-            for piece in pieces[:-1]:
-                product = product.replace(f"{piece}*", f"{piece} ") if spelling_of(piece) else product
-            raise source.error(
-                start,
-                end,
-                f"{word} may be one name, or several run together.",
-                f"Write {product} if that is meant. For one name, declare it or give it a value.",
-            )
-
-
-@lru_cache(maxsize=4096)
-def _could_be_glued(word: str) -> bool:
-    if _NUMBERED_THEN_LETTER.fullmatch(word):
-        return True
-    if len(word) > 24 or not word.isalnum() or word in _CONSTANT_WORDS or spelling_of(word):
-        return False
-    name = parse_name(word)
-    return not (name.is_letter and (name.sub + "0").replace(",", "").isdigit())
-
-
-def _pieces(word: str, names: set[str]) -> list[str] | None:
-    """The word as a run of names and functions, if it is one."""
-    ways: dict[int, list[str]] = {0: []}
-    for end in range(1, len(word) + 1):
-        for start in [start for start in ways if start < end]:
-            piece = word[start:end]
-            is_function = piece in (
-                "sin",
-                "cos",
-                "tan",
-                "log",
-                "ln",
-                "exp",
-                "sqrt",
-                "sinh",
-                "cosh",
-                "tanh",
-                "sec",
-            )
-            if (
-                piece[0].isalpha()
-                and (canonical(piece) in names or piece in GREEK or is_function)
-                or piece.isdigit()
-                and ways[start]
-                and spelling_of(ways[start][-1])
-            ):
-                ways.setdefault(end, [*ways[start], piece])
-    found = ways.get(len(word))
-    return found if found and len(found) > 1 else None

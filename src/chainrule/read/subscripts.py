@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
-from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, neg, node, num, replace, rewrite, sym, walk
+from chainrule.ir.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    as_number,
+    mul,
+    neg,
+    node,
+    num,
+    replace,
+    rewrite,
+    sym,
+    walk,
+)
 from chainrule.ir.names import Name, canonical, parse_name
+from chainrule.lowering.origins import FROM_ONE, from_one, origin_of
+from chainrule.read.parser.sums import letters_of
 from chainrule.read.statements import Statement, right_side
 from chainrule.read.tokens import tokenize
 from chainrule.read.vocabulary import Vocabulary
 
 _MOST_UNROLLED = 1000
+INDEX_LETTERS = frozenset("ijklmnpqrst")
 
 
 def resolve_subscripts(statement: Statement, vocabulary: Vocabulary) -> None:
     """Rewrite a statement so that its entries and sums are those of index notation."""
-    reader = _Subscripts(statement.source, vocabulary)
+    reader, left = _Subscripts(statement.source, vocabulary), statement.left
+    reader.around = statement.right + (left or ZERO)
     right = rewrite(statement.right, reader.structured)
-    left = statement.left
     reader.survey(right, left)
     statement.right = rewrite(right, reader.entry)
     if left is not None and left.op is ops.SYM and not left.args:
@@ -30,11 +47,47 @@ def resolve_subscripts(statement: Statement, vocabulary: Vocabulary) -> None:
             statement.left = sym(vocabulary.spelling(base), *parts)
 
 
+def numbered_entries(e: Expr, ranks: Mapping[str, int], vocabulary: Vocabulary) -> Expr:
+    """x_1 as an entry of the vector x, and A_{12} of the matrix A: from 1, unless there is an x_0."""
+    places: dict[str, tuple[str, list[int]]] = {}
+    for spelling in e.names - ranks.keys():
+        name = parse_name(spelling)
+        base = vocabulary.first.get(name._replace(sub="").spelled(), "")
+        digits = name.sub.split(",") if "," in name.sub or ranks.get(base) == 1 else list(name.sub)
+        is_own = vocabulary.knows(spelling) and canonical(spelling) not in vocabulary.wrt
+        if digits and len(digits) == ranks.get(base) and all(map(str.isdecimal, digits)) and not is_own:
+            places[spelling] = base, [int(digit) for digit in digits]
+    from_zero = {base for base, place in places.values() if 0 in place}
+    swaps = {
+        sym(spelling): sym(base, *[num(k) if base in from_zero else from_one(num(k)) for k in place])
+        for spelling, (base, place) in places.items()
+        if not (base in from_zero and origin_of(e))  # β_0 beside a sum from 1 is a scalar of its own
+    }
+    return replace(e, swaps) if swaps else e
+
+
+def _letters_in_use(e: Expr, leaving_out: Expr) -> set[str]:
+    """The letters in a formula's subscripts that are open where one part of it stands."""
+    if e is leaving_out:
+        return set()
+    found = set().union(*e.map_args(lambda arg: _letters_in_use(arg, leaving_out)))
+    if e.op is ops.OVER and leaving_out not in walk(e):
+        return found - {(spec.args[0] if spec.args else spec).name for spec in e.args[1:]}
+    return found | letters_of(e.name) if e.op is ops.SYM else found
+
+
 def index_names(e: Expr) -> Iterator[Expr]:
     """The names that stand in subscripts, and are not labels with subscripts of their own."""
     for part in walk(e):
         for subscript in part.args[part.op is ops.PICK :] if part.op in (ops.SYM, ops.PICK) else ():
             yield from (inner for inner in walk(subscript) if inner.op is ops.SYM and not inner.args)
+
+
+def labels_in(e: Expr) -> list[Expr]:
+    """The subscripts that pick one entry by their value: the o of u_o, and the y_i of p_{i,y_i}."""
+    entries = [part for part in walk(e) if part.op is ops.SYM]
+    marked = [arg for part in entries for arg in part.args if arg.op is ops.GROUP and arg.name == FROM_ONE]
+    return [arg.args[0] for arg in marked if arg.args[0].op is ops.SYM]
 
 
 class _Subscripts:
@@ -45,6 +98,9 @@ class _Subscripts:
         self.arrays: set[str] = set()
         self.on_the_left: frozenset[str] = frozenset()
         self.counts_from: Expr | None = None
+        self.around = ZERO
+        self.bounds: set[str] = set()
+        self.left_letters: set[str] = set()
 
     def error(self, part: Expr, cause: str, remedy: str) -> ChainruleError:
         return ChainruleError(cause, remedy, self.source.place_of(part))
@@ -89,17 +145,22 @@ class _Subscripts:
 
     def reduction(self, e: Expr) -> Expr:
         body, specs = e.args[0], e.args[1:]
+        if specs and specs[-1].op is ops.GROUP:  # the j of i < j
+            other = specs[-1].args[0]
+            is_subscript = any(other.name in letters_of(name) for name in body.names - {other.name})
+            is_summed = is_subscript and other.name not in _letters_in_use(self.around, e)
+            return e.with_args((body, *specs[:-1], *[other] * is_summed))
         if not specs:
             letters = {parse_name(name).sub for name in body.names if len(parse_name(name).sub) == 1}
             letters = {letter for letter in letters if letter.isalpha()} | {n.name for n in index_names(body)}
             if len(letters) > 1:
                 raise self.error(e, "This sum does not say which index it runs over.", r"Write \sum_i.")
             return (
-                node(ops.OVER, (body, *map(sym, letters)), "sum")
+                node(ops.OVER, (body, *map(sym, letters)), e.name)
                 if letters
-                else node(ops.TENSOR, (body,), "sum")
+                else node(ops.TENSOR, (body,), e.name)
             )
-        if specs[0].op is ops.RANGE and specs[0].name == "bounds":
+        if len(specs) == 1 and specs[0].name == "bounds":
             name, first, last = specs[0].args[0].name, *map(as_number, specs[0].args[1:])
             if (
                 first is not None
@@ -109,7 +170,9 @@ class _Subscripts:
             ):
                 terms = [self.renamed(body, name, str(k)) for k in range(int(first), int(last) + 1)]
                 if any(self.vocabulary.knows(new) for term in terms for new in term.names - body.names):
-                    return add(*terms)  # the user has x1, x2, ... as names of their own
+                    return (add if e.name == "sum" else mul)(
+                        *terms
+                    )  # the user has x1, x2, ... as names of their own
         return e
 
     def renamed(self, e: Expr, old: str, new: str) -> Expr:
@@ -174,6 +237,9 @@ class _Subscripts:
     def survey(self, right: Expr, left: Expr | None) -> None:
         """Find the indices and the arrays, each of which gives away more of the other."""
         self.on_the_left = left.names if left and left.op is ops.APPLY else frozenset()
+        self.left_letters = {
+            c for name in (left.names if left and left.op is ops.SYM else ()) for c in letters_of(name)
+        }
         for part in walk(right):
             specs = part.args[1:] if part.op in (ops.OVER, ops.TENSOR) else ()
             for spec in specs:
@@ -186,15 +252,30 @@ class _Subscripts:
         self.indices |= (
             {arg.name for arg in left.args if arg.op is ops.SYM} if left and left.op is ops.SYM else set()
         )
+        # In y_t = Σ from s = 1 to t, t is an index. In S_n = Σ from i = 1 to n, n is a size.
+        self.bounds = {
+            name
+            for part in walk(right)
+            if part.op is ops.RANGE
+            for end in part.args[1:]
+            for name in end.names
+        }
+        self.indices |= self.bounds & letters_of(left.name if left else "") & set("ijkst")
         for _ in range(3):
             for spelling in right.names:
                 base, parts = self.parts(spelling)
                 inside = {name for part in parts for name in self.letters_in(part)}
+                # The y_i of s_{y_i} is one label, unless i is an index elsewhere.
+                labels = {parse_name(name).sub for part in parts for name in part.names}
                 if self.is_own_name(spelling, base) or not inside:
                     continue
                 if canonical(base) in self.vocabulary.shaped | self.arrays or inside & self.indices:
                     self.arrays.add(canonical(base))
-                    self.indices |= {name for name in inside if not self.vocabulary.knows(name)}
+                    nested = [parse_name(name) for part in parts for name in part.names]
+                    self.arrays |= {
+                        name._replace(sub="").spelled() for name in nested if name.sub in self.indices
+                    }
+                    self.indices |= {name for name in inside - labels if not self.vocabulary.knows(name)}
 
     def letters_in(self, subscript: Expr) -> set[str]:
         return {
@@ -206,6 +287,21 @@ class _Subscripts:
         only_mentioned = canonical(spelling) in self.vocabulary.wrt or spelling in self.on_the_left
         return self.vocabulary.knows(spelling) and not (
             only_mentioned and (self.summed or self.vocabulary.knows(base))
+        )
+
+    def is_label(self, subscript: Expr) -> bool:
+        """The o of u_o picks one entry, and the i of z_i stands for each in turn."""
+        if (
+            subscript.op is not ops.SYM
+            or subscript.name in self.summed | self.bounds
+            or canonical(subscript.name) in self.vocabulary.labels
+        ):
+            return False
+        is_on_the_left = subscript.name in self.left_letters
+        return not is_on_the_left and (
+            bool(subscript.args)
+            or subscript.name not in INDEX_LETTERS
+            or self.vocabulary.knows(subscript.name)
         )
 
     def entry(self, e: Expr) -> Expr:
@@ -222,16 +318,16 @@ class _Subscripts:
         if any(part.op is ops.NUM for part in parts):
             if self.counts_from is ONE and ZERO in parts:
                 return e
-            if self.counts_from is None:
-                first = next(part.value for part in parts if part.op is ops.NUM)
-                raise self.error(
-                    e,
-                    f"{base} is an array, so {e.name} is ambiguous: subscripts may count from 0 or from 1.",
-                    f"Write {base}[{max(first - 1, 0)}] or {base}[{first}]: brackets count from 0.",
-                )
+            if self.counts_from is None and all(part.op is ops.NUM for part in parts):
+                return e  # an entry or an array of its own, as its shape will show
+            if self.counts_from is None and ZERO not in parts:
+                parts = [from_one(part) if part.op is ops.NUM else part for part in parts]
         elif not all(self.letters_in(part) for part in parts):
             return e
-        made = sym(self.vocabulary.spelling(base), *[rewrite(part, self.entry) for part in parts])
+        parts = [rewrite(part, self.entry) for part in parts]
+        if self.counts_from is not ZERO:
+            parts = [from_one(part) if self.is_label(part) else part for part in parts]
+        made = sym(self.vocabulary.spelling(base), *parts)
         if e in self.source.spans:
             self.source.spans.setdefault(made, self.source.spans[e])
         return made

@@ -17,7 +17,7 @@ LETTER = rf"[^\W\d_{_RAISED}{_LOWERED}ᵀ¼-¾⅐-↋①-⓿❶-➓]"
 MARKS = rf"[\u0300-\u036f{_LOWERED}]"
 NUMBER = r"(?:[0-9]+(?:\.(?![.T])[0-9]*)?|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?"
 _SCRIPT = r"_{1,2}(?:\{[\w,+\- ]+\}|\([\w,+\-*]+\))|\^\{\([\w+\-]+\)\}|⁽[⁰¹²³⁴-⁹ⁱˡᵗᵏ⁺⁻]+⁾"
-_NAME = rf"{LETTER}(?:[A-Za-z0-9]+|{LETTER}|{MARKS}|{_SCRIPT}|_{{1,2}}(?=[^\W_]))*+"
+_NAME = rf"{LETTER}(?:[A-Za-z0-9]+|{LETTER}|{MARKS}|{_SCRIPT}|_{{1,2}}(?=[^\W_]))*+(?:_(?![\w({{]))?"
 SIGN = rf"\*\*|:=|<-(?=\s)|[<>=!]=|&&|\.T(?!\w)|\.{{2,3}}|[{_RAISED}]+|\S"
 # Most tokens are one ASCII letter or sign, and are tried first.
 _PLAIN = r"[-+/^(),]|\*(?!\*)|[A-Za-z](?=[-+*/) ,]|\^[^{]|$)"
@@ -29,7 +29,17 @@ _GREEK_RUN = re.compile(rf"[α-ωΑ-Ωϵϕϑµ](?:{MARKS}|[0-9]|_\w+)*|[^α-ωΑ
 
 SIGNS = {
     sign: sign
-    for sign in [*"+-*/^()[]{}|,=<>!@:'·×⊙√∛∂∫∑∇‖;_⌊⌋⌈⌉¬∩∪", "<=", ">=", "==", "!=", ":=", ".T", "..", "..."]
+    for sign in [
+        *"+-*/^()[]{}|,=<>!@:'·×⊙√∛∂∫∑∇‖;_⌊⌋⌈⌉¬∩∪∏∈°⟨⟩",
+        "<=",
+        ">=",
+        "==",
+        "!=",
+        ":=",
+        ".T",
+        "..",
+        "...",
+    ]
 }
 SIGNS |= {
     "**": "^", "−": "-", "–": "-", "‐": "-", "‑": "-", "—": "-", "⋅": "·", "∙": "·", "•": "·", "∗": "*",
@@ -41,9 +51,7 @@ SIGNS |= {
 _ADVICE = {
     "%": "Write a percentage as a decimal, such as 0.5, and a remainder as mod(a, b).",
     "±": "Write the two formulas one at a time.",
-    "°": "Angles are in radians: write 30*pi/180.",
     "#": "A comment stands only in a model file.",
-    "∏": "Write a product as exp(sum(log(...))).",
 }
 
 

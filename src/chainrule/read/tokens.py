@@ -6,8 +6,9 @@ import re
 from typing import Any
 
 from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.functions import spelling_of
 from chainrule.ir.limits import MAX_CHARACTERS, MAX_NESTING
-from chainrule.ir.names import canonical, parse_name
+from chainrule.ir.names import GREEK, Name, canonical, is_probability, parse_name
 from chainrule.read.latex_tokens import LatexTokens
 from chainrule.read.text_tokens import text_tokens
 from chainrule.read.vocabulary import Token, Vocabulary
@@ -18,6 +19,9 @@ _LEFT_WORD = re.compile(
 _BRACKET = re.compile(r"([(\[{])|[)\]}]")
 _NUMBER_IN_THE_MARGIN = re.compile(r"(?<![-+*/=^\s])\s{3,}+(\(\d[\d.]*\))\s*\Z")
 _EVENT = frozenset(("name", "num", "|", ",", "=", "¬", "∩", "∪", "'", "<", ">", ";"))
+
+_LETTER_RAISED = re.compile(r"\^\s*\{?\s*(?:\\ell|[A-Za-zℓ]|1\b)")
+_LAYERS = ("L", "l", "ell")
 
 
 def is_latex(text: str) -> bool:
@@ -55,7 +59,11 @@ def tokenize(source: Source, vocabulary: Vocabulary, latex: bool | None = None) 
         )
     end = tokens[-1][3] if tokens else 0
     tokens.append(("end", "", end, end + 1))
-    if "(" in text and ("P" in text or ("p" in text and ("|" in text or "mid" in text))):
+    if "^" in text and _LETTER_RAISED.search(text):
+        tokens = _with_layer_labels(tokens, vocabulary)
+    if "(" in text and (
+        "P" in text or "|" in text or "mid" in text or "\\vert" in text or "_\\" in text or "_{\\" in text
+    ):
         tokens = _with_probabilities(tokens, vocabulary)
     if "d" in text and ("/" in text or "frac" in text):
         tokens = _with_derivatives(tokens, vocabulary)
@@ -89,26 +97,81 @@ def closing(tokens: list[Token], opening: int, step: int = 1) -> int:
     return max(at, 0)
 
 
+def _raised_label(tokens: list[Token], at: int) -> tuple[Name, int] | None:
+    """The name that a^L or w^{l+1} would be if its exponent were a label, and its last token's place."""
+    if tokens[at][0] != "name" or tokens[at + 1][0] != "^" or spelling_of(tokens[at][1]):
+        return None
+    last = closing(tokens, at + 2)
+    inside = tokens[at + 3 : last] if tokens[at + 2][0] == "{" else tokens[at + 2 : last + 1]
+    kinds, base = [token[0] for token in inside], parse_name(tokens[at][1])
+    if base.sup or base == Name("e"):
+        return None
+    if kinds == ["num"] and inside[0][1] == 1:
+        return base._replace(sup="1"), last
+    if kinds not in (["name"], ["name", "+", "num"], ["name", "-", "num"]):
+        return None
+    letter = parse_name(inside[0][1])
+    shift = "".join(str(token[1]) for token in inside[1:])
+    is_label = letter.is_letter and not (letter.sub and base.sub)
+    return (base._replace(sub=base.sub or letter.sub, sup=letter.stem + shift), last) if is_label else None
+
+
+def _with_layer_labels(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+    """a^L is one name where it is declared. So is a^L_j, unless L is a quantity of its own."""
+    found = {at: label for at in range(len(tokens) - 2) if (label := _raised_label(tokens, at))}
+    raised = {place for at, (_, last) in found.items() for place in range(at + 1, last + 1)}
+    standing = {canonical(t[1]) for at, t in enumerate(tokens) if t[0] == "name" and at not in raised}
+    if tokens[1][0] in ("=", ":="):
+        standing.discard(tokens[0][1])
+
+    def is_declared(name: Name) -> bool:
+        return vocabulary.knows(name.spelled()) or vocabulary.knows(name._replace(sub="").spelled())
+
+    def letter(name: Name) -> str:
+        return re.split("[-+]", name.sup)[0]
+
+    labels = {
+        letter(name)
+        for name, _ in found.values()
+        if is_declared(name) or (name.sub and letter(name) in _LAYERS)
+    }
+    labels = {each for each in labels - standing if not vocabulary.knows(each)}
+    result, at = [], 0
+    while at < len(tokens):
+        token = tokens[at]
+        if at in found and (is_declared(found[at][0]) or letter(found[at][0]) in labels):
+            name, at = found[at]
+            if canonical(token[1]) in vocabulary.bold:
+                vocabulary.bold.add(name.spelled())
+            token = ("name", name.spelled(), token[2], tokens[at][3])
+        result.append(token)
+        at += 1
+    return result
+
+
 def _with_probabilities(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+    """P(A), f(x|θ) and q_φ(z) are each one token."""
     alone = {t[1] for t, after in zip(tokens, tokens[1:], strict=False) if t[0] == "name" and after[0] != "("}
     result, at = [], 0
     while at < len(tokens):
         kind, head, start, _ = token = tokens[at]
-        if kind == "name" and head in ("P", "p", "Pr") and tokens[at + 1][0] == "(":
-            end = at + 2
+        if kind == "name" and tokens[at + 1][0] == "(" and head != "N":
+            end, name = at + 2, parse_name("P" if head == "Pr" else head)
             while tokens[end][0] in _EVENT:
                 end += 1
             inside = tokens[at + 2 : end]
             bars = sum(t[0] == "|" for t in inside)
-            is_event = bars == 1 or (
-                head != "p" and head not in alone and not vocabulary.knows(head) and not bars
+            is_family = name.stem in ("p", "q", "pi") and name.sub in GREEK
+            is_unconditional = (
+                (name == Name("P") or is_family) and head not in alone and not vocabulary.knows(head)
             )
+            is_event = is_unconditional if not bars else bars == 1 and is_probability(name.spelled() + "(")
             if inside and tokens[end][0] == ")" and is_event:
                 event = "".join(
                     canonical(t[1]) if t[0] == "name" else f"{float(t[1]):g}" if t[0] == "num" else t[0]
                     for t in inside
                 )
-                token, at = ("name", f"{head[0]}({event})", start, tokens[end][3]), end
+                token, at = ("name", f"{name.spelled()}({event})", start, tokens[end][3]), end
         result.append(token)
         at += 1
     return result
@@ -196,7 +259,7 @@ def name_of(spelling: Any) -> str:
     text = (
         spelling if isinstance(spelling, str) else getattr(spelling, "name", None) or str(spelling)
     ).strip()
-    if text.isascii() and text.isidentifier() and text[0] != "_" != text[-1] and "___" not in text:
+    if text.isascii() and text.isidentifier() and text[0] != "_" and "___" not in text:
         return text
     vocabulary = Vocabulary()
     vocabulary.words.update(canonical(word) for word in re.findall(r"(?<![\\\w])[^\W\d_]{2,}", text))
@@ -204,6 +267,8 @@ def name_of(spelling: Any) -> str:
     kinds = [token[0] for token in tokens]
     if kinds == ["name", "'", "end"]:
         return parse_name(tokens[0][1])._replace(accent="prime").spelled()
+    if kinds[:2] == ["name", "^"] and (label := _raised_label(tokens, 0)) and label[1] == len(tokens) - 2:
+        return label[0].spelled()
     if kinds != ["name", "end"]:
         raise ChainruleError(
             f"{text[:60]!r} is not a name.", "A name is a letter or a word, such as x, w1 or y_hat."

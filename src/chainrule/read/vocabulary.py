@@ -19,6 +19,8 @@ class Vocabulary:
         self.shaped: set[str] = set()
         self.functions: set[str] = set()  # the user's own
         self.wrt: set[str] = set()
+        self.labels: set[str] = set()  # declared as whole numbers from 0
+        self.bold: set[str] = set()  # set in bold, or with an arrow
         self.words: set[str] = set()  # further runs of letters that LaTeX must not take apart
         self.first: dict[str, str] = {}
         self.typed: dict[str, str] = {}  # the LaTeX behind a spelling

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, E, Expr, call, compare, mul, neg, node, num, sym, typed_product
+from chainrule.ir.expr import ONE, PI, E, Expr, call, compare, has, mul, neg, node, num, sym, typed_product
 from chainrule.ir.names import canonical
 from chainrule.ir.ops import Op
 from chainrule.ir.stack import deeper
@@ -12,14 +12,14 @@ from chainrule.read.parser.cursor import Cursor
 STARTS = frozenset((
     "name", "num", "(", "[", "{", "frac", "sqrt", "√", "∛", "∂", "∑", "∫", "∇", "|(",
     "‖(", "⌊", "⌈", "⟨", "cases",
-    "binom",
+    "binom", "∏", "ones",
 ))  # fmt: skip
 _SHALLOW = 30
 _AFTER_A_LEAF = frozenset(("+", "-", "*", "/", ")", ",", "end"))
 _ENDS_TERM = frozenset(("+", "-", ")", "}", ",", "end"))
 _PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
-_POSTFIX = frozenset(("^", "!", ".T", "_", "["))
-_COMPARISONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "==": "==", "=": "==", "!=": "!="}
+_POSTFIX = frozenset(("^", "!", ".T", "_", "[", "%", "°"))
+RELATIONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "==": "==", "=": "==", "!=": "!="}
 
 
 class Arithmetic(Cursor):
@@ -199,6 +199,8 @@ class Arithmetic(Cursor):
                 e = call("factorial", e)
             elif kind == ".T":
                 e = self.transposed(e)
+            elif kind in ("%", "°"):
+                e = e / 100 if kind == "%" else mul(e, PI) / 180
             else:
                 self.saw_tensors = True
                 e = node(ops.PICK, (e, *self.subscripts("]" if kind == "[" else "}")))
@@ -206,8 +208,10 @@ class Arithmetic(Cursor):
         self.depth = depth
         return e
 
+    saw_transpose = False
+
     def transposed(self, e: Expr) -> Expr:
-        self.saw_tensors = True
+        self.saw_tensors = self.saw_transpose = True
         return node(ops.TRANSPOSE, (e,))
 
     def raised(self, base: Expr, first: int) -> Expr:
@@ -253,20 +257,25 @@ class Arithmetic(Cursor):
             raise self.ambiguous(first, f"{a}^({b}{c})", f"({a}^{b}){'' if is_root else '*'}{c}")
 
     def transpose_or_power(self, base: Expr, first: int) -> Expr:
-        vocabulary = self.vocabulary
-        is_array = any(canonical(name) in vocabulary.shaped for name in base.names)
+        vocabulary, names = self.vocabulary, set(map(canonical, base.names))
+        is_array = not names.isdisjoint(vocabulary.shaped | vocabulary.bold) or has(
+            base, ops.TRANSPOSE, ops.TENSOR
+        )
         if "T" in vocabulary.declared and not is_array:
             return base ** sym("T")
-        if not is_array and not vocabulary.shaped:
-            self.saw_tensors = True
-            if self.tensors:
-                a = self.typed(first).rpartition("^")[0]
-                raise self.error(
-                    first,
-                    f"{self.typed(first)} may be a transpose or a power.",
-                    f'Declare a shape, as in --given "{a}[n]", for the transpose. '
-                    f"Write {a}^(T) for the power.",
-                )
+        # Books write w^T x and A^T, but also (1 + r)^T.
+        is_shifted = base.op is ops.ADD and not all(term.names for term in base.args)
+        multiplies = self.starts_operand() or self.kind in ("@", "·")
+        is_likely = not is_shifted and (
+            multiplies or self.saw_transpose or any(name[0].isupper() for name in names)
+        )
+        if not (is_array or is_likely or vocabulary.shaped):
+            a = self.typed(first).rpartition("^")[0]
+            raise self.error(
+                first,
+                f"{self.typed(first)} may be a transpose or a power.",
+                f"Write {a}.T for the transpose, or {a}^(T) for the power.",
+            )
         return self.transposed(base)
 
     def condition(self) -> Expr:
@@ -289,8 +298,8 @@ class Arithmetic(Cursor):
             self.close(")", first)
             return inner
         sides, links = [self.sum()], []
-        while self.kind in _COMPARISONS:
-            sign = _COMPARISONS[self.kind]
+        while self.kind in RELATIONS:
+            sign = RELATIONS[self.kind]
             self.at += 1
             sides.append(self.sum())
             links.append(compare(sign, *sides[-2:]))
@@ -309,6 +318,6 @@ class Arithmetic(Cursor):
                 calls.append(at > self.at and self.tokens[at - 1][0] == "name")
             elif kind == ")":
                 calls.pop()
-            if not calls or (kind in _COMPARISONS and not any(calls)):
+            if not calls or (kind in RELATIONS and not any(calls)):
                 return bool(calls)
         return False

@@ -2,21 +2,42 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
+from itertools import pairwise
 
 from chainrule.ir import ops
 from chainrule.ir.errors import nearest
-from chainrule.ir.expr import INF, PI, E, Expr, as_number, axis_at, call, node, num, sym, unspecified, where
+from chainrule.ir.expr import (
+    INF,
+    ONE,
+    PI,
+    E,
+    Expr,
+    as_number,
+    axis_at,
+    call,
+    node,
+    num,
+    sym,
+    unspecified,
+    walk,
+    where,
+)
 from chainrule.ir.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spelling_of
-from chainrule.ir.names import canonical, is_probability, parse_name
+from chainrule.ir.names import GREEK, canonical, is_probability, parse_name
 from chainrule.read.parser.arithmetic import Arithmetic
 from chainrule.read.tokens import closing
 
 _CONSTANTS = {"e": E, "pi": PI, "inf": INF, "infinity": INF, "oo": INF}
 _OF_ONE_ARGUMENT = frozenset(["log", *(name for name, f in CATALOGUE.items() if f.arity == 1)])
-_ALSO_VARIABLES = frozenset(
-    ("step", "mean", "var", "prod", "stop", "sg", "detach", "round", "clip", "clamp", "binomial")
-)
+# Models have long used these words as names, so a name that is declared wins even before a bracket.
+_YIELDING = frozenset((
+    "prod", "stop", "round", "clip", "binomial", "rsqrt", "logsigmoid", "lgamma", "digamma", "logdet",
+    "solve", "entrywise",
+))  # fmt: skip
+_ALSO_VARIABLES = frozenset(("step", "mean", "var"))
+_EVENT_NAME = re.compile(r"(?<=[(|,=¬∩∪<>;])[^\W\d](?:\w|(?<=_)\([^()]*\))*")
 _SPELLED_OTHERWISE = {
     "pow": "Write a^b. ",
     "power": "Write a^b. ",
@@ -59,6 +80,10 @@ class Calls(Arithmetic):
         known = spelling_of(word) if len(word) > 1 else None
         if name == "Gamma" and after == "(" and name not in vocabulary.declared:
             known = name
+        if known in _YIELDING and (name in vocabulary.declared or after not in ("(", "name", "{", "_")):
+            known = None
+        if word[-1] == ")" and is_probability(word):
+            return self.probability()
         if not known and after not in "('^[":
             leaf = self.plain_names[word] = self.bare_name()
             return leaf
@@ -69,7 +94,7 @@ class Calls(Arithmetic):
             return self.known_function(known)
         if after == "'":
             return self.primed()
-        if after == "(" and not is_probability(word):
+        if after == "(":
             return self.before_bracket(name)
         if after == "^" and name == "sigma" and self.is_power_of_sigmoid():
             raise self.error(first, "σ²(...) may be a product or a sigmoid.", "Write σ^2*(...) or σ(...)^2.")
@@ -83,6 +108,26 @@ class Calls(Arithmetic):
             self.saw_tensors = True
             return self.spanned(sym(e.name, *self.subscripts("]")), first)
         return e
+
+    def probability(self) -> Expr:
+        """A name, unless something in it varies. Then it is a function, named with # for each argument."""
+        first, word, vocabulary = self.at, self.tokens[self.at][1], self.vocabulary
+        head, _, event = word.partition("(")
+        family = parse_name(head)
+        parameters = [family.sub] if family.sub in GREEK else []
+        names = parameters + _EVENT_NAME.findall("(" + event)
+        marks = ("∂", "_", "{")
+        below = {
+            canonical(t[1]) for before, t in pairwise(self.tokens) if t[0] == "name" and before[0] in marks
+        }
+        varying = vocabulary.wrt | (below if any(token[0] in "∂∇" for token in self.tokens) else set())
+        is_inside = any(name in varying or parse_name(name).stem in varying for name in names)
+        if not is_inside and (vocabulary.knows(word) or vocabulary.declared.isdisjoint(names)):
+            return self.bare_name()
+        self.at += 1
+        template = (f"{family.stem}_#" if parameters else head) + _EVENT_NAME.sub("#", "(" + event)
+        args = tuple(sym(vocabulary.spelling(name)) for name in names)
+        return self.spanned(unspecified(template, (0,) * len(args), args), first)
 
     def has_inner_subscript(self) -> bool:
         inside = self.tokens[self.at + 2 : closing(self.tokens, self.at + 1)]
@@ -181,7 +226,7 @@ class Calls(Arithmetic):
                 return self.spanned(self.derivative_at("sigmoid", orders[0], args[0], first), first)
             return self.spanned(unspecified(self.vocabulary.spelling(word), orders, args), first)
         name = parse_name(word)
-        if orders != (1,) or name.accent or canonical(word) in self.vocabulary.shaped or is_probability(word):
+        if orders != (1,) or name.accent or canonical(word) in self.vocabulary.shaped:
             raise self.error(first, "The meaning of this prime is not clear.", "Write X.T, or d/dx (...).")
         return self.spanned(sym(self.vocabulary.spelling(name._replace(accent="prime").spelled())), first)
 
@@ -253,6 +298,8 @@ class Calls(Arithmetic):
             self.at += 1
             args = self.bracketed_arguments(name == "where")
             self.at += 1
+        elif self.tokens[self.at][1] == "matrix":
+            args = (self.power(),)
         elif self.kind in _BRACKETS and not (lowered and name in ("max", "min") and self.kind != "("):
             args = self.bracketed_arguments(name == "where")
         elif name in ("max", "min") and lowered:
@@ -288,18 +335,22 @@ class Calls(Arithmetic):
                 first, f"{word} is a function, and needs its argument.", f"Write {word}(...), or rename it."
             )
         self.descend()
-        factors = [self.signed_power()]
-        while self.starts_operand() and not (
-            self.kind == "name" and self.is_function(self.tokens[self.at][1])
-        ):
-            rest, is_plain = self.at, self.kind == "name"
+        factors, function = [self.signed_power()], spelling_of(word)
+        is_logarithm = function in ("log", "ln")
+        # The trace of a whole product is meant, and the logarithm of a whole density: log 1/√(2π) exp(...).
+        top, bottom = factors[0].args if factors[0].op is ops.DIV else (None, ONE)
+        is_density = top is ONE and (not bottom.names or PI in walk(bottom))
+        takes_all = function == "tr" or (is_logarithm and is_density)
+        while self.starts_operand():
+            rest, is_plain, next_word = self.at, self.kind == "name", self.tokens[self.at][1]
+            if is_plain and self.is_function(next_word) and not (is_logarithm and next_word == "exp"):
+                break
             factor = self.power()
             repeats = any(factor.names & earlier.names for earlier in factors)
-            if (repeats or not is_plain or factor.op is ops.CALL) and any(
-                earlier.names for earlier in factors
-            ):
+            is_doubtful = (repeats or not is_plain or factor.op is ops.CALL) and any(f.names for f in factors)
+            if (is_doubtful or (is_logarithm and factor.name in ("exp", "e^"))) and not takes_all:
                 head, a, b = self.typed(first, start - 1), self.typed(start, rest - 1), self.typed(rest)
-                raise self.ambiguous(first, f"{head}({a})*{b}", f"{head}({a}*{b})")
+                raise self.ambiguous(first, f"{head}({a}) {b}", f"{head}({a} {b})")
             factors.append(factor)
         self.depth -= 1
         if self.kind == "/" and not (self.peek() == "name" and self.is_function(self.tokens[self.at + 1][1])):
@@ -312,7 +363,7 @@ class Calls(Arithmetic):
 
     def is_function(self, word: str) -> bool:
         name = canonical(word)
-        if name == "sigma":
+        if name in ("sigma", "Gamma"):
             return name not in self.standing_alone
         return name in self.vocabulary.functions or bool(
             spelling_of(word) and name not in self.vocabulary.declared

@@ -16,6 +16,7 @@ _STRAY = dict.fromkeys(("<", ">", "<=", ">=", "==", "!="), _COMPARISON) | {
     "\\\\": ("A new row starts here.", "Give one formula, or put several equations in a model file."),
     "'": ("A prime stands only after a name.", "Write d/dx (...) for a derivative, and X.T for a transpose."),
     "≈": ("≈ makes no exact claim.", "Write =."),
+    "∈": ("∈ stands only under a sum or a product.", 'Declare a shape with --given "x[n]".'),
 }
 _PAIRS = {")": "(", "]": "[", "}": "{"}
 

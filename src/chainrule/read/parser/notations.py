@@ -1,4 +1,4 @@
-"""Everything that can start a factor: brackets, fractions, roots, bars, sums, derivatives, cases."""
+"""Everything that can start a factor. Fractions, roots, derivatives, integrals and cases are read here."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from chainrule.ir.expr import (
     as_number,
     call,
     diff,
-    mul,
     node,
     num,
     sym,
@@ -21,14 +20,17 @@ from chainrule.ir.expr import (
     where,
 )
 from chainrule.ir.limits import MAX_ORDER
-from chainrule.read.parser.calls import Calls
+from chainrule.ir.names import canonical
+from chainrule.read.parser.brackets import FENCES
+from chainrule.read.parser.sums import Sums
 from chainrule.rewrite.normal import COMPARISONS
 
-_FENCES = {"⌊": ("⌋", "floor"), "⌈": ("⌉", "ceil"), "|(": ("|)", "|"), "|": ("|", "|")}
 _OPPOSITE = {"<": ">=", ">": "<=", "<=": ">", ">=": "<", "==": "!=", "!=": "=="}
 
+_LOSSES = frozenset(("L", "J", "E", "C", "ell", "loss"))
 
-class Parser(Calls):
+
+class Parser(Sums):
     differential: Expr | None = None  # the dx of ∫ dx/x, met before the integrand's end
 
     def formula(self) -> Expr:
@@ -43,6 +45,8 @@ class Parser(Calls):
         if kind == "name":
             return self.named()
         if kind == "num":
+            if value == 1 and self.starts_indicator():
+                return self.indicator()
             self.at += 1
             return num(value)
         method = _STARTS.get(kind)
@@ -54,36 +58,6 @@ class Parser(Calls):
         e = method(self)
         self.depth -= 2
         return self.spanned(e, first)
-
-    def enclosed(self, closer: str, bar: str = "") -> Expr:
-        opening = self.at
-        self.at += 1
-        outer, self.open_bar = self.open_bar, bar
-        e = self.sum()
-        if closer == "}" and self.accept("over"):
-            e = e / self.sum()
-        self.close(closer, opening)
-        self.open_bar = outer
-        return e
-
-    def round_bracket(self) -> Expr:
-        first = self.at
-        e = self.enclosed(")")
-        self.last_bracket = (first, self.at)
-        return e
-
-    def square_bracket(self) -> Expr:
-        self.needs_lowering = True
-        return node(ops.GROUP, (self.enclosed("]"),), "[")
-
-    def braces(self) -> Expr:
-        return self.enclosed("}")
-
-    def operand(self) -> Expr:
-        """One argument of a LaTeX command."""
-        if self.kind == "{":
-            return self.enclosed("}")
-        return self.bare_name() if self.kind == "name" else self.primary()
 
     def fraction(self) -> Expr:
         self.at += 1
@@ -100,8 +74,7 @@ class Parser(Calls):
 
     def binomial(self) -> Expr:
         self.at += 1
-        n, k = self.operand(), self.operand()
-        return call("factorial", n) / mul(call("factorial", k), call("factorial", node(ops.ADD, (n, -k))))
+        return call("binomial", self.operand(), self.operand())
 
     def root(self) -> Expr:
         kind = self.kind
@@ -123,66 +96,6 @@ class Parser(Calls):
         name = {num(2): "sqrt", num(3): "cbrt"}.get(degree)
         return call(name, radicand) if name else radicand ** (ONE / degree)
 
-    def fenced(self) -> Expr:
-        first, kind = self.at, self.kind
-        closer, name = _FENCES[kind]
-        inside = self.enclosed(closer, "|" if kind == "|" else "")
-        doubled = [token[0] for token in (self.tokens[first + 1], self.tokens[self.at - 2])] == ["|", "|"]
-        if kind == "|" and doubled and inside.op is ops.CALL and inside.name == "|":
-            return self.norm_of(inside.args[0])
-        return call(name, inside)
-
-    def norm(self) -> Expr:
-        return self.norm_of(self.enclosed("‖", "‖") if self.kind == "‖" else self.enclosed("‖)"))
-
-    def norm_of(self, inside: Expr) -> Expr:
-        self.saw_tensors = True
-        exponent = self.operand() if self.kind == "^" and self.peek(2) == "_" and self.accept("^") else None
-        order: tuple[Expr, ...] = ()
-        if self.accept("_"):
-            is_frobenius = self.tokens[self.at + (self.kind == "{")][1] == "F"
-            order = self.subscripts("}")
-            order = () if is_frobenius else order
-        norm = node(ops.TENSOR, (inside, *order), "norm")
-        return norm if exponent is None else norm**exponent
-
-    def inner_product(self) -> Expr:
-        self.at += 1
-        self.saw_tensors = True
-        return node(ops.TENSOR, self.arguments("⟩", self.at - 1), "dot")
-
-    def summation(self) -> Expr:
-        first = self.at
-        self.at += 1
-        self.saw_tensors = True
-        specs: tuple[Expr, ...] = ()
-        lower = upper = None
-        for _ in range(2):
-            if not specs and self.accept("_"):
-                specs, lower = self.lower_limit()
-            elif upper is None and self.accept("^"):
-                upper = self.operand()
-        if upper is not None and len(specs) == 1:
-            specs = (
-                self.spanned(
-                    node(ops.RANGE, (specs[0], ONE if lower is None else lower, upper), "bounds"), first
-                ),
-            )
-        elif upper is not None or lower is not None:
-            raise self.error(first, "This sum needs one index, with both bounds.", r"Write \sum_{i=1}^{n}.")
-        return node(ops.OVER, (self.signed_term(), *specs), "sum")
-
-    def lower_limit(self) -> tuple[tuple[Expr, ...], Expr | None]:
-        opening = self.at
-        if self.kind not in "({" or (self.peek(), self.peek(2)) != ("name", "="):
-            return self.subscripts("}"), None
-        self.at += 1
-        name = self.bare_name()
-        self.at += 1
-        lower = self.sum()
-        self.close(")" if self.tokens[opening][0] == "(" else "}", opening)
-        return (name,), lower
-
     def order(self) -> int:
         first = self.at
         order = as_number(self.operand()) if self.accept("^") else 1
@@ -192,6 +105,8 @@ class Parser(Calls):
 
     def derivative(self, in_braces: bool = False) -> Expr:
         first = self.at
+        if self.peek() == "_" and not in_braces:
+            return self.nabla()
         self.at += 1
         order, formula = self.order(), None
         if self.kind not in ("}", "/"):
@@ -200,7 +115,18 @@ class Parser(Calls):
             raise self.error(first, "This derivative has no variable below.", "Write ∂y/∂x or ∂/∂x (...).")
         variables: list[Expr] = []
         while len(variables) < order and self.accept("∂"):
+            if order == 1 and (
+                self.kind == "(" or self.peek() == "^" or self.is_function(str(self.tokens[self.at][1]))
+            ):
+                variables.append(self.power())  # a part, such as σ²
+                break
             variable = self.variable()
+            if variables and (
+                self.peek() == "name" and self.tokens[self.at + 1][1] == "T" and self.accept("^")
+            ):
+                self.at += 1
+            elif variables:
+                self.accept(".T")  # of ∂x ∂xᵀ
             variables += [variable] * self.order()
         if len(variables) != order or (in_braces and not self.accept("}")):
             raise self.error(first, "The orders above and below do not agree.", "Write d^2y/dx^2.")
@@ -238,7 +164,11 @@ class Parser(Calls):
 
     def differentiated(self, formula: Expr, variables: list[Expr], numerator: Expr | None) -> Expr:
         """∂J/∂θ says that J depends on θ, even where nothing else does."""
-        names = {variable.name for variable in variables}
+        names = {
+            name
+            for variable in variables
+            for name in ([variable.name] if variable.op is ops.SYM else variable.names)
+        }
         bare = numerator is not None or self.tokens[self.at - 1][0] == "name"
         if formula.op is ops.SYM and not formula.args and formula.name not in names and bare:
             slots = tuple(dict.fromkeys(variables))
@@ -252,13 +182,26 @@ class Parser(Calls):
     def nabla(self) -> Expr:
         first = self.at
         self.at += 1
+        order = self.order()
         variables = list(self.subscripts("}")) if self.accept("_") else []
-        formula = self.power()
-        if not variables and formula.op is ops.FN:
-            variables = list(formula.args)
+        order *= self.order()
+        # In ∇L ⊙ h and ∇J(θ) v, what is differentiated has a name.
+        word = str(self.tokens[self.at][1])
+        is_named = self.kind == "name" and (
+            canonical(word) in _LOSSES
+            or (self.peek() == "(" and not self.is_function(word) and not self.vocabulary.knows(word))
+        )
+        formula = self.power() if is_named else self.operator_argument(first)
+        if not variables:
+            variables = list(formula.args if formula.op is ops.FN else map(sym, formula.names))
+            variables = variables if formula.op is not ops.SYM else []
         if len(variables) != 1 or variables[0].op is not ops.SYM:
-            raise self.error(first, "∇ needs the name that it differentiates by.", r"Write \nabla_W L.")
-        return self.differentiated(formula, variables, formula)
+            raise self.error(
+                first,
+                "∇ needs the one name that it differentiates by.",
+                r"Write \nabla_W L, or leave ∇ out and use --wrt x,y.",
+            )
+        return self.differentiated(formula, variables * order, formula)
 
     def integral(self) -> Expr:
         first = self.at
@@ -329,4 +272,5 @@ _STARTS = {
     "binom": Parser.binomial, "sqrt": Parser.root, "√": Parser.root, "∛": Parser.root, "‖": Parser.norm,
     "‖(": Parser.norm, "⟨": Parser.inner_product, "∑": Parser.summation, "∂": Parser.derivative,
     "∇": Parser.nabla, "∫": Parser.integral, "differential": Parser.lone_differential, "cases": Parser.cases,
-} | dict.fromkeys(_FENCES, Parser.fenced)  # fmt: skip
+    "∏": Parser.summation, "ones": Parser.ones,
+} | dict.fromkeys(FENCES, Parser.fenced)  # fmt: skip

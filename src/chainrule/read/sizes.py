@@ -1,0 +1,129 @@
+"""Sizes that nobody gave, tied together by a trial run of the lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, Source
+from chainrule.ir.expr import ONE, ZERO, Expr, num, rewrite, size_named, walk
+from chainrule.ir.indices import shape_of, size_of
+from chainrule.ir.stack import recursive
+from chainrule.ir.system import Variable
+from chainrule.lowering import Lowering, Scope
+from chainrule.lowering.values import OPEN_SIZE, Value
+from chainrule.read.inference import free_indices
+from chainrule.read.statements import Statement
+from chainrule.rewrite.normal import same
+from chainrule.rewrite.shapes import placements
+
+
+class Ties:
+    """Open sizes, each either free, or equal to another size."""
+
+    def __init__(self) -> None:
+        self.equal: dict[Expr, Expr] = {}
+        self.lengths: dict[Expr, int] = {}  # as the values have them
+        self.count = 0
+
+    def __iter__(self) -> Iterator[Expr]:
+        return self
+
+    def __next__(self) -> Expr:
+        self.count += 1
+        return size_named(f"{OPEN_SIZE.name}{self.count}")
+
+    def of_length(self, length: int) -> Expr:
+        if length == 1:
+            return ONE
+        size = next(self)
+        self.lengths[size] = length
+        return size
+
+    def root(self, size: Expr) -> Expr:
+        while size in self.equal:
+            size = self.equal[size]
+        return size
+
+    def tie(self, a: Expr, b: Expr) -> bool:
+        a, b = sorted(
+            (self.root(a), self.root(b)), key=lambda size: (not _is_open(size), size in self.lengths)
+        )
+        if a is b or not _is_open(a) or a in walk(b):
+            return same(a, b)
+        if (
+            a in self.lengths
+            and self.lengths.setdefault(b, int(b.value) if b.op is ops.NUM else self.lengths[a])
+            != self.lengths[a]
+        ):
+            return not _is_open(b) and b.op is not ops.NUM
+        self.equal[a] = b
+        return True
+
+    @recursive
+    def opened(self, e: Expr) -> Expr:
+        """With a size of its own for each identity matrix and each vector of ones."""
+        if e is OPEN_SIZE:
+            return next(self)
+        return e.with_args([self.opened(arg) for arg in e.args]) if ops.SIZE in e.kinds else e
+
+    def settled(self, e: Expr, spare: Iterator[Expr]) -> Expr:
+        """With each open size as a size that it is tied to, as a number, or under a new name."""
+
+        def rule(part: Expr) -> Expr:
+            if _is_open(part) and _is_open(root := self.root(part)):
+                self.equal[root] = num(self.lengths[root]) if root in self.lengths else next(spare)
+            return self.root(part)
+
+        return rewrite(e, rule)
+
+    def find(self, statements: Sequence[Statement], variables: Mapping[str, Variable], scope: Scope) -> None:
+        """Faults are left for the real run, which can name the sizes."""
+        variables = dict(variables)
+        for statement in statements:
+            left, trial = statement.left, _Trial(replace(scope, variables=variables), statement, self)
+            is_named = left is not None and left.op is ops.SYM
+            specs = left.args if left is not None and is_named else ()
+            free = free_indices(statement.right, dict.fromkeys([*variables, *scope.sizes]))
+            try:
+                shape = trial.equation_for("", specs or free, statement.right).shape
+            except ChainruleError:
+                continue
+            if left is not None and is_named:
+                for own, size in zip(
+                    variables.setdefault(left.name, Variable(left.name, shape=shape)).shape,
+                    shape,
+                    strict=False,
+                ):
+                    self.tie(own, size)
+
+
+def _is_open(size: Expr) -> bool:
+    return size.op is ops.SIZE and size.name.startswith(OPEN_SIZE.name)
+
+
+class _Trial(Lowering, kinds=(ops.CHAIN,)):
+    def __init__(self, scope: Scope, statement: Statement, ties: Ties) -> None:
+        super().__init__(scope, Source(statement.source.text), latex=statement.latex)
+        self.ties = ties
+
+    def agree(self, a: Expr, b: Expr) -> bool:
+        return self.ties.tie(a, b)
+
+    def _laid_along(self, value: Value, axes: tuple[Expr, ...], widest: Value, part: Expr) -> Expr:
+        """Along the last axes, unless the sizes already say where."""
+        own, wide = ([self.ties.root(size) for size in shape] for shape in (value.shape, shape_of(axes)))
+        ways = placements(tuple(own), tuple(wide))
+        along = [axes[place] for place in ways[-1]] if ways else axes[len(axes) - value.rank :]
+        for size, axis in zip(own, along, strict=True):
+            if size is not ONE:
+                self.agree(size, size_of(axis))
+        return value.at([ZERO if size is ONE else axis for size, axis in zip(own, along, strict=True)])
+
+    def _chain(self, e: Expr) -> Value:
+        first, *others = map(self.value, e.args)
+        for other in others:
+            for a, b in zip(first.shape, other.shape, strict=False) if other.rank == first.rank else ():
+                self.agree(a, b)
+        return first

@@ -1,0 +1,115 @@
+"""Runs of letters: one name, or several that multiply."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from chainrule.ir.errors import Source
+from chainrule.ir.functions import spelling_of
+from chainrule.ir.names import GREEK, canonical, parse_name
+from chainrule.read.vocabulary import Token, Vocabulary
+
+_NUMBERED_THEN_LETTER = re.compile(r"([A-Za-z]_?\d+)([A-Za-z](?:_?\d+)?)")
+_CONSTANT_WORDS = frozenset(("pi", "inf", "infinity", "oo", "axis", "dim"))
+_FUNCTIONS = frozenset(("sin", "cos", "tan", "log", "ln", "exp", "sqrt", "sinh", "cosh", "tanh", "sec"))
+_MATRIX_NOTATION = re.compile(r"‖|\|\||\^T|\.T|ᵀ|\b(?:norm|tr|trace|det|inv)\(")
+
+
+def looks_like_a_word(run: str) -> bool:
+    """As out and target do, and as the products abc, axy, mgh and nRT do not."""
+    is_spoken = re.search(r"[eio]|.a", run) and list(run) != sorted(run)
+    return len(run) > 2 and run[1:].islower() and bool(is_spoken)
+
+
+def _suspects(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+    return [
+        token
+        for token in tokens
+        if token[0] == "name"
+        and len(token[1]) > 1
+        and _could_be_glued(token[1])
+        and not vocabulary.knows(token[1])
+    ]
+
+
+def _names_in_use(tokens: list[Token], vocabulary: Vocabulary) -> set[str]:
+    return {canonical(token[1]) for token in tokens if token[0] == "name"} | vocabulary.declared
+
+
+def with_products_parted(tokens: list[Token], source: Source, vocabulary: Vocabulary) -> list[Token]:
+    """In text, names that are in use multiply when they are run together, as in Ax."""
+    suspects = set(_suspects(tokens, vocabulary))
+    if not suspects:
+        return tokens
+    names, result = _names_in_use(tokens, vocabulary), list[Token]()
+    is_about_matrices = _MATRIX_NOTATION.search(source.text)
+    for token in tokens:
+        if token not in suspects or token[1].startswith("d"):
+            result.append(token)
+            continue
+        _, word, start, _ = token
+        is_raised = bool(result) and result[-1][0] == "^"
+        known = names - {canonical(word)}
+        if is_about_matrices and len(word) < 6 and (is_raised or not known.isdisjoint(word)):
+            known |= set(filter(str.isupper, word))
+        pieces = _pieces(word, known) or [word]
+        if not known.issuperset(map(canonical, pieces)) or (is_raised and pieces[0] != "T"):
+            pieces = [word]
+        for piece in pieces:
+            result.append(("name", piece, start, start + len(piece)) if pieces[1:] else token)
+            start += len(piece)
+    return result
+
+
+def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabulary) -> None:
+    """In text, `ax` is one name. Where it looks like a product, ask."""
+    suspects = _suspects(tokens, vocabulary)
+    if not suspects:
+        return
+    wrt = vocabulary.wrt or {"x"}
+    letters = _names_in_use(tokens, vocabulary) | wrt
+    for _, word, start, end in {token[1]: token for token in reversed(suspects)}.values():
+        name = parse_name(word)
+        pieces = _pieces(word, letters - {canonical(word)})
+        if pieces is None and (halves := _NUMBERED_THEN_LETTER.fullmatch(word)):
+            pieces = list(halves.groups())
+        if pieces is None and len(name.stem) <= 3 and not name.is_letter and wrt & set(word):
+            pieces = [*name.stem[:-1], word[len(name.stem) - 1 :]]
+        is_unknown_call = source.text.startswith("(", end) and not (pieces and spelling_of(pieces[-1]))
+        if pieces and not is_unknown_call:
+            # A space is the right product for matrices too, where * goes entry by entry.
+            product = " ".join(pieces)
+            if source.text[:start].rstrip().endswith(("^", "/")):
+                product = f"({product})"
+            raise source.error(
+                start,
+                end,
+                f"{word} may be one name, or several run together.",
+                f"Write {product} if that is meant. For one name, declare it or give it a value.",
+            )
+
+
+@lru_cache(maxsize=4096)
+def _could_be_glued(word: str) -> bool:
+    if _NUMBERED_THEN_LETTER.fullmatch(word):
+        return True
+    if len(word) > 24 or not word.isalnum() or word in _CONSTANT_WORDS or spelling_of(word):
+        return False
+    name = parse_name(word)
+    return not (name.is_letter and (name.sub + "0").replace(",", "").isdigit())
+
+
+def _pieces(word: str, names: set[str]) -> list[str] | None:
+    """The word as a run of names and functions, if it is one."""
+    ways: dict[int, list[str]] = {0: []}
+    for end in range(1, len(word) + 1):
+        for start in [start for start in ways if start < end]:
+            piece = word[start:end]
+            is_name = piece[0].isalpha() and (
+                canonical(piece) in names or piece in GREEK or piece in _FUNCTIONS
+            )
+            if is_name or (piece.isdigit() and ways[start] and spelling_of(ways[start][-1])):
+                ways.setdefault(end, [*ways[start], piece])
+    found = ways.get(len(word))
+    return found if found and len(found) > 1 else None
