@@ -16,7 +16,6 @@ from chainrule.ir.expr import (
     ZERO,
     Expr,
     as_number,
-    compare,
     digits_leaf,
     has,
     index,
@@ -25,14 +24,14 @@ from chainrule.ir.expr import (
     replace,
     unspecified,
     walk,
-    where,
 )
 from chainrule.ir.indices import renumber, shape_of, size_of, substitute
 from chainrule.ir.system import Variable
 from chainrule.lowering import Lowering, Scope, origin_of
 from chainrule.lowering.values import Value
 from chainrule.printing.text import shape_text
-from chainrule.read.inference import free_indices, infer_shapes, spare_sizes
+from chainrule.read.inference import free_indices
+from chainrule.read.shapes import has_matrix_notation, needs_shapes, take_shapes
 from chainrule.read.statements import Statement
 from chainrule.read.subscripts import resolve_subscripts
 from chainrule.read.vocabulary import Vocabulary
@@ -64,7 +63,7 @@ class Term:
 
 
 def is_list(e: Expr) -> bool:
-    return e.op is ops.TENSOR and e.name == "array"
+    return e.op is ops.TENSOR and e.name in ("list", "row")
 
 
 @dataclass(frozen=True)
@@ -116,19 +115,6 @@ class ChainLowering(Lowering):
             raise self.error(e, "Only integrals of scalars, by a scalar, are checked.")
         return value
 
-    def _tensor(self, e: Expr) -> Value:
-        return self._list(e) if is_list(e) else super()._tensor(e)
-
-    def _list(self, e: Expr) -> Value:
-        rows = [self.value(arg) for arg in e.args]
-        if not all(same_shape(row.shape, rows[0].shape) for row in rows):
-            raise self.error(e, "The rows of this array are of unequal length.")
-        axis, *rest = self.new_axes([num(len(rows)), *rows[0].shape])
-        body = rows[-1].at(rest)
-        for place in reversed(range(len(rows) - 1)):
-            body = where(compare("==", axis, num(place)), rows[place].at(rest), body)
-        return Value((axis, *rest), body, e)
-
     def _diff(self, e: Expr) -> Value:
         value = super()._diff(e)
         (formula, x), env = value.body.args, self.env
@@ -159,27 +145,37 @@ class ChainLowering(Lowering):
 
 def with_entries(env: Environment, vocabulary: Vocabulary, statement: Statement) -> None:
     """Read x_i as an entry of x where it is one, and give a shape to each array that has none yet."""
-    names = env.names
-    if not (vocabulary.shaped or has(statement.right, ops.OVER, ops.DOTS, ops.PICK, ops.TENSOR)):
+    names, right = env.names, statement.right
+    is_about_arrays = has(right, ops.OVER, ops.DOTS, ops.PICK, ops.TENSOR) or has_matrix_notation(
+        right, vocabulary
+    )
+    if not (vocabulary.shaped or is_about_arrays):
         return
     resolve_subscripts(statement, vocabulary)
-    if not names.has_model:
-        known = {name: variable.shape for name, variable in names.variables.items()}
-        spare = spare_sizes({*statement.right.names, *names.variables})
-        for name, shape in infer_shapes(statement.right, (), known, spare).items():
-            bodies = [*[h.body for h in names.helpers.values()], *[f.body for f in names.functions.values()]]
-            if any(name in body.names for body in bodies):
-                raise ChainruleError(
-                    f"{name} is an array here, but a scalar on an earlier line.",
-                    f'Rename one, or declare it: --given "{name}[n]".',
-                    statement.source.place_of(),
-                )
-            names.declare(Variable(name, shape=shape))
+    if names.has_model and not needs_shapes(statement.right, right.names - names.taken):
+        return
+    shapes = take_shapes([statement], vocabulary, names.variables, functions=names.functions)
+    for name, shape in shapes.items() if not names.has_model else ():
+        bodies = [h.body.names for h in names.helpers.values()]
+        bodies += [
+            f.body.names - set(f.parameters)
+            for f in names.functions.values()
+            if not has_matrix_notation(f.body, vocabulary)
+        ]
+        if any(name in used for used in bodies):
+            raise ChainruleError(
+                f"{name} is an array here, but a scalar on an earlier line.",
+                f'Rename one, or declare it: --given "{name}[n]".',
+                statement.source.place_of(),
+            )
+        names.declare(Variable(name, shape=shape))
 
 
 def lower(env: Environment, vocabulary: Vocabulary, sides: Sequence[Side], reading: Reading) -> Chain:
     """Every side has the indices of the first."""
-    statement = Statement(None, node(ops.CHAIN, tuple(side.written for side in sides)), sides[-1].source)
+    statement = Statement(
+        None, node(ops.CHAIN, tuple(side.written for side in sides)), sides[-1].source, sides[-1].latex
+    )
     with_entries(env, vocabulary, statement)
     whole = statement.right
     lowering = ChainLowering(env, sides[-1], reading)

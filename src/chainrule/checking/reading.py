@@ -39,7 +39,7 @@ class Side:
 
 
 class _WorkingParser(Parser):
-    """Adds what only working has: primes on defined names, arrays of numbers, and [F] from a to b."""
+    """Adds what only working has: primes on defined names, and [F] from a to b."""
 
     reader: Reader
 
@@ -68,8 +68,6 @@ class _WorkingParser(Parser):
 
     def primary(self) -> Expr:
         first = self.at
-        if self.kind == "[" and len(_cut(self.tokens[first + 1 : closing(self.tokens, first)], (",",))) > 1:
-            return self.spanned(node(ops.TENSOR, self.bracketed_arguments(), "array"), first)
         e = super().primary()
         if e.op is ops.INTEGRAL:
             self.reader.integrated_by.append(e.args[1])
@@ -111,6 +109,7 @@ class Reader:
         # Gradients stay unknown to the tokenizer, which would take dy/dz for a quotient of two.
         vocabulary = self.names.vocabulary.copy()
         vocabulary.words.add(canonical(self.names.target))
+        vocabulary.bold = self.names.vocabulary.bold
         tokens = self._with_gradients(tokenize(line.source, vocabulary, line.latex)[:-1])
         tokens = self._with_entry_derivatives(tokens)
         runs = _cut(tokens, (",", ";"))
@@ -193,7 +192,8 @@ class Reader:
         if not latex and not self.names.has_model and (sign or len(tokens) > 1):
             refuse_glued_words(tokens, source, vocabulary)
         end = tokens[-1][3]
-        for tensors in (bool(vocabulary.shaped), True):
+        # Any side of a chain may show that the others are about matrices.
+        for tensors in (bool(vocabulary.shaped) or not self.names.has_model, True):
             parser = _WorkingParser([*tokens, ("end", "", end, end + 1)], source, vocabulary, latex, tensors)
             parser.reader = self
             written = parser.formula()

@@ -207,7 +207,7 @@ class Checker:
             names.define_function(Definition(name, parameters, body.written, source=source))
         else:
             specs = [sym(names.vocabulary.spelling(token[1])) for token in runs[0][1:] if token[0] == "name"]
-            statement = Statement(sym(name, *specs), body.written, source)
+            statement = Statement(sym(name, *specs), body.written, source, body.latex)
             with_entries(self.env, self.reader.vocabulary(), statement)
             assert statement.left is not None
             name, lowering = statement.left.name, ChainLowering(self.env, body)
