@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from chainrule.api.backends import compiled, source_code
 from chainrule.api.results import Derivation
 from chainrule.api.state import ModelState
-from chainrule.document.model.equations import sides_of
+from chainrule.document.model.equations import short_sides
 from chainrule.document.subject import gradient_subject
 from chainrule.examples import example_path
 from chainrule.files import read_text
 from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import Expr
+from chainrule.ir.system import System
 from chainrule.numeric.compiled import Compiled, forward_program
 from chainrule.numeric.values import by_name
 from chainrule.printing.text import to_text
@@ -176,14 +178,29 @@ class Backprop:
             names = model._backward.covering(wrt).on_paths_from(wrt)
         self._model, self._wrt = model, wrt
         self.gradients = Gradients(
-            model, [name for name in names if name != system.output or name in (wrt or ())]
+            model, [name for name in names if _is_derived(name, system) or name in (wrt or ())]
         )
 
     @property
     def parts(self) -> dict[str, str]:
         """The inner parts that were given a name, each with its formula."""
-        system = self._model._backward.system
-        return {eq.name: to_text(sides_of(eq)[1], system.taken) for eq in system.equations if eq.part_of}
+        return {left.name: text for left, text in self._parts}
+
+    @cached_property
+    def _parts(self) -> list[tuple[Expr, str]]:
+        backward = self._model._backward
+        sides = [
+            short_sides(equation, backward) for equation in backward.system.equations if equation.part_of
+        ]
+        return [(left, to_text(right, backward.system.taken)) for left, right in sides]
+
+    def conditions(self, name: Any) -> list[str]:
+        """What completes the rule for a recurrence's gradient, such as `dz[T] = 0`."""
+        own = self._model._name(name)
+        return [
+            f"{to_text(left)} = {to_text(right)}"
+            for left, right in self._model._backward.covering([own]).conditions(own)
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         gradients = {name: gradient.to_dict() for name, gradient in self.gradients.items()}
@@ -200,7 +217,18 @@ class Backprop:
 
     def __repr__(self) -> str:
         names = self._model._backward.name_of
-        lines = [f"{name} = {text}" for name, text in self.parts.items()]
+        lines = [
+            f"{to_text(left, self._model._backward.system.taken)} = {text}" for left, text in self._parts
+        ]
         for key, gradient in self.gradients.items():
-            lines.append(f"{names(self._model._name(key))} = {gradient.text}")
+            name = self._model._name(key)
+            backward = self._model._backward.covering([name])
+            form = backward.working(name).step_form
+            left = to_text(form.entry(names(name))) if form else names(name)
+            lines.append(", with ".join([f"{left} = {gradient.text}", *self.conditions(key)]))
         return "\n".join(lines)
+
+
+def _is_derived(name: str, system: System) -> bool:
+    """Not so for whole numbers, nor for an output whose gradient is only handed back."""
+    return not system.variables[name].classes and (name not in system.outputs or name in system.consumers)

@@ -10,13 +10,17 @@ from chainrule.autodiff.local import Locals, is_scalar
 from chainrule.autodiff.parts import with_named_parts
 from chainrule.autodiff.stages import with_stages_joined
 from chainrule.autodiff.working import Working
-from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
-from chainrule.ir.indices import fresh, renumber, total
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, add, diff, mul, neg, num, sym, walk
+from chainrule.ir.indices import Shape, fresh, renumber, total
 from chainrule.ir.names import canonical, is_probability
 from chainrule.ir.steps import Move, Step
-from chainrule.ir.system import Equation, System, Variable
+from chainrule.ir.system import Equation, Start, System, Variable
 from chainrule.rewrite.driver import Recorder
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.lift_steps import StepLifter
 from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.recurrences import recurrences_in, step_of
 
 
 class Backward:
@@ -51,10 +55,34 @@ class Backward:
         self.context = GradientContext(system, self.variables, self.equations)
         self._workings: dict[str, Working] = {}
         self._taken = {canonical(name) for name in system.taken}
-        self.upstream: Variable | None = None  # the output's own gradient, if it is not a scalar
-        if system.variables[system.output].shape:
-            self.upstream = self.variables[self.name_of(system.output)]
-            self.upstream.role = "upstream"
+        self.upstreams: dict[str, Variable] = {}  # for each output, what the loss further on hands back
+        if system.variables[system.output].shape or system.earlier_outputs:
+            self.upstreams = {output: self._upstream_of(output) for output in system.outputs}
+        self.recurrences = {name: found for found in recurrences_in(system.live) for name in found.places}
+
+    def _upstream_of(self, output: str) -> Variable:
+        """It is the output's whole gradient, unless equations use the output too."""
+        variable = self.variables[self.name_of(output)]
+        variable.role, variable.value = "upstream", None if variable.shape else 1.0
+        if output in self.system.consumers:
+            del self.names[output], self.meanings[variable.name]
+        return variable
+
+    @property
+    def upstream(self) -> Variable | None:
+        return self.upstreams.get(self.system.output)
+
+    def is_given(self, name: str) -> bool:
+        """Whether its gradient is handed to us."""
+        return name in self.upstreams and name not in self.system.consumers
+
+    @property
+    def shapes(self) -> dict[str, Shape] | None:
+        return (
+            None
+            if self.system.is_scalar
+            else {name: variable.shape for name, variable in self.variables.items()}
+        )
 
     def name_of(self, name: str) -> str:
         """dW, unless the user has a dW."""
@@ -65,7 +93,10 @@ class Backward:
                 chosen = "grad_" + stem if chosen == "d" + stem else "g" + chosen
             self._taken.add(canonical(chosen))
             self.names[name], self.meanings[chosen] = chosen, (self.target, name)
-            self.variables[chosen] = Variable(chosen, "gradient", self.system.variables[name].shape)
+            own = self.system.variables[name]
+            self.variables[chosen] = Variable(
+                chosen, "gradient", own.shape, origin=own.origin, fact=own.fact and "symmetric"
+            )
         return self.names[name]
 
     def twin(self, system: System) -> Backward:
@@ -78,7 +109,7 @@ class Backward:
     @cached_property
     def target(self) -> str:
         """What is differentiated: the output or, if that is an array, some loss further on."""
-        if not self.system.variables[self.system.output].shape:
+        if not (self.system.variables[self.system.output].shape or self.system.earlier_outputs):
             return self.system.output
         return next(name for name in ("L", "J", "ell", "loss", "final_loss") if name not in self.system.taken)
 
@@ -99,9 +130,9 @@ class Backward:
 
     def derive(self, names: Iterable[str]) -> list[Equation]:
         """The gradient equations for these names and for what they need, in the order to compute them."""
-        order = [
-            name for name in self.on_paths_from(names) if name != self.system.output or not self.upstream
-        ]
+        order = [name for name in self.on_paths_from(names) if not self.is_given(name)]
+        for name in order if self.recurrences else ():  # one may use a gradient that is derived after it
+            self._state_ends(name)
         for name in order:
             if self.name_of(name) not in self.equations:
                 at = fresh(self.system.variables[name].shape)
@@ -111,11 +142,53 @@ class Backward:
                     self.context.note(equation)
         return [self.equations[self.names[name]] for name in order]
 
+    def _state_ends(self, name: str) -> None:
+        """Past the last step, nothing depends on a recurrence, and its gradient is 0."""
+        gradient = self.variables[self.name_of(name)]
+        if found := self.recurrences.get(name):
+            place, shape = found.places[name], gradient.shape
+            steps = range(1, found.lag + 1)
+            ends = [expand(neg(num(k)) if found.is_reversed else shape[place] - 1 + k) for k in steps]
+            gradient.starts = tuple(
+                Start(place, end, fresh(shape[:place] + shape[place + 1 :]), ZERO) for end in ends
+            )
+
+    @cached_property
+    def stepper(self) -> StepLifter | None:
+        if not any(variable.starts for variable in self.system.variables.values()):
+            return None
+        stepped = [
+            eq for eq in self.system.equations if self.system.variables[eq.name].starts and not eq.part_of
+        ]
+        spec = (stepped[0].written_left or stepped[0].left).args[
+            self.system.variables[stepped[0].name].starts[0].place
+        ]
+        letter = (spec.args[0] if spec.op is ops.RANGE else spec).name
+        return StepLifter(self.variables, letter, self.system.variables[stepped[0].name].origin)
+
+    def conditions(self, name: str) -> list[tuple[Expr, Expr]]:
+        """What completes the rule for a recurrence's gradient, as two sides in matrix notation."""
+        form = self.working(name).step_form
+        if form is None:
+            return []
+        origin, gradient = (
+            self.variables[name].origin or (self.stepper.origin if self.stepper else 0),
+            self.names[name],
+        )
+        found = [(form.entry(gradient, position), value) for position, value in form.exceptions]
+        for entry in walk(form.rule) if not found else ():
+            starts = self.variables[entry.name].starts if entry.op is ops.SYM and entry.args else ()
+            if starts and entry.name in self.meanings and entry.args[starts[0].place] is not form.letter:
+                offset = abs(step_of(entry.args[starts[0].place], form.letter) or 0)
+                subscripts = [[*entry.args[: s.place], expand(s.position + origin)] for s in starts[:offset]]
+                found += [(sym(entry.name, *each), ZERO) for each in subscripts]
+        return list(dict.fromkeys(found))
+
     def _recorder(self, name: str, at: tuple[Expr, ...], shown: bool) -> Recorder:
-        if name == self.system.output:
+        if name == self.system.output and not self.upstreams:
             return Recorder(ONE)
         users = self.system.consumers.get(name, ())
-        terms, paths = [], []
+        terms, paths = self._handed_back(name, at), []
         for user in users:
             if is_scalar(user) and not shown:
                 terms.append(self._path(user, self.locals.scalar(user, name), ()))
@@ -125,20 +198,23 @@ class Backward:
         recorder = self._opening(name, at, paths, add(*terms)) if shown else Recorder(normalize(add(*terms)))
         recorder.amend(normalize(recorder.line))
         statistics = {self.name_of(statistic) for statistic in statistics_of(name, self.system)} if at else ()
-        self.context.simplify(recorder, statistics)
+        self.context.simplify(recorder, statistics, at if self.system.variables[name].fact else ())
         if paths:
             recorder.amend(renumber(recorder.line, at))
         return recorder
 
     def _path(self, user: Equation, local: Expr, over: tuple[Expr, ...]) -> Expr:
-        if user.name == self.system.output and not self.upstream:
+        if user.name == self.system.output and not self.upstreams:
             return local
         return total(mul(sym(self.names[user.name], *over), local), over)
+
+    def _handed_back(self, name: str, at: tuple[Expr, ...]) -> list[Expr]:
+        return [sym(self.upstreams[name].name, *at)] if name in self.upstreams else []
 
     def _opening(self, name: str, at: tuple[Expr, ...], paths: list[Working], line: Expr) -> Recorder:
         """The chain rule written out, and then the local derivatives put in."""
         users = self.system.consumers.get(name, [])
-        direct = self.system.output if not self.upstream else None
+        direct = self.system.output if not self.upstreams else None
         if [user.name for user in users] == [direct]:
             return Recorder(line, paths[0].write())
         terms = [
@@ -151,7 +227,7 @@ class Backward:
         first = Step(
             "sum over paths",
             sym(self.names[name], *at),
-            add(*terms),
+            add(*self._handed_back(name, at), *terms),
             (),
             tuple(users),
             note if any(user.name == direct for user in users) else "",
@@ -173,11 +249,20 @@ class Backward:
             equation = self.equations.get(gradient) or Equation(gradient, at, sym(gradient, *at))
 
             def write() -> list[Step]:
-                if name == self.system.output:
-                    return [] if at else [Step("identity rule", diff(sym(name), sym(name)), ONE)]
+                if self.is_given(name) or (name == self.system.output and not self.upstreams):
+                    return [] if self.upstreams else [Step("identity rule", diff(sym(name), sym(name)), ONE)]
                 recorder = self._recorder(name, at, shown=True)
                 recorder.amend(equation.body)
                 return recorder.steps
 
-            self._workings[name] = Working(equation.left, equation.body, at, write)
+            found = self.recurrences.get(name)
+            self._workings[name] = Working(
+                equation.left,
+                equation.body,
+                at,
+                write,
+                shapes=self.shapes,
+                stepper=self.stepper,
+                step_place=found and found.places[name],
+            )
         return self._workings[name]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace as changed
 from functools import cached_property
 
 from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
 from chainrule.autodiff.masks import has_mask, without_implied_masks
+from chainrule.autodiff.patterns import is_plain
 from chainrule.autodiff.symmetry import Symmetry
 from chainrule.autodiff.textbook import (
     COMMON_DENOMINATOR,
@@ -22,7 +23,8 @@ from chainrule.autodiff.textbook import (
     is_indexed,
 )
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, has, mul, neg, replace, rewrite, walk
+from chainrule.ir.expr import Expr, add, has, mul, neg, replace, rewrite, walk
+from chainrule.ir.indices import substitute
 from chainrule.ir.ops import Kind
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import WORDING, Move
@@ -46,7 +48,7 @@ class GradientContext(Context):
         self, system: System, variables: Mapping[str, Variable], known: Mapping[str, Equation]
     ) -> None:
         self.system, self.variables, self.known = system, variables, known
-        symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name))
+        symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name), variables)
         super().__init__(Facts(variables, system.definitions), symmetry, self.neighbours)
         self.statistics: Collection[str] = ()
         self.plain: set[str] = set()
@@ -57,8 +59,17 @@ class GradientContext(Context):
     def exponentials(self) -> Exponentials:
         return Exponentials(self.system.live)
 
-    def simplify(self, recorder: Recorder, statistics: Collection[str]) -> None:
-        """`statistics` are the gradients of quantities that only describe this one."""
+    def simplify(
+        self, recorder: Recorder, statistics: Collection[str], symmetric: Sequence[Expr] = ()
+    ) -> None:
+        """`statistics` are the gradients of quantities that only describe this one.
+
+        `symmetric` are the subscripts of a matrix that is declared so.
+        """
+        if symmetric:
+            *_, i, j = symmetric
+            mirrored = substitute(recorder.line, {i: j, j: i})
+            recorder.record("symmetric part", expand(add(recorder.line, mirrored) / 2))
         if not self.is_plain(recorder.line):
             self.statistics = statistics
             recorder.apply(GRADIENT, self)
@@ -79,12 +90,22 @@ class GradientContext(Context):
         equation = self.known[gradient]
         return len(equation.body.free) < len(equation.indices) and cost(equation.body) <= 4
 
+    def is_scaled_input(self, gradient: str) -> bool:
+        """That of a part, as y/2 is of the a in yᵀa/2."""
+        equation = self.known[gradient]
+        is_part = equation.by in self.system.definitions and self.system.definitions[equation.by].part_of
+        names = [self.variables[name].role for name in equation.body.names]
+        return bool(is_part) and names == ["input"] and is_plain(equation.body)
+
     def put_in_statistics(self, recorder: Recorder) -> None:
         """And the gradients that are not worth an array of their own."""
         while names := [
             name
             for name in self.upstream(recorder.line)
-            if name in self.statistics or self.is_constant(name) or self.is_repeated_along_an_axis(name)
+            if name in self.statistics
+            or self.is_constant(name)
+            or self.is_repeated_along_an_axis(name)
+            or self.is_scaled_input(name)
         ]:
             self.substitute(recorder, names)
 
@@ -293,6 +314,8 @@ GRADIENT: Table = (
     ),
     lambda recorder, context: context.put_in_statistics(recorder),
     lambda recorder, context: context.cancel_upstream(recorder),
+    # A solution of a linear system shows only once its inverse is the right way round.
+    *[changed(rule, pattern=lambda e: has(e, ops.INV) and has(e, ops.SUM)) for rule in (FINISH[0], FOLD)],
     *FINISH,
     Rule(
         "simplify",

@@ -17,6 +17,7 @@ from chainrule.autodiff.patterns import (
     bent_arguments,
     has_normaliser,
     has_product,
+    has_windows,
     is_activation,
     is_layer_like,
     is_matrix_product,
@@ -40,6 +41,7 @@ from chainrule.rewrite.forms import cost
 from chainrule.rewrite.normal import is_call
 from chainrule.rewrite.recognise import subscripts_in
 from chainrule.rewrite.terms import Term, summands, term_of
+from chainrule.rewrite.views import is_reshaped
 
 _MOST_REPEATED = 8  # symbols, over all the gradients that would each show a part again
 
@@ -62,6 +64,7 @@ class _Splitter:
         self.named: dict[object, tuple[str, list[int]]] = {}
         self.means: dict[object, tuple[str, list[int]]] = {}  # the user's own, which `var` may share
         self.varying = {variable.name for variable in system.parameters}
+        self.varying |= {name for name, variable in system.variables.items() if variable.starts}
         self.statistics: dict[str, frozenset[str]] = {}  # for each, the names that it describes
         self.has_labels = any(variable.classes for variable in system.arguments)
 
@@ -75,6 +78,8 @@ class _Splitter:
             split = self.split(body, True)
             if not split.names <= body.names:
                 equation = equation.respelled(renumber(split, equation.indices))
+        if equation.part_of:
+            self.roles[equation.name] = self.role_of(equation.body)
         self.keep(equation)
         if equation.name in self.statistics and statistic_role(equation.body) is roles.MEAN:
             part = part_of(equation.body)
@@ -92,6 +97,8 @@ class _Splitter:
         """A scalar function of one array, such as xᵀAx or |Xw - y|², has a gradient that fits one line."""
         body = equation.body
         if equation.indices or not has(body, ops.IDX) or len(self.varying & body.names) > 1:
+            return False
+        if any(name in self.system.variables and self.system.variables[name].fact for name in body.names):
             return False
         return not any(map(is_layer_like, walk(body)))
 
@@ -171,6 +178,8 @@ class _Splitter:
             groups.setdefault(factor.free if len(e.args[0].args) > 2 else place, []).append(factor)
         operands = [self.split(mul(*group)) for group in groups.values()]
         result = e.with_args([mul(*operands), *e.args[1:]])
+        if is_matrix_product(result) and len(result.free) == 1 and any(x.op is ops.INV for x in operands):
+            return result if e is self.owner.body else self.name(result, roles.SOLUTION)
         if is_matrix_product(result):
             named = [self.name(x) if x in operands_in(result) and not is_plain(x) else x for x in operands]
         elif sum(not is_plain(operand) for operand in operands) > 1:
@@ -211,7 +220,7 @@ class _Splitter:
             return False
         outside = outside_reductions(e)
         is_own = all(not part.free or part.name in self.statistics for part in outside if part.op is ops.SYM)
-        return is_own and not any(map(is_matrix_product, outside))
+        return is_own and not has_windows(e) and not any(map(is_matrix_product, outside))
 
     def described(self, e: Expr) -> frozenset[str]:
         return e.names.union(*[self.statistics.get(name, ()) for name in e.names])
@@ -243,6 +252,10 @@ class _Splitter:
             return roles.ACTIVATION
         if self.is_statistic(e):
             return statistic_role(e)
+        if has_windows(e):
+            return roles.CONVOLUTION if has_product(e) else roles.POOLED
+        if is_plain(e) or is_reshaped(e) or (e.op is ops.WHERE and not e.args[0].names):
+            return roles.REARRANGED
         return (
             roles.PRODUCT if any(is_matrix_product(base) for base, _ in term_of(e).factors) else roles.INNER
         )
@@ -251,13 +264,13 @@ class _Splitter:
         """The entry that stands for a formula. A `role` takes the place of a vaguer one."""
         if e.op is ops.NEG:
             return neg(self.name(e.args[0], role, axes))
-        if e.op is not ops.SYM and e.names:
+        if e.names and (e.op is not ops.SYM or is_reshaped(e)):
             part = part_of(e)
             is_in_variance = any(p.name in ("var", "std") for p in walk(self.owner.written or ONE))
             known = self.named.get(part.key) or (self.means.get(part.key) if is_in_variance else None)
             name, order = known or self.define(part, role or self.role_of(e), axes)
             e = sym(name, *[part.axes[place] for place in order])
-        if role and self.roles.get(e.name) in (roles.INNER, roles.PRODUCT):
+        if role and self.roles.get(e.name) in (roles.INNER, roles.PRODUCT, roles.CONVOLUTION):
             self.roles[e.name] = role
         return e
 

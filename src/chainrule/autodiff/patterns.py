@@ -13,6 +13,7 @@ from chainrule.rewrite.fingerprint import fingerprint, labelled
 from chainrule.rewrite.normal import is_call
 from chainrule.rewrite.recognise import has_exponential
 from chainrule.rewrite.terms import term_of
+from chainrule.rewrite.views import is_reshaped
 
 SQUASHING = ("sigmoid", "tanh")
 _ACTIVATIONS = (
@@ -88,12 +89,18 @@ def is_plain(e: Expr) -> bool:
         return not arrays
     base = arrays[0][0]
     if base.op is ops.WHERE and not base.args[0].names:
-        return all(map(is_plain, base.args[1:]))
-    return base.op in (ops.SYM, ops.DELTA, ops.INV)
+        is_concatenation = base.args[0].name == "<" and all(branch.names for branch in base.args[1:])
+        return not is_concatenation and all(map(is_plain, base.args[1:]))
+    return base.op in (ops.SYM, ops.DELTA, ops.INV) and not is_reshaped(base)
 
 
 def is_part(e: Expr) -> bool:
-    return unsigned(e).op is ops.SYM and unsigned(e).name.startswith("#")
+    return unsigned(e).op is ops.SYM and unsigned(e).name.startswith(("#", "part·"))
+
+
+def has_windows(e: Expr) -> bool:
+    entries = [part for part in walk(e) if part.op is ops.SYM and not is_reshaped(part)]
+    return any(len(subscript.free) > 1 for entry in entries for subscript in entry.args)
 
 
 def is_activation(e: Expr) -> bool:

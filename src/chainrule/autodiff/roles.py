@@ -12,6 +12,7 @@ from chainrule.ir import ops
 from chainrule.ir.expr import Expr, names_in_order, rewriter, sym, walk
 from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.system import Equation, System, Variable, needed
+from chainrule.rewrite.recognise import classes_of
 
 
 class Role(NamedTuple):
@@ -26,6 +27,10 @@ ACTIVATION = Role(("A", "H"), "activation")
 PROBABILITIES = Role(("P", "A"), "probabilities")
 RESIDUAL = Role(("R", "D"), "residual")
 PRODUCT = Role(("H", "U"), "matrix product")
+CONVOLUTION = Role(("C", "H"), "convolution")
+SOLUTION = Role(("A", "U"), "solution of a linear system")
+REARRANGED = Role(("V", "U"), "the same entries, rearranged")
+POOLED = Role(("M", "U"), "pooled")
 MATRIX = Role(("M", "C"), "")
 INNER = Role(("U", "H"), "")
 MEAN = Role(("mu", "m"), "mean")
@@ -46,11 +51,11 @@ def statistic_role(e: Expr) -> Role:
 def with_names(system: System, equations: Sequence[Equation], roles: Mapping[str, Role]) -> System:
     """The model of these equations, in which each part has a name in place of its number."""
     names, chosen, labels = Names(system.taken), dict[str, str](), dict[str, str]()
-    weights = {variable.name for variable in system.parameters}
-    variables, renamed = {v.name: v for v in system.arguments}, []
+    weights = {v.name for v in system.parameters if len(v.shape) > 1 or v.name[0] in "wv"}
+    variables, renamed = {v.name: v for v in system.arguments}, list[Equation]()
     rename = rewriter(lambda e: sym(chosen[e.name], *e.args) if e.op is ops.SYM and e.name in chosen else e)
     # A part may have been named, and then have lost its only use to a larger one.
-    for equation in needed(equations, system.definitions):
+    for equation in needed(equations, [eq.name for eq in system.equations if not eq.part_of]):
         name, body = equation.name, equation.body
         if role := roles.get(name):
             products = [part for part in walk(body) if is_matrix_product(part)]
@@ -59,13 +64,25 @@ def with_names(system: System, equations: Sequence[Equation], roles: Mapping[str
             if role is PRE_ACTIVATION and label_of(equation.part_of).isdigit():
                 inherited.append(label_of(equation.part_of))
             labels[name] = "" if role is RESIDUAL else next(filter(None, [*found, *inherited]), "")
-            chosen[name] = names.new(role, len(equation.indices), labels[name])
+            owner = system.variables[equation.part_of]
+            chosen[name] = names.new(
+                role, len(equation.indices) - bool(owner.starts or owner.origin), labels[name]
+            )
             name = chosen[name]
-            variables[name] = Variable(name, "intermediate", equation.shape, meaning=role.meaning)
+            variables[name] = Variable(
+                name,
+                "intermediate",
+                equation.shape,
+                meaning=role.meaning,
+                classes=classes_of(body),
+                origin=owner.origin,
+            )
         else:
             variables[name] = system.variables[name]
-        is_changed = role or not chosen.keys().isdisjoint(body.names)
-        renamed.append(replace(equation, name=name, body=rename(body)) if is_changed else equation)
+        renamed.append(replace(equation, name=name) if role else equation)
+    renamed = [
+        eq if chosen.keys().isdisjoint(eq.body.names) else replace(eq, body=rename(eq.body)) for eq in renamed
+    ]
     return replace(system, variables=variables, equations=tuple(renamed))
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, replace, rewrite, walk
+from chainrule.ir.expr import Expr, names_in_order, replace, rewrite, walk
 from chainrule.ir.indices import delta, element, in_order, shape_of
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Move
-from chainrule.ir.system import Equation
+from chainrule.ir.system import Equation, Variable
 from chainrule.rewrite.driver import Rewritten
 from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.lift import lift
@@ -22,12 +22,16 @@ def _flipped(entry: Expr) -> Expr:
 
 
 class Symmetry:
-    def __init__(self, definition: Callable[[str], Equation | None]) -> None:
-        self.definition = definition
+    def __init__(
+        self, definition: Callable[[str], Equation | None], variables: Mapping[str, Variable] | None = None
+    ) -> None:
+        self.definition, self.variables = definition, variables or {}
         self.known: dict[object, bool] = {}
 
     def is_symmetric(self, e: Expr) -> bool:
-        """Whether this is an entry of a matrix that its definition makes symmetric."""
+        """Whether this is an entry of a matrix that is declared symmetric, or that its definition makes so."""
+        if e.op is ops.SYM and e.name in self.variables and self.variables[e.name].fact:
+            return True
         equation = self.definition(e.name) if e.op is ops.SYM and len(e.args) == 2 else None
         if equation is None and e.op is not ops.INV:
             return False
@@ -74,8 +78,16 @@ class Symmetry:
 
         for entry in [part for part in walk(line) if self.is_symmetric(part)][:8]:
             line = min(line, normalize(replace(line, {entry: _flipped(entry)})), key=length)
+        declared = [
+            name for name in names_in_order(*entries) if name in self.variables and self.variables[name].fact
+        ]
+        note = (
+            f"{declared[0]} is declared symmetric."
+            if declared
+            else "By its definition, this matrix is symmetric."
+        )
         move = Move("symmetry", entries[0], _flipped(entries[0]))
-        return Rewritten(line, [move], self.given(entries), "By its definition, this matrix is symmetric.")
+        return Rewritten(line, [move], self.given(entries), note)
 
     def merged(self, e: Expr) -> Expr:
         first: dict[int, list[Factor]] = {}

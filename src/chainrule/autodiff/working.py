@@ -16,7 +16,7 @@ from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, diff, has, sym, walk
 from chainrule.ir.expr import replace as swap
-from chainrule.ir.indices import fresh, renumber, unshadowed
+from chainrule.ir.indices import Shape, fresh, renumber, unshadowed
 from chainrule.ir.limits import MAX_PRINTED_NODES
 from chainrule.ir.stack import recursive
 from chainrule.ir.steps import Step
@@ -24,6 +24,7 @@ from chainrule.ir.system import Equation, Variable
 from chainrule.rewrite.deltas import solve_deltas
 from chainrule.rewrite.driver import Recorder, Rule
 from chainrule.rewrite.lift import lift
+from chainrule.rewrite.lift_steps import StepForm, StepLifter
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,10 @@ class Working:
     named: Equation | None = None  # a name that the result may use for the formula itself
     solved: Mapping[Expr, Expr] = field(default_factory=dict)  # each derivative in the question
 
+    shapes: Mapping[str, Shape] | None = None
+    stepper: StepLifter | None = None  # in a model with recurrences
+    step_place: int | None = None  # of a recurrence's gradient: which of the indices is the step
+
     def _last_lines(self, recorder: Recorder) -> Recorder:
         recorder.apply(_FOR_THE_READER, self)
         return recorder
@@ -49,8 +54,21 @@ class Working:
 
     @cached_property
     def matrix(self) -> Expr | None:
-        """The result without indices, if it has such a form."""
-        return lift(self.entry, self.indices) if self.in_matrix_form else None
+        """The result without indices, if it has such a form. Of a recurrence, it is one step's."""
+        if self.step_form:
+            return self.step_form.rule
+        if not self.in_matrix_form:
+            return None
+        summed = self.stepper.summed(self.entry, self.indices) if self.stepper else None
+        return summed or lift(self.entry, self.indices, self.shapes)
+
+    @cached_property
+    def step_form(self) -> StepForm | None:
+        if self.stepper is None:
+            return None
+        guarded = [place for place, idx in enumerate(self.indices) if self.stepper.is_step(idx, self.entry)]
+        places = guarded if self.step_place is None else [self.step_place]
+        return self.stepper.step_form(self.entry, self.indices, places[0]) if places else None
 
     @property
     def result(self) -> Expr:
@@ -62,8 +80,16 @@ class Working:
         recorder = self._last_lines(Recorder(self.body, self.write()))
         recorder.amend(self.entry)
         if self.matrix is not None and self.matrix is not self.entry:
-            recorder.steps.append(Step("matrix form", self.entry, self.matrix))
+            whole = self.step_form.whole if self.step_form else self.matrix
+            along = self.step_form and (self.step_form.place, self.step_form.range)
+            recorder.steps.append(Step("matrix form", self.entry, whole, along=along))
         return recorder.steps
+
+
+def _solved(e: Expr, working: Working) -> Expr:
+    """The deltas of a reshape or a convolution stay, since matrix form says what they do."""
+    is_kept = has(e, ops.DELTA) and working.shapes and lift(e, working.indices, working.shapes)
+    return renumber(e if is_kept else solve_deltas(e), working.indices)
 
 
 # Code is better off with the deltas, and with the formula's own parts.
@@ -72,7 +98,7 @@ _FOR_THE_READER = (
         "solve deltas",
         "Solve the δ for one index, which must stay inside its range.",
         is_indexed,
-        lambda e, working: renumber(solve_deltas(e), working.indices),
+        _solved,
         is_optional=False,
     ),
     replace(FOLD, replacement=lambda e, working: Folder([working.named]).fold(e) if working.named else e),
@@ -141,7 +167,8 @@ def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, V
             line = swap(line, {inner: result})
         return steps
 
-    return Working(question, body, indices, write, solved=solved)
+    shapes = {name: variable.shape for name, variable in variables.items() if variable.shape}
+    return Working(question, body, indices, write, solved=solved, shapes=shapes)
 
 
 def derivative(

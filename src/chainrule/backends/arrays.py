@@ -16,6 +16,7 @@ from chainrule.ir.ops import Visitor
 from chainrule.printing.text import brief
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.normal import same
+from chainrule.rewrite.ranges import quotient_of
 from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.shapes import is_size
 from chainrule.rewrite.terms import Term, term_of
@@ -34,6 +35,12 @@ class Code(NamedTuple):
 
 def _own(e: Expr, axes: Axes) -> Axes:
     return tuple([axis for axis in axes if axis in e.free]) if axes else ()
+
+
+def _outside_calls(e: Expr) -> list[Expr]:
+    return (
+        [] if e.op in (ops.CALL, ops.SYM) else [e, *[part for arg in e.args for part in _outside_calls(arg)]]
+    )
 
 
 def tuple_text(parts: Sequence[object]) -> str:
@@ -74,6 +81,9 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
     def as_real(self, name: str) -> Code:
         return Code(f"{name}.astype({self.real})")
 
+    def as_whole(self, name: str) -> Code:
+        return Code(f"{name}.astype(int)")
+
     def helper(self, name: str, *arguments: str, **options: str) -> Code:
         if name in self.dialect.names:
             return self.library(name, *arguments, **options)
@@ -93,12 +103,12 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         outer, self.in_subscript = self.in_subscript, True
         code = self.spread(e, axes)
         self.in_subscript = outer
-        is_whole = (
-            e.op in (ops.SIZE, ops.NUM, ops.IDX, ops.SYM)
-            or e.free
-            or e.names
-            or not any(c in code.text for c in "/.")
-        )
+        if e.free or e.names:
+            is_divided = any(
+                part.op is ops.DIV for part in _outside_calls(e)
+            )  # by a size, so without remainder
+            return self.as_whole(code.within(ATOM)) if is_divided else code
+        is_whole = e.op in (ops.SIZE, ops.NUM) or not any(c in code.text for c in "/.")
         return code if is_whole else Code(f"int({code.text})")
 
     def assignment(self, assignment: Assignment) -> str:
@@ -200,6 +210,8 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         code = Code(self.name(e.name))
         if e.name in self.labels and not self.in_subscript:
             code = self.as_real(code.text)
+        elif self.in_subscript and e.name not in self.labels:  # an argmax
+            code = self.as_whole(code.text)
         if not e.args:
             return code
         shape = self.shapes[e.name]
@@ -246,6 +258,13 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
         return Code(f"{base.within(ATOM)}**{exponent.within(UNARY)}", POWER)
 
     def _call(self, e: Expr, axes: Axes) -> Code:
+        if self.in_subscript and e.name in ("floor", "mod") and (e.free or e.name == "mod"):
+            top, bottom = quotient_of(e.args[0]) if e.name == "floor" else e.args
+            sign = "//" if e.name == "floor" else "%"
+            return Code(
+                f"{self.integer(top, axes).within(PRODUCT)} {sign} {self.integer(bottom, ()).within(ATOM)}",
+                PRODUCT,
+            )
         if e.name in ("floor", "ceil") and is_size(e):
             is_up = e.name == "ceil"
             down = f"{self.emit(neg(e.args[0]) if is_up else e.args[0], ()).within(PRODUCT)} // 1"

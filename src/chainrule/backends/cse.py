@@ -89,6 +89,8 @@ def _stem_for(e: Expr) -> str:
         sides = [e.args[0], e.args[1].args[0]]
         if all(side.op is ops.SYM and len(side.name) <= _SHORT for side in sides):
             return f"{sides[0].name}_minus_{sides[1].name}"
+    if e.op is ops.WHERE and e.args[0].name == "==" and not e.args[0].names and e.args[2].op is ops.SYM:
+        return f"{e.args[2].name}_before"  # a recurrence's last step, or its start
     while e.op in (ops.DIV, ops.NEG) and not e.args[-1].names and e.args[0].names:
         e = e.args[0]
     if e.op is ops.CALL and len(e.names) == 1 and len(min(e.names)) <= _SHORT:

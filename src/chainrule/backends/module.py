@@ -7,19 +7,19 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from textwrap import indent
 from typing import Any
 
+from chainrule.backends.arrays import tuple_text
 from chainrule.backends.cse import Assignment, is_plain_product
 from chainrule.backends.helpers import with_callees
 from chainrule.backends.identifiers import Identifiers, comment
 from chainrule.backends.idioms import IdiomPrinter
 from chainrule.backends.program import Program
 from chainrule.backends.scans import STEP, Scan, in_groups
+from chainrule.backends.sizes import LENGTH, solutions
 from chainrule.ir import ops
-from chainrule.ir.expr import ZERO, Expr, as_number, walk
-from chainrule.ir.indices import fresh, shape_of, size_of
+from chainrule.ir.expr import ZERO, has, size_named, walk
+from chainrule.ir.indices import Shape, fresh, shape_of, size_of
 from chainrule.ir.system import Variable, sizes_in
 from chainrule.printing.text import shape_text, to_text
-from chainrule.rewrite.normal import normalize
-from chainrule.rewrite.terms import summands
 
 _WIDTH = 96
 _MOST_KEYWORDS = 200
@@ -64,7 +64,7 @@ def _broken(code: str) -> list[str]:
 
 def open_sizes(program: Program) -> list[str]:
     """The sizes that neither an argument nor the model fixes, which the caller must give."""
-    fixed = {found[0] for v in program.arguments for size in v.shape if (found := offset_size(size))}
+    fixed = {found.size for found in solutions(program.arguments, program.sizes)}
     return [name for name in size_names(program) if name not in fixed and name not in program.sizes]
 
 
@@ -74,13 +74,6 @@ def size_names(program: Program) -> list[str]:
     if program.is_scalar and not program.sizes:
         return []
     return sizes_in(*shapes, *classes, *[e for a in program.assignments for e in a.formulas])
-
-
-def offset_size(size: Expr) -> tuple[str, int] | None:
-    """For a size such as n or n + 1, the name and what is added to it."""
-    names = [part for part in summands(size) if part.op is ops.SIZE]
-    offset = as_number(normalize(size - names[0])) if len(names) == 1 else None
-    return None if offset is None else (names[0].name, int(offset))
 
 
 def names_in(assignments: Iterable[Assignment]) -> set[str]:
@@ -103,6 +96,7 @@ class NumpyModule:
         "range",
         "reversed",
         "slice",
+        "leading",
     )
 
     def __init__(self, program: Program, function: str = "value_and_grad", dtype: str = "float64") -> None:
@@ -135,7 +129,7 @@ class NumpyModule:
     def loaded(self) -> Callable[..., Any]:
         """The same lines as a function. Since nobody reads them, they are arranged for memory and speed."""
         program, self.is_read = self.program, False
-        assignments, results = program.assignments, {program.value, *program.results.values()}
+        assignments, results = program.assignments, {*program.outputs, *program.results.values()}
         if self.is_long:
             # A result that nothing reads needs no name, and Python compiles each name slowly.
             read = set().union(*[a.body.names for a in assignments])
@@ -218,7 +212,27 @@ class NumpyModule:
                 wrapped("[", [self.name(v.name) for v in arguments], "] = others"),
                 f"    batch = {self.helper('batch_shape', '*others')}",
             ]
-        return ["    " + line for line in self.renaming(self.program.arguments)] + self.argument_checks()
+        renaming = ["    " + line for line in self.renaming(self.program.arguments)]
+        return renaming + self.flattening(self.program.arguments) + self.argument_checks()
+
+    def is_led(self, shape: Shape) -> bool:
+        """Whether its first axis stands for any leading axes."""
+        return bool(self.program.leading and shape) and shape[0] is size_named(self.program.leading)
+
+    def flattening(self, arguments: Sequence[Variable]) -> list[str]:
+        """The lines that make one axis of all the leading axes."""
+        led = [v for v in arguments if self.is_led(v.shape)]
+        calls = [
+            self.helper("as_rows", repr(v.key), self.name(v.name), str(len(v.shape) - 1), "leading")
+            for v in led
+        ]
+        lines = [f"    {self.name(v.name)}, leading = {call}" for v, call in zip(led, calls, strict=True)]
+        return ["    leading = None", *lines] if lines else []
+
+    def unflattened(self, code: str, name: str) -> str:
+        return (
+            self.helper("with_leading", code, "leading") if self.is_led(self.program.shapes[name]) else code
+        )
 
     def renaming(self, arguments: Sequence[Variable]) -> list[str]:
         """Names that Python cannot spell arrive in `others`."""
@@ -259,24 +273,33 @@ class NumpyModule:
                 labels = self.helper("labels", repr(v.key), name(v.name), printer.integer(v.classes, ()).text)
                 late.append(f"{name(v.name)} = {labels}")
             late += [self.helper("check_onehot", repr(v.key), name(v.name))] if v.onehot else []
+            late += (
+                [self.helper("check_symmetric", repr(v.key), name(v.name), str(v.fact == "spd"))]
+                if v.fact
+                else []
+            )
         found = self.size_sources()
-        found |= {
+        plain_sizes = {
             s.name: f"sizes[{s.name!r}]" for v in program.arguments for s in v.shape if s.op is ops.SIZE
         }
-        if found:
-            lines.append(f"{', '.join(map(name, found))} = {', '.join(found.values())}")
+        if plain_sizes:
+            lines.append(f"{', '.join(map(name, plain_sizes))} = {', '.join(plain_sizes.values())}")
+        lines += [f"{name(size)} = {code}" for size, code in found.items() if size not in plain_sizes]
         return lines + self.size_checks() + late
 
     def size_sources(self) -> dict[str, str]:
-        """The code for each size that an argument or the model fixes."""
-        program, found = self.program, dict[str, str]()
-        for v in program.arguments:
-            for place, size in enumerate(v.shape):
-                if solved := offset_size(size):
-                    offset = f" - {solved[1]}".replace("- -", "+ ") if solved[1] else ""
-                    found.setdefault(solved[0], f"{self.name(v.name)}.shape[{place}]{offset}")
-        fixed = {size: str(count) for size, count in program.sizes.items()} | found
-        return {size: fixed[size] for size in size_names(program) if size in fixed}
+        """The code for each size that an argument or the model fixes, each after those that it needs."""
+        program, solved = self.program, solutions(self.program.arguments, self.program.sizes)
+        found = {size: str(count) for size, count in program.sizes.items() if size in size_names(program)}
+        for size, variable, place, formula in solved:
+            self.name.chosen[LENGTH.name] = f"{self.name(variable.name)}.shape[{place}]"
+            code = self.printer.emit(formula, ()).text
+            if has(formula, ops.DIV):
+                what = f"axis {place} of {variable.key}, whose size is {to_text(variable.shape[place])},"
+                code = self.helper("whole_size", code, repr(size), repr(what))
+            found.pop(size, None)
+            found[size] = code
+        return found
 
     def size_checks(self) -> list[str]:
         lines, printer = [], self.printer
@@ -355,6 +378,10 @@ class NumpyModule:
     def formula(self, assignment: Assignment) -> str:
         return self.printer.assignment(assignment)
 
+    def one_or_all(self, parts: Sequence[str]) -> str:
+        """Several outputs are a tuple."""
+        return tuple_text(parts) if len(parts) > 1 else parts[0]
+
     def returned(self) -> str:
         program = self.program
         # A result that is only another name for an array gets its own memory.
@@ -367,7 +394,11 @@ class NumpyModule:
         def result(name: str) -> str:
             if program.is_scalar:
                 return self.helper("filled", own(name), "batch")
-            return own(name) if program.shapes[name] else f"np.{self.dtype}({self.name(name)})"
+            return (
+                self.unflattened(own(name), name)
+                if program.shapes[name]
+                else f"np.{self.dtype}({self.name(name)})"
+            )
 
         if self.is_long:
             self.printer.helpers["all_filled"] = None
@@ -377,7 +408,7 @@ class NumpyModule:
         if self.function != "value_and_grad" and not program.results:
             return f"    return {result(program.value)}"
         pairs = [f"{key!r}: {result(name)}" for key, name in program.results.items()]
-        return wrapped(f"return {result(program.value)}, {{", pairs, "}")
+        return wrapped(f"return {self.one_or_all(list(map(result, program.outputs)))}, {{", pairs, "}")
 
 
 def load(

@@ -70,6 +70,12 @@ class Program:
     bounds: Sequence[Bound] = ()
     rewrites: Sequence[Step] = ()  # where a stable form stands in for the written one
     title: str = ""
+    earlier_values: Sequence[str] = ()  # where there are several main results
+    leading: str = ""  # the size that stands for any leading axes
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*self.earlier_values, self.value]
 
     @property
     def assignments(self) -> list[Assignment]:
@@ -100,8 +106,10 @@ def build_program(
     results: Mapping[str, str],
     sizes: Mapping[str, int] | None = None,
     title: str = "",
+    earlier_values: Sequence[str] = (),
+    leading: str = "",
 ) -> Program:
-    wanted = [value, *results.values()]
+    wanted = [*earlier_values, value, *results.values()]
     backward = guarded(forward, needed(backward, wanted), {v.name for v in arguments if v.role == "input"})
     stabiliser = Stabiliser(forward)
     equations = [eq.with_body(stabiliser.stable(eq.body)) for eq in (*forward, *backward)]
@@ -137,6 +145,8 @@ def build_program(
         [] if is_scalar else _bounds(forward, shapes),
         stabiliser.steps(*[eq.body for eq in (*forward, *backward) if eq.name in computed]),
         title,
+        earlier_values,
+        leading,
     )
 
 

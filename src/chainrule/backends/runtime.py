@@ -62,6 +62,38 @@ def check_onehot(name: Any, array: Any) -> None:
         raise ValueError(f"{name} is declared onehot, but its row {row} sums to {sums[row]:g}, not 1")
 
 
+def check_symmetric(name: Any, matrix: Any, is_definite: Any) -> None:
+    if np.abs(matrix - matrix.swapaxes(-1, -2)).max() > 1e-6 * np.abs(matrix).max():
+        raise ValueError(f"{name} is declared symmetric, but differs from its transpose")
+    try:
+        if is_definite:
+            np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise ValueError(f"{name} is declared spd, but is not positive definite") from None
+
+
+def whole_size(value: Any, name: Any, source: Any) -> int:
+    if abs(value - round(value)) > 1e-9 or value < 1:
+        raise ValueError(f"the length of {source} makes {name} = {value:g}, which is not a whole size")
+    return int(round(value))
+
+
+def as_rows(name: Any, array: Any, rank: Any, leading: Any) -> Any:
+    """With one axis in place of any leading ones, and their shape, which all such arguments share."""
+    array = array if hasattr(array, "reshape") else real(name, array)
+    own = tuple(array.shape[: array.ndim - rank])
+    if array.ndim < rank or leading not in (None, own):
+        wanted = "any" if leading is None else list(leading)
+        raise ValueError(
+            f"{name} must have {wanted} leading axes and {rank} more, but has shape {list(array.shape)}"
+        )
+    return array.reshape(-1, *array.shape[len(own) :]), own
+
+
+def with_leading(array: Any, leading: Any) -> Any:
+    return array.reshape((*leading, *array.shape[1:]))
+
+
 def require(holds: Any, fault: Any) -> None:
     if not holds:
         raise ValueError(fault)

@@ -8,7 +8,7 @@ from chainrule.backends.products import operands_of
 from chainrule.backends.scans import STEP
 from chainrule.ir import ops
 from chainrule.ir.expr import ZERO, Expr, has, walk
-from chainrule.ir.indices import Shape, shape_of, size_of
+from chainrule.ir.indices import Shape, fresh, shape_of, size_of
 from chainrule.rewrite.terms import term_of
 from chainrule.rewrite.views import Cut, View, fits_inside, segments, view_of
 from chainrule.rewrite.windows import Sliding, axes_of_windows, running, sliding
@@ -48,14 +48,18 @@ class ViewPrinter(ArrayPrinter):
 
     def _sym(self, e: Expr, axes: Axes) -> Code:
         shape = self.shapes[e.name] if e.args else ()
-        if e.name in self.labels and not self.in_subscript:
+        if (e.name in self.labels) != self.in_subscript:
             return super()._sym(e, axes)
         if self.split_subscripts(e.args, shape)[0] == ():
             return super()._sym(e, axes)
         name = self.name(e.name)
         if view := self.view(e.args, shape):
             reshape = f".reshape{self.shape(shape_of(view.axes))}" if view.is_reshaped else ""
-            return self.reordered(Code(name + self.cuts(view, shape) + reshape), view.axes, axes)
+            places = fresh(shape)
+            code = self.reordered(
+                Code(name + self.cuts(view, shape)), places, tuple(places[k] for k in view.order) or places
+            )
+            return self.reordered(Code(code.text + reshape), view.axes, axes)
         if windows := self.has_windows and sliding(e.args, shape):
             widths = self.shape(tuple(size_of(w.offset) for w in windows if w.offset))
             code = self.helper("windows", name, widths, *self.window_options(windows))
@@ -123,6 +127,8 @@ class ViewPrinter(ArrayPrinter):
         code = self.whole(scatter.value, view.axes)
         if view.is_reshaped:
             code = Code(f"{code.within(ATOM)}.reshape{self.shape(view.cut_shape)}")
+        if view.order:
+            code = self.reordered(code, tuple(assignment.indices[k] for k in view.order), assignment.indices)
         if not self.cuts(view, shape):
             return self.added(start, code)
         places = [_as_slice(self.cut(cut, size)) for cut, size in zip(view.cuts, shape, strict=True)]

@@ -72,11 +72,14 @@ def _forward(context: ModelContext) -> list[str]:
 
     lines += [line(eq.name, sides_of(eq)) for eq in system.equations if not eq.part_of]
     named = [
-        line(eq.name, short_sides(eq, system))
+        line(eq.name, short_sides(eq, context.backward))
         for eq in system.equations
         if eq.part_of or uses_parts(eq, system)
     ]
-    joined = [line(step.before.name, in_notation(step.before, step.after)) for step in context.backward.joins]
+    joined = [
+        line(step.before.name, in_notation(context.backward, step.before, step.after))
+        for step in context.backward.joins
+    ]
     for heading, more in (("With its parts named", named), ("With its stages joined", joined)):
         lines += ["", heading, *more] if more else []
     return lines

@@ -192,6 +192,11 @@ def model_style(backward: Backward) -> Style:
     return Style(backward.system.taken, backward.meanings)
 
 
+def setting_of(backward: Backward) -> Setting:
+    upstreams = {output: variable.name for output, variable in backward.upstreams.items()}
+    return Setting(backward.variables, backward.system, backward.names, upstreams)
+
+
 def gradient_subject(backward: Backward, name: str) -> Subject:
     def through_model(values: Mapping[str, Any]) -> Any:
         from chainrule.numeric.compiled import Compiled, gradient_program
@@ -203,7 +208,7 @@ def gradient_subject(backward: Backward, name: str) -> Subject:
         return value
 
     working = backward.working(name)
-    setting = Setting(backward.variables, backward.system, backward.names)
+    setting = setting_of(backward)
     asked = sym(backward.names[name])
     return Subject(working, setting, model_style(backward), asked, [name], through_model=through_model)
 

@@ -363,7 +363,8 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
     def _diff(self, e: Expr, at: At) -> Number:
         """A central difference. A defined name is opened one level; all other names are held fixed."""
         formula, variable = e.args
-        if formula.op is ops.SYM and formula.name in self.definitions and formula.name != variable.name:
+        own = self.definitions.get(formula.name) if formula.op is ops.SYM else None
+        if own and (formula.name != variable.name or own.name in own.body.names):
             if e not in self.opened:
                 self.opened[e] = self.definitions[formula.name].at(formula.args)
             formula = self.opened[e]

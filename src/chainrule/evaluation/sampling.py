@@ -99,7 +99,15 @@ class Point:
         return self.values[name, subscripts]
 
     def _drawn(self, name: str, subscripts: tuple[int, ...]) -> float:
-        dice, variable = random.Random(f"{self.seed} {name} {subscripts}"), self.variables.get(name)
+        variable = self.variables.get(name)
+        if variable and variable.fact:
+            *stack, row, column = subscripts
+            if row > column:
+                return self.draw(name, (*stack, column, row))
+            if row == column and variable.fact == "spd":  # a heavy enough diagonal makes it definite
+                others = [self.draw(name, (*stack, row, k)) for k in range(self.shape(name)[-1]) if k != row]
+                return round(sum(map(abs, others)) + 0.5 + row / 4, 3)
+        dice = random.Random(f"{self.seed} {name} {subscripts}")
         if variable and variable.classes:
             return dice.randrange(length(variable.classes, self.sizes))
         if name in self.centres:

@@ -39,6 +39,7 @@ class Setting:
     variables: Mapping[str, Variable] = field(default_factory=dict)
     system: System | None = None
     gradients: Mapping[str, str] = field(default_factory=dict)  # the name of each name's gradient
+    upstreams: Mapping[str, str] = field(default_factory=dict)  # for each output, what is handed back for it
 
 
 class Counterexample(NamedTuple):

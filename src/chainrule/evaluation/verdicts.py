@@ -9,7 +9,7 @@ from chainrule.evaluation.testing import Outcome, Setting, compare_at_points
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, RefutedStepError
 from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
-from chainrule.ir.indices import fresh, shape_of, total
+from chainrule.ir.indices import fresh, shape_of, substitute, total
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, needed, reachable, sizes_in
 from chainrule.lowering import Lowering, Scope
@@ -37,6 +37,8 @@ def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> st
     before, after, given = step.before, step.after, step.given
     if step.rule == "matrix form":
         after = entry_of(step, setting, indices)
+    elif step.rule == "symmetric part":
+        before = add(before, substitute(before, {indices[-2]: indices[-1], indices[-1]: indices[-2]})) / 2
     elif step.rule == "sum over paths":
         before, given = _total_derivative(before, setting)
     outcome = judge(before, after, setting, given)
@@ -63,14 +65,14 @@ def _refuted(step: Step, why: str) -> RefutedStepError:
 
 def entry_of(step: Step, setting: Setting, indices: Sequence[Expr]) -> Expr:
     """A step's matrix form, read afresh and checked for its shape."""
-    shapes = [
-        size
-        for name in step.after.names
-        if name in setting.variables
-        for size in setting.variables[name].shape
-    ]
+    variables = [setting.variables[name] for name in step.after.names if name in setting.variables]
+    sizes = sizes_in(step.before, *indices, *[size for variable in variables for size in variable.shape])
+    specs = []
+    if step.along:  # one step of a recurrence, whose axis is read first
+        place, spec = step.along
+        specs, indices = [spec], [indices[place], *indices[:place], *indices[place + 1 :]]
     try:
-        read = Lowering(Scope(setting.variables, sizes_in(*shapes))).equation_for("", (), step.after)
+        read = Lowering(Scope(setting.variables, sizes)).equation_for("", specs, step.after)
     except ChainruleError as error:
         raise _refuted(step, error.cause) from None
     if not same_shape(read.shape, shape_of(indices)):
@@ -83,10 +85,15 @@ def _total_derivative(gradient: Expr, setting: Setting) -> tuple[Expr, tuple[Equ
     system = setting.system
     assert system is not None
     name = next(name for name, own in setting.gradients.items() if own == gradient.name)
-    users = [eq for eq in needed(system.equations, [system.output]) if name in eq.body.names]
-    terms = []
+    users = [eq for eq in needed(system.equations, system.outputs) if name in eq.body.names]
+    users = [user for user in users if not system.variables[user.name].classes]
+    terms = [sym(setting.upstreams[name], *gradient.args)] if name in setting.upstreams else []
     for user in users:
         over = fresh(user.shape, gradient)
-        weight = ONE if user.name == system.output and not over else sym(setting.gradients[user.name], *over)
+        weight = (
+            ONE
+            if user.name == system.output and not (over or system.earlier_outputs)
+            else sym(setting.gradients[user.name], *over)
+        )
         terms.append(total(mul(weight, diff(sym(user.name, *over), sym(name, *gradient.args))), over))
     return add(*terms), tuple(users)

@@ -67,6 +67,8 @@ class Written(Enum):
     OVER = "over"  # name, of a reduction; a body, then named indices or ranges
     RANGE = "range"  # an index and its size or, with the name "bounds", its first and last value
     PICK = "pick"  # a formula, then subscripts
+    SLICE = "slice"  # its start, stop and step
+    OPTION = "option"  # name, of an argument; its value
     DOTS = "dots"
     LITERAL = "literal"  # name, the digits of a rounded number. For printing alone
     CHAIN = "chain"  # the sides of a = b = c, which share their indices
@@ -85,6 +87,7 @@ SOFTMAX, LOG_SOFTMAX = Op.SOFTMAX, Op.LOG_SOFTMAX
 DIFF, INTEGRAL = Op.DIFF, Op.INTEGRAL
 GROUP, MATMUL, TRANSPOSE, APPLY = Written.GROUP, Written.MATMUL, Written.TRANSPOSE, Written.APPLY
 TENSOR, AXIS, OVER, RANGE, PICK = Written.TENSOR, Written.AXIS, Written.OVER, Written.RANGE, Written.PICK
+SLICE, OPTION = Written.SLICE, Written.OPTION
 DOTS, LITERAL, CHAIN = Written.DOTS, Written.LITERAL, Written.CHAIN
 
 REDUCTIONS = frozenset((SUM, MAX, MIN, PROD, LOGSUMEXP))

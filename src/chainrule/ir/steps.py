@@ -31,6 +31,9 @@ class Step:
     given: tuple[Equation, ...] = ()
     note: str = ""
     reason: str = ""  # a rewrite rule's own words
+    along: tuple[int, Expr] | None = (
+        None  # of one step of a recurrence: the place of that axis, and its range
+    )
 
     @property
     def wording(self) -> str:
@@ -60,6 +63,7 @@ WORDING = {
     "simplify": "Multiply the constants, and collect like terms.",
     "sum over paths": "The chain rule: one term for each quantity that uses this one directly.",
     "local derivatives": "Put in the local derivatives.",
+    "symmetric part": "The matrix is symmetric, so an entry and its mirror image share one gradient evenly.",
     "substitute gradient": "Put in what is known of the gradient upstream.",
     "matrix form": "Read the indices off as matrix operations.",
     "stable form": "The same function, in a form that keeps its digits.",

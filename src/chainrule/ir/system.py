@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
@@ -13,6 +13,15 @@ from chainrule.ir.expr import Expr, node, rewrite, sym, walk
 from chainrule.ir.indices import Shape, shape_of, substitute, total
 
 NO_SOURCE = Source("")
+
+
+class Start(NamedTuple):
+    """The stated value of a recurrence's entries at one position of the axis of its steps."""
+
+    place: int  # of that axis
+    position: Expr
+    indices: tuple[Expr, ...]  # of the other axes
+    body: Expr
 
 
 @dataclass(slots=True)
@@ -27,6 +36,9 @@ class Variable:
     from_zero: bool = False  # as the entries of a SymPy array are, whatever a sum starts at
     spelling: str = ""  # as first typed, where that was LaTeX
     source: Source = NO_SOURCE
+    starts: tuple[Start, ...] = ()  # its entries just outside an axis
+    origin: int = 0  # what the steps of a recurrence count from
+    fact: str = ""  # "symmetric" or "spd"
 
     @property
     def key(self) -> str:
@@ -46,6 +58,7 @@ class Equation:
     caption: str = ""
     source: Source = NO_SOURCE
     by: str = ""  # for a gradient, the name that it is taken by
+    stated: tuple[tuple[Expr, Expr], ...] = ()  # the entries that were stated apart from the rule, as written
     part_of: str = ""  # for a part that was given a name, the user's equation that it stands in
 
     @property
@@ -75,7 +88,16 @@ class Equation:
         if body is self.body:
             return self
         return Equation(
-            self.name, self.indices, body, None, None, self.caption, self.source, self.by, self.part_of
+            self.name,
+            self.indices,
+            body,
+            None,
+            None,
+            self.caption,
+            self.source,
+            self.by,
+            self.stated,
+            self.part_of,
         )
 
 
@@ -117,6 +139,12 @@ class System:
     functions: Mapping[str, Definition] = field(default_factory=dict)
     train: Mapping[str, Any] = field(default_factory=dict)  # "optimizer" and its options
     data: Data | None = None
+    earlier_outputs: tuple[str, ...] = ()
+    leading: str = ""  # the size that stands for all the leading axes of X[...,d]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (*self.earlier_outputs, self.output)
 
     @cached_property
     def definitions(self) -> dict[str, Equation]:
@@ -135,14 +163,15 @@ class System:
     @cached_property
     def live(self) -> list[Equation]:
         """The equations that the output depends on."""
-        return needed(self.equations, [self.output])
+        return needed(self.equations, self.outputs)
 
     @cached_property
     def consumers(self) -> dict[str, list[Equation]]:
         """For each name, the live equations that use it directly."""
         found: dict[str, list[Equation]] = {}
         for equation in self.live:
-            for name in equation.body.names:
+            # No gradient passes through whole numbers.
+            for name in () if self.variables[equation.name].classes else equation.body.names:
                 found.setdefault(name, []).append(equation)
         return found
 

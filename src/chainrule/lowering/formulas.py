@@ -16,12 +16,14 @@ from chainrule.ir.expr import (
     as_number,
     call,
     compare,
+    has,
     index,
     neg,
     node,
     num,
     sym,
     typed_product,
+    walk,
     where,
 )
 from chainrule.ir.indices import in_order, renumber, shape_of, size_of, substitute
@@ -30,10 +32,13 @@ from chainrule.ir.stack import deeper, recursive
 from chainrule.ir.system import NO_SOURCE, Equation
 from chainrule.lowering.indexing import Indexing
 from chainrule.lowering.origins import origin_of, origins_of
+from chainrule.lowering.rearranging import REARRANGING, Rearranging
 from chainrule.lowering.tensors import TensorCall, reduced
 from chainrule.lowering.values import Scope, Value, kept_by
 from chainrule.printing.text import brief, to_text
 from chainrule.rewrite.normal import same
+from chainrule.rewrite.recognise import classes_of
+from chainrule.rewrite.views import is_reshaped
 
 _LONGEST_ARGUMENT = 60
 
@@ -54,7 +59,7 @@ _ENTRYWISE = ops.CONDITIONS | {
 }
 _STRUCTURED = (
     ops.SYM, ops.MUL, ops.POW, ops.CALL, ops.DIFF, ops.INTEGRAL, ops.GROUP, ops.MATMUL, ops.TRANSPOSE,
-    ops.APPLY, ops.TENSOR, ops.OVER, ops.RANGE, ops.PICK, ops.DOTS,
+    ops.APPLY, ops.TENSOR, ops.OVER, ops.RANGE, ops.PICK, ops.DOTS, ops.SLICE, ops.OPTION,
 )  # fmt: skip
 
 
@@ -67,14 +72,14 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         self.within = ""  # the innermost function of whole arrays that is being lowered
         self.calling: list[str] = []
         self.calls: dict[object, Value] = {}
-        self.parts: list[Equation] = []  # arguments of a user's functions that were given a name
+        self.parts: dict[object, Equation] = {}  # the inner arrays that were given a name
 
     def equation_for(self, name: str, subscripts: Sequence[Expr], written: Expr) -> Equation:
         """`name[subscripts] = written`, where a subscript is an index's name or a range."""
         self.origin, self.origins = origin_of(written), origins_of(written, subscripts)
         with self.indices(subscripts, written) as indices:
             value = self.value(written)
-        if indices and value.axes:
+        if indices and value.axes and name and not self.has_rows(written, subscripts):
             raise self.error(
                 written,
                 f"the left side has indices, so the right side must be one entry, but {value.described()}.",
@@ -84,6 +89,19 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         new = tuple(index(place, size_of(idx)) for place, idx in enumerate(old))
         body = renumber(substitute(value.body, dict(zip(old, new, strict=True))), new)
         return Equation(name, new, body, value.written, sym(name, *subscripts), source=self.source)
+
+    def has_rows(self, written: Expr, specs: Sequence[Expr]) -> bool:
+        """Whether an index of the left side picks a whole row, as t does in W @ h[t]."""
+        letters = {(spec.args[0] if spec.op is ops.RANGE else spec).name for spec in specs}
+        return any(
+            part.name in self.scope.variables
+            and not letters.isdisjoint(part.names)
+            and (
+                len(part.args) < len(self.scope.variables[part.name].shape) or has(part, ops.SLICE, ops.DOTS)
+            )
+            for part in walk(written)
+            if part.op is ops.SYM
+        )
 
     @recursive
     def value(self, e: Expr) -> Value:
@@ -164,6 +182,10 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
             values = [self.value(arg) for arg in e.args]
         if e.name in ("list", "row"):
             return self.listed(e, values)
+        if e.name in REARRANGING:
+            return Rearranging(self, e, values, self.by_name).result()
+        if any(value.written.op is ops.OPTION for value in values):
+            raise self.error(e, f"{e.name} has no such option.", "Write axis = 0, or the value alone.")
         if e.name in ("max", "min") and len(values) > 1:
             is_axis = [
                 v.body.op is ops.AXIS or any(v.body is s and s.op is not ops.NUM for s in values[0].shape)
@@ -255,7 +277,7 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         if key not in self.calls:
             outer = self.local, self.source, self.origin, self.origins
             self.origin, self.origins = origin_of(function.body), origins_of(function.body)
-            arguments = map(self.named, function.parameters, values)
+            arguments = list(map(self.argument, values))
             self.local, self.source = dict(zip(function.parameters, arguments, strict=True)), function.source
             self.calling.append(e.name)
             self.calls[key] = deeper(self.value, function.body)
@@ -263,17 +285,32 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
             self.local, self.source, self.origin, self.origins = outer
         return self.calls[key]._replace(written=e.with_args([value.written for value in values]))
 
-    def named(self, parameter: str, value: Value) -> Value:
-        """A long argument by a name of its own. Written out at each use, it would double with each call."""
-        is_long = value.body.size > _LONGEST_ARGUMENT
-        if self.scope.new_name is None or not is_long or value.body.op is ops.SYM or not value.body.names:
+    def argument(self, value: Value) -> Value:
+        """A long one by a name of its own. Written out at each use, it would double with each call."""
+        is_moved = value.body.op is ops.SYM and bool(value.axes)
+        return self.by_name(value) if is_moved or value.body.size > _LONGEST_ARGUMENT else value
+
+    def operand(self, value: Value) -> Value:
+        """Only here is the order of a rearranged array's axes known."""
+        return self.by_name(value) if is_reshaped(value.body) else value
+
+    def by_name(self, value: Value) -> Value:
+        if self.scope.new_name is None or not value.body.names or _is_plain(value.body):
             return value
         old = (*in_order(value.body.free - set(value.axes)), *value.axes)
         new = tuple(index(place, size_of(idx)) for place, idx in enumerate(old))
         body = renumber(substitute(value.body, dict(zip(old, new, strict=True))), new)
-        name = self.scope.new_name(parameter, shape_of(new))
-        self.parts.append(Equation(name, new, body, source=self.source, part_of=self.equation))
-        return value._replace(body=sym(name, *old))
+        if (new, body) not in self.parts:
+            name = self.scope.new_name(shape_of(new), classes_of(body))
+            self.parts[new, body] = Equation(name, new, body, source=self.source, part_of=self.equation)
+        return value._replace(body=sym(self.parts[new, body].name, *old))
+
+    def _option(self, e: Expr) -> Value:
+        value = self.value(e.args[0])
+        return value._replace(written=e.with_args([value.written]))
+
+    def _slice(self, e: Expr) -> Value:
+        raise self.error(e, "a slice stands only in square brackets after an array.", "Write x[1:n].")
 
     def _diff(self, e: Expr) -> Value:
         formula, variable = map(self.value, e.args)
@@ -289,3 +326,7 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         raise self.error(
             e, "these dots follow no regular pattern.", r"Write a sum, such as x_1 + \dots + x_n."
         )
+
+
+def _is_plain(e: Expr) -> bool:
+    return e.op is ops.SYM and all(s.op in (ops.IDX, ops.NUM, ops.SYM) for s in e.args)

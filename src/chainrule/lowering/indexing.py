@@ -8,17 +8,21 @@ from functools import partial
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
-from chainrule.ir.expr import ONE, ZERO, Expr, as_number, compare, node, num, size_named, sym, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, as_number, calls, compare, node, num, size_named, sym, walk
 from chainrule.ir.indices import size_of, substitute
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import NO_SOURCE
 from chainrule.lowering.origins import FROM_ONE, FROM_ZERO, Axis, axis_of
 from chainrule.lowering.products import Products
+from chainrule.lowering.slices import cut_of, with_starts, without_dots
 from chainrule.lowering.tensors import REDUCTIONS
 from chainrule.lowering.values import Scope, Value
 from chainrule.printing.text import brief, shape_text, to_text
+from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.recognise import classes_of
 from chainrule.rewrite.shapes import is_size
+from chainrule.rewrite.views import OMITTED, index_first
 
 
 class Indexing(Products):
@@ -56,26 +60,48 @@ class Indexing(Products):
             written=e.with_args((value.written, *e.args[1:]))
         )
 
+    def by_name(self, value: Value) -> Value:
+        raise NotImplementedError
+
     def subscripted(self, value: Value, subscripts: Sequence[Expr], e: Expr) -> Value:
+        subscripts = without_dots(subscripts, value.rank)
         if len(subscripts) > value.rank:
             raise self.error(
                 e,
                 f"{value.described()}, but has {len(subscripts)} subscript(s) here.",
                 "Declare its shape, or multiply with * if a product is meant.",
             )
+        if any(subscript.op is ops.SLICE for subscript in subscripts):
+            value = self.by_name(value)
         lowered = [
             self.subscript(e, place, part, value.shape[place]) for place, part in enumerate(subscripts)
         ]
         # A vector of labels picks a row for each label, as in NumPy.
-        if any(part.axes for part in lowered[1:]):
+        if any(part.axes and part.written.op is not ops.SLICE for part in lowered[1:]):
             raise self.error(e, "only the first subscript may be a whole array.", "Write P[i,t[i]].")
         rest = self.new_axes(value.shape[len(subscripts) :])
-        return Value(lowered[0].axes + rest, value.at([*(part.body for part in lowered), *rest]), e)
+        body = value.at([*(part.body for part in lowered), *rest])
+        if body.op is ops.SYM and body.name in self.scope.variables:
+            body = with_starts(self, e, body, self.scope.variables[body.name].starts)
+        return Value((*[axis for part in lowered for axis in part.axes], *rest), body, e)
+
+    def sliced(self, whole: Expr, written: Expr, size: Expr) -> Value:
+        ends = [end if end is OMITTED else self.value(end).body for end in written.args]
+        cut = cut_of(self, whole, ends, size)
+        (idx,) = self.new_axes([cut.count or ONE])
+        return Value((idx,), index_first(expand(num(cut.step) * idx + cut.first)), written)
 
     def origin_for(self, entry: Expr, place: int, subscript: Expr) -> int:
         if subscript.op is ops.GROUP and subscript.name == FROM_ONE:
             return 1
         array = self.scope.variables.get(entry.name)
+        if (
+            array
+            and array.origin
+            and not place
+            and (not subscript.names - set(self.scope.sizes) or subscript.names & self.bounded)
+        ):
+            return 1
         if (array and array.from_zero) or entry.name == FROM_ZERO:
             return 0 if not subscript.names or subscript.names & self.bounded else self.origin
         if subscript.names and subscript.names.isdisjoint(self.bounded):
@@ -83,7 +109,10 @@ class Indexing(Products):
         return self.origins.get(axis_of(entry, place), self.origin)
 
     def subscript(self, whole: Expr, place: int, written: Expr, size: Expr) -> Value:
+        if written.op is ops.SLICE:
+            return self.sliced(whole, written, size)
         value, origin = self.value(written), self.origin_for(whole, place, written)
+        value = self.by_name(value) if classes_of(value.body) else value
         body = normalize(value.body - origin if origin and value.body.op is not ops.SYM else value.body)
         for part in walk(body):
             label = self.scope.variables.get(part.name) if part.op is ops.SYM else None
@@ -101,17 +130,18 @@ class Indexing(Products):
                     f"Declare it with: in {to_text(size)}",
                 )
             whole_number = part.op is not ops.NUM or part.value.denominator == 1
-            if (
-                part.op not in (ops.IDX, ops.SYM, ops.SIZE, ops.NUM, ops.ADD, ops.MUL, ops.NEG)
-                or not whole_number
-            ):
+            is_divided = part.op in (ops.DIV, ops.POW) and (not part.free or calls(body, "floor", "mod"))
+            is_linear = part.op in (ops.IDX, ops.SYM, ops.SIZE, ops.NUM, ops.ADD, ops.MUL, ops.NEG)
+            if not whole_number or not (is_linear or is_divided or part.name in ("floor", "mod")):
                 raise self.error(
                     whole,
-                    "a subscript must be a sum of whole multiples, as 2*i + k is, or a label: t[i].",
+                    "a subscript must be made of whole multiples, // and mod, as 2*i + k is, or be a label: t[i].",
                     "For groups, give the array an axis for them. For any other pattern, pass it as labels.",
                 )
         fixed, most = as_number(body), as_number(size)
-        if fixed is not None and (fixed < 0 or (most is not None and fixed >= most)):
+        array = self.scope.variables.get(whole.name)
+        is_stated = array is not None and any(start.position is body for start in array.starts)
+        if fixed is not None and not is_stated and (fixed < 0 or (most is not None and fixed >= most)):
             raise self.error(
                 whole,
                 f"the subscript {brief(written)} is outside an axis of size {to_text(size)}.",

@@ -25,7 +25,7 @@ class Scope:
     sizes: Collection[str] = ()
     functions: Mapping[str, Definition] = field(default_factory=dict)
     from_one: Collection[str] = field(default=(), kw_only=True)  # labels whose first value is 1
-    new_name: Callable[[str, Shape], str] | None = None  # in a model: declares a name that starts as given
+    new_name: Callable[[Shape, Expr | None], str] | None = None  # in a model: declares one, with any classes
 
 
 OPEN_SIZE = size_named("?")  # of an I or a vector of ones, until inference has found it
@@ -77,6 +77,10 @@ class Arrays:
 
     def is_square(self, value: Value) -> bool:
         return value.rank == 2 and self.agree(*value.shape)
+
+    def operand(self, value: Value) -> Value:
+        """Of a matrix product, as it will be multiplied."""
+        return value
 
     def error(self, part: Expr | None, cause: str, remedy: str = "") -> ChainruleError:
         within = f"In the equation for {self.equation}: " if self.equation else ""
@@ -130,6 +134,7 @@ class Arrays:
 
     def matmul(self, left: Value, right: Value, part: Expr) -> Value:
         both = f"{left.described()} and {right.described()}"
+        left, right = self.operand(left), self.operand(right)
         if not (left.axes and right.axes):
             raise self.error(
                 part,

@@ -40,6 +40,10 @@ class Chunked:
     def __init__(self, whole: Any) -> None:
         """`whole` is the compiled function."""
         self.whole, self.program, self.packed = whole, whole.program, pickle.dumps(whole)
+        if self.program.earlier_values or self.program.leading:
+            raise ChainruleError(
+                "Dask arrays need one output, and shapes without dots.", "Pass NumPy arrays."
+            )
         self.plans: dict[str, Passes] = {}
         self.parts: dict[Any, bytes] = {}
 

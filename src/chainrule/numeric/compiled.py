@@ -16,9 +16,9 @@ from chainrule.backends.program import Program, build_program
 from chainrule.evaluation.point import lookup_in, refusal
 from chainrule.evaluation.precise import Evaluator, UndefinedError
 from chainrule.ir.errors import ChainruleError, listed, nearest
-from chainrule.ir.expr import INF, walk
+from chainrule.ir.expr import INF, size_named, walk
 from chainrule.ir.names import canonical
-from chainrule.ir.system import NO_SOURCE, Equation, System, needed
+from chainrule.ir.system import NO_SOURCE, Equation, System, Variable, needed
 from chainrule.numeric.repair import repaired
 from chainrule.numeric.soundness import is_chunked, is_sound
 from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
@@ -34,18 +34,35 @@ def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Pr
         return _programs[backward]
     system = backward.system
     equations = gradients_for_code(backward, wrt)
-    arguments = [*system.arguments, *filter(None, [backward.upstream])]
+    arguments = [*system.arguments, *backward.upstreams.values()]
     results = {system.variables[name].key: backward.names[name] for name in wrt}
-    return build_program(
-        arguments, system.equations, equations, system.output, results, system.sizes, system.title
-    )
+    return program_of(system, arguments, equations, results)
 
 
 def forward_program(system: System, names: Iterable[str] = ()) -> Program:
     """The output and the named quantities, with no gradient."""
-    results = {name: name for name in names}
+    return program_of(system, system.arguments, [], {name: name for name in names})
+
+
+def _as_rows(variable: Variable, array: Any, program: Program) -> Any:
+    is_led = variable.shape[:1] == (size_named(program.leading),)
+    return array.reshape(-1, *array.shape[array.ndim + 1 - len(variable.shape) :]) if is_led else array
+
+
+def program_of(
+    system: System, arguments: Sequence[Variable], backward: Sequence[Equation], results: Mapping[str, str]
+) -> Program:
+    *earlier, value = system.outputs
     return build_program(
-        system.arguments, system.equations, [], system.output, results, system.sizes, system.title
+        arguments,
+        system.equations,
+        backward,
+        value,
+        results,
+        system.sizes,
+        system.title,
+        earlier,
+        system.leading,
     )
 
 
@@ -92,20 +109,27 @@ class Compiled:
 
         program = self.program
         known = {v.name: np.asarray(values.get(v.key, v.value), float) for v in program.arguments}
+        if program.leading and all(np.isfinite(argument).all() for argument in known.values()):
+            self.explain_fault({v.key: _as_rows(v, known[v.name], program) for v in program.arguments})
+            return value, results
         if not all(np.isfinite(argument).all() for argument in known.values()):
             return value, results
         sizes = self._sizes(values, known)
-        rough = {program.value: value} | {name: results[key] for key, name in program.results.items()}
+        rough = dict(zip(program.outputs, value if program.earlier_values else [value], strict=True))
+        rough |= {name: results[key] for key, name in program.results.items()}
         if exact := repaired(
             [*self.system.equations, *self.backward], known, sizes, rough, program.is_scalar
         ):
-            return exact[program.value], {key: exact[name] for key, name in program.results.items()}
+            outputs = tuple(exact[name] for name in program.outputs)
+            return outputs if program.earlier_values else outputs[0], {
+                key: exact[name] for key, name in program.results.items()
+            }
         self.explain_fault(values)
         return value, results
 
     def _sizes(self, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, int]:
         opened = {name: values[name] for name in open_sizes(self.program)}
-        return {**self.system.sizes, **sizes_from(self.program.arguments, arguments), **opened}
+        return sizes_from(self.program.arguments, arguments, {**self.system.sizes, **opened})
 
     def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
         """The value, the results, and whether the value is finite and no result is NaN."""
@@ -163,7 +187,7 @@ class Compiled:
         for name, value in known.items():
             if np.max(np.abs(value), initial=0) > np.finfo(self.dtype).max:
                 raise ChainruleError(f"{name} is too large for {self.dtype}.", "Use float64, or rescale it.")
-        equations = needed([*system.equations, *self.backward], [program.value, *program.results.values()])
+        equations = needed([*system.equations, *self.backward], [*program.outputs, *program.results.values()])
         everything = {equation.name: equation.name for equation in equations}
         forward = [equation for equation in equations if equation.name in system.definitions]
         traced = build_program(
@@ -175,7 +199,7 @@ class Compiled:
         target = next(
             (
                 name
-                for name in (program.value, *program.results.values())
+                for name in (*program.outputs, *program.results.values())
                 if not np.isfinite(known[name]).all()
             ),
             program.value,

@@ -31,7 +31,11 @@ class Fused(Compiled):
 
     def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
         is_scalar = self.program.is_scalar
-        if is_scalar and (self._is_too_long or all(type(value) is float for value in values.values())):
+        if is_scalar and (
+            self._is_too_long
+            or self.program.earlier_values
+            or all(type(value) is float for value in values.values())
+        ):
             return super().attempt(values)
         try:
             value, results, suspects = self._at_points(values) if is_scalar else self.function(**values)

@@ -13,7 +13,8 @@ def is_chunked(value: Any) -> bool:
 
 
 def is_sound(value: Any, results: Mapping[str, Any]) -> bool:
-    return is_finite(value) and not any(map(math.isnan, map(magnitude_of, results.values())))
+    values = value if type(value) is tuple else (value,)
+    return all(map(is_finite, values)) and not any(map(math.isnan, map(magnitude_of, results.values())))
 
 
 def magnitude_of(value: Any) -> Any:

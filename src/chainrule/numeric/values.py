@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from chainrule.backends.module import offset_size
+from chainrule.backends.sizes import LENGTH, solutions
 from chainrule.evaluation.point import Constant
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source, listed, out_of_memory
@@ -17,6 +17,7 @@ from chainrule.printing.text import to_text
 from chainrule.read.declarations import read_value
 from chainrule.read.formula import read_formula
 from chainrule.read.tokens import name_of
+from chainrule.rewrite.shapes import length
 
 
 def function_key(e: Expr) -> str:
@@ -98,11 +99,14 @@ def missing_values(names: Iterable[str], source: Source) -> ChainruleError:
     )
 
 
-def sizes_from(variables: Iterable[Variable], values: Mapping[str, Any]) -> dict[str, int]:
+def sizes_from(
+    variables: Iterable[Variable], values: Mapping[str, Any], fixed: Mapping[str, int] | None = None
+) -> dict[str, int]:
     """The sizes that the shapes of these values fix. The shapes are checked where the values are used."""
-    sizes: dict[str, int] = {}
-    for variable in variables:
-        for size, count in zip(variable.shape, getattr(values.get(variable.name), "shape", ()), strict=False):
-            if found := offset_size(size):
-                sizes.setdefault(found[0], count - found[1])
+    shapes = {name: getattr(value, "shape", ()) for name, value in values.items()}
+    given = [variable for variable in variables if len(shapes.get(variable.name, ())) >= len(variable.shape)]
+    sizes = dict(fixed or {})
+    for size, variable, place, formula in solutions(given, sizes):
+        count = shapes[variable.name][place]
+        sizes[size] = count if formula is LENGTH else length(formula, {**sizes, LENGTH.name: count})
     return sizes

@@ -135,7 +135,8 @@ class Latex(Visitor, kinds=PRINTED):
         if self.is_gradient(e):
             top, bottom = self.style.gradients[e.name]
             return rf"\frac{{\partial {name_latex(top)}}}{{\partial {name_latex(bottom, subscripts)}}}"
-        if any(arg.op is ops.NUM for arg in e.args) and not self.style.count_from_one:
+        is_sliced = any(arg.op in (ops.SLICE, ops.DOTS) for arg in e.args)
+        if is_sliced or (any(arg.op is ops.NUM for arg in e.args) and not self.style.count_from_one):
             return f"{name_latex(e.name)}[{subscripts}]"  # x_0 would not say where counting starts
         return name_latex(e.name, subscripts)
 
@@ -376,12 +377,23 @@ class Latex(Visitor, kinds=PRINTED):
             order = f"_{{{self.show(rest[0])}}}" if rest else ""
             return bracketed(self.bare(first), r"\lVert ", r"\rVert ") + order
         head = "\\" + name if name in ("det", "max", "min") and not rest else _operator(name)
-        if rest and all(arg.op in (ops.SIZE, ops.AXIS) for arg in rest) and name not in ("ones", "zeros"):
+        if (
+            rest
+            and all(arg.op in (ops.SIZE, ops.AXIS) for arg in rest)
+            and name not in ("ones", "zeros", "reshape", "pad")
+        ):
             return f"{head}_{{{','.join(self.show(arg) for arg in rest)}}}{self.arguments([first])}"
         return head + self.arguments(e.args)
 
     def _axis(self, e: Expr) -> str:
         return rf"\mathrm{{axis}}={e.value}"
+
+    def _slice(self, e: Expr) -> str:
+        start, stop, step = ("" if end.op is ops.DOTS else self.show(end) for end in e.args)
+        return f"{start}{{:}}{stop}" + (f"{{:}}{step}" if step else "")
+
+    def _option(self, e: Expr) -> str:
+        return f"{_operator(e.name)}={self.show(e.args[0])}"
 
     def _transpose(self, e: Expr) -> str:
         return self.base(e.args[0]) + r"^{\top}"

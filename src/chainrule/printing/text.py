@@ -247,7 +247,14 @@ class _Text(Visitor, kinds=PRINTED):
         return self.show(e.args[0], ATOM) + self.subscripts(e.args[1:])
 
     def _dots(self, e: Expr) -> str:
-        return "..."
+        return "" if e.name else "..."
+
+    def _slice(self, e: Expr) -> str:
+        start, stop, step = map(self.show, e.args)
+        return f"{start}:{stop}" + (f":{step}" if step else "")
+
+    def _option(self, e: Expr) -> str:
+        return f"{e.name} = {self.show(e.args[0])}"
 
 
 def _ends_in_power_one(e: Expr) -> bool:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -13,21 +12,25 @@ from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import ONE, Expr, diff, names_in_order, rewrite, sym, walk
 from chainrule.ir.indices import Shape
 from chainrule.ir.limits import MAX_EQUATIONS
-from chainrule.ir.names import canonical, parse_name
+from chainrule.ir.names import canonical
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Data, Definition, Equation, System, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope
-from chainrule.printing.text import shape_text
+from chainrule.printing.text import shape_text, to_text
+from chainrule.read.declarations import LEADING
 from chainrule.read.inference import (
     infer_shapes,
     size_names_in,
     spare_sizes,
     with_lengths_for_bounds,
 )
+from chainrule.read.recurrences import Recurrences, is_stated_entry
 from chainrule.read.shapes import needs_shapes, take_shapes
 from chainrule.read.statements import Statement
 from chainrule.read.subscripts import index_names
 from chainrule.read.vocabulary import Vocabulary
+from chainrule.rewrite.recognise import classes_of
+from chainrule.rewrite.recurrences import cycles_in, in_order_of_need
 
 
 @dataclass
@@ -45,6 +48,23 @@ class Draft:
     train: dict[str, Any] = field(default_factory=dict)
     data: Data | None = None
     vocabulary: Vocabulary | None = None  # of a file, whose notation may tell shapes
+
+    entries: dict[str, list[Statement]] = field(default_factory=dict)  # those stated apart from their rule
+    earlier_outputs: list[str] = field(default_factory=list)
+
+    def takes_as_entry(self, statement: Statement) -> bool:
+        left = statement.left
+        if left is None or left.op is not ops.SYM or not left.args:
+            return False
+        sizes = sizes_in(*[size for variable in self.variables.values() for size in variable.shape])
+        if not is_stated_entry(left, {*sizes, *self.sizes}):
+            return False
+        if any(entry.left is left for entry in self.entries.setdefault(left.name, [])):
+            raise ChainruleError(
+                f"{to_text(left)} is stated twice.", "Keep one.", statement.source.place_of()
+            )
+        self.entries[left.name].append(statement)
+        return True
 
     def refuse_second(self, name: str, place: Any) -> None:
         earlier = self.variables.get(name) or self.statements.get(name) or self.functions.get(name)
@@ -72,13 +92,28 @@ def assemble(draft: Draft) -> System:
         raise ChainruleError(
             f"{name} is both a size and a variable.", "Rename one.", owner.source.place_of(name)
         )
-    scope = Scope(variables, sizes, draft.functions, _namer(draft, variables, sizes))
+    scope = Scope(variables, sizes, draft.functions, _namer(variables))
     equations = []
-    order = _order(draft)
-    _take_shapes(draft, order, variables, sizes)
-    for name in order:
-        *parts, equation = _equations(name, draft, variables, sizes, scope)
-        variables[name] = Variable(name, "intermediate", equation.shape, source=equation.source)
+    groups = _order(draft)
+    is_recurrent = bool(draft.entries) or any(len(group) > 1 for group in groups)
+    _take_shapes(draft, [name for group in groups for name in group if not is_recurrent], variables, sizes)
+
+    def lower(statement: Statement, is_trial: bool) -> list[Equation]:
+        return _equations(
+            statement, draft, variables, sizes, replace(scope, new_name=None) if is_trial else scope
+        )
+
+    recurrences = Recurrences(draft.statements, draft.entries, variables, sizes, lower)
+    for group in groups:
+        name, statement = group[0], draft.statements[group[0]]
+        if len(group) > 1 or name in draft.entries:
+            equations += recurrences.equations(list(dict.fromkeys(group)))
+            continue
+        statement.left = statement.left or sym(name)
+        *parts, equation = lower(statement, False)
+        variables[name] = Variable(
+            name, "intermediate", equation.shape, classes=classes_of(equation.body), source=equation.source
+        )
         equations += [*parts, equation]
     output = draft.output or next(reversed(draft.statements))
     if draft.is_loss and variables[output].shape:
@@ -87,7 +122,7 @@ def assemble(draft: Draft) -> System:
             f"Reduce it with sum(...) or mean(...), or declare it as: output {output} = ...",
             draft.statements[output].source.place_of(),
         )
-    is_loss = draft.is_loss is not False and not variables[output].shape
+    is_loss = draft.is_loss is not False and not variables[output].shape and not draft.earlier_outputs
     arguments = {name: v for name, v in variables.items() if v.role != "intermediate"}
     return System(
         arguments | variables,
@@ -99,20 +134,20 @@ def assemble(draft: Draft) -> System:
         draft.functions,
         draft.train,
         draft.data,
+        tuple(draft.earlier_outputs),
+        LEADING.name
+        if any(LEADING in v.shape and "..." in v.source.text.replace("…", "...") for v in arguments.values())
+        else "",
     )
 
 
-def _namer(draft: Draft, variables: dict[str, Variable], sizes: set[str]) -> Callable[[str, Shape], str]:
-    taken: set[str] = set()
+def _namer(variables: dict[str, Variable]) -> Callable[[Shape, Expr | None], str]:
+    """No user can write these names. Deriving gives each a better one."""
+    numbers = count(1)
 
-    def new_name(start: str, shape: Shape) -> str:
-        if not taken:
-            used = [name for statement in draft.statements.values() for name in statement.right.names]
-            taken.update(map(canonical, (*variables, *sizes, *draft.statements, *draft.functions, *used)))
-        stem = parse_name(start).stem or "u"
-        name = next(name for number in count(1) if canonical(name := f"{stem}{number}") not in taken)
-        taken.add(canonical(name))
-        variables[name] = Variable(name, "intermediate", shape)
+    def new_name(shape: Shape, classes: Expr | None) -> str:
+        name = f"part·{next(numbers)}"
+        variables[name] = Variable(name, "intermediate", shape, classes=classes)
         return name
 
     return new_name
@@ -131,8 +166,8 @@ def _uses(e: Expr, draft: Draft, calling: tuple[str, ...] = ()) -> frozenset[str
     return names
 
 
-def _order(draft: Draft) -> list[str]:
-    """The order written, unless an equation needs a later one."""
+def _order(draft: Draft) -> list[list[str]]:
+    """The order written, unless an equation needs a later one. A cycle is one group, and ends as it starts."""
     needs = {
         name: (_uses(s.right, draft) if s.needs_lowering else s.right.names)
         for name, s in draft.statements.items()
@@ -140,31 +175,29 @@ def _order(draft: Draft) -> list[str]:
     for name, statement in draft.statements.items():
         if statement.has_tensors:
             needs[name] -= {idx.name for idx in index_names(statement.right)}
-    seen: set[str] = set()
-    for name in needs:
-        if any(used in needs and used not in seen for used in needs[name]):
-            break
-        seen.add(name)
-    else:
-        return list(needs)
-    graph = {name: sorted(used for used in names if used in needs) for name, names in needs.items()}
-    try:
-        return list(TopologicalSorter(graph).static_order())
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        raise ChainruleError(
-            f"The equations go in a circle: {' needs '.join(cycle[:9])}.",
-            "A name is defined once, and not through itself. Give each stage a name of its own.",
-            draft.statements[cycle[0]].source.place_of(sym(cycle[1])),
-        ) from None
+        if statement.left and statement.left.name == name and statement.left.args:
+            needs[name] |= {other for other in draft.statements if canonical(other) == canonical(f"{name}_0")}
+    for name, entries in draft.entries.items():
+        if name not in needs:
+            raise ChainruleError(
+                f"An entry of {name} is stated, but no equation gives the others.",
+                f"Add the rule, as in {name}[t] = ...",
+                entries[0].source.place_of(),
+            )
+        needs[name] = needs[name].union(*[_uses(entry.right, draft) for entry in entries])
+    cycles = cycles_in(needs)
+    groups = {name: [*cycle, cycle[0]] for cycle in cycles for name in cycle}
+    order = in_order_of_need(needs, cycles)
+    return [groups.get(name, [name]) for name in order if groups.get(name, [name])[0] == name]
 
 
 def _equations(
-    name: str, draft: Draft, variables: dict[str, Variable], sizes: set[str], scope: Scope
+    statement: Statement, draft: Draft, variables: dict[str, Variable], sizes: set[str], scope: Scope
 ) -> list[Equation]:
     """A name's equation, after those of any parts of it that were named."""
-    statement, parts = draft.statements[name], list[Equation]()
-    right, specs = statement.right, statement.left.args if statement.left else ()
+    assert statement.left
+    name, parts = statement.left.name, list[Equation]()
+    right, specs = statement.right, statement.left.args
     if not statement.needs_lowering and not specs:
         equation = Equation(name, (), right, source=statement.source)
     else:
@@ -172,8 +205,12 @@ def _equations(
         if statement.has_tensors or specs:
             right = _with_shapes(right, specs, draft, variables, sizes)
         lowering = Lowering(scope, statement.source, name, statement.latex)
-        equation, parts = lowering.equation_for(name, specs, right), lowering.parts
-        if name == (draft.output or next(reversed(draft.statements))) and set(equation.shape) == {ONE}:
+        equation, parts = lowering.equation_for(name, specs, right), list(lowering.parts.values())
+        if (
+            name == (draft.output or next(reversed(draft.statements)))
+            and set(equation.shape) == {ONE}
+            and name not in draft.entries
+        ):
             equation = equation.as_scalar()
     equation.caption = statement.caption
     for each in (*parts, equation):
@@ -197,8 +234,10 @@ def _take_shapes(draft: Draft, order: list[str], variables: dict[str, Variable],
     """Where no name has a shape, all are inferred. Where some have, those declared without are scalars."""
     statements = [draft.statements[name] for name in order]
     has_shapes = any(variable.shape for variable in variables.values())
-    if draft.vocabulary is None or not (
-        has_shapes or any(s.has_tensors for s in statements) or draft.functions
+    if (
+        draft.vocabulary is None
+        or not statements
+        or not (has_shapes or any(s.has_tensors for s in statements) or draft.functions)
     ):
         return
     shapes = {name: variable.shape for name, variable in variables.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 from chainrule.evaluation.point import Constant
 from chainrule.ir.errors import ChainruleError, Source
-from chainrule.ir.expr import Expr, as_number, num
+from chainrule.ir.expr import Expr, as_number, num, size_named
 from chainrule.ir.indices import Shape
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Variable
@@ -18,14 +18,17 @@ from chainrule.read.inference import as_size
 from chainrule.read.statements import read_statement
 from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary
+from chainrule.rewrite.normal import same
 from chainrule.rewrite.shapes import is_size
 
+LEADING = size_named("lead")  # all the leading axes of X[...,d], taken as one
 QUOTED = r"\"[^\"\n]*\"|[“„][^“”\n]*[”“]|(?<![\w)}'])'[^'\n]*'|‘[^’\n]*’"
 _SEPARATORS = re.compile(rf"{QUOTED}|[(\[{{,;}}\])]")
 _ITEM = re.compile(
     rf"\s*(?P<name>(?:[^\s\[=\"“„‘({{]|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|\([^()]*\))+)"
     r"\s*(?:\[(?P<shape>[^\]]*)\])?"
-    rf"(?:\s*(?:(?P<meaning>{QUOTED})|(?P<onehot>(?i:one-?hot))\b|(?i:in)\s+(?P<classes>[^\s=\"“]+)))*"
+    rf"(?:\s*(?:(?P<meaning>{QUOTED})|(?P<onehot>(?i:one-?hot))\b|(?P<fact>(?i:symmetric|spd))\b|"
+    r"(?i:in)\s+(?P<classes>[^\s=\"“]+)))*"
     rf"\s*(?:=(?P<value>[^\"“]*)(?P<late>{QUOTED})?)?\s*",
     re.S,
 )
@@ -93,6 +96,13 @@ def _declaration(source: Source, start: int, end: int, role: str, vocabulary: Vo
         variable.shape = tuple(
             _size(source, a, b, vocabulary) for a, b in items(source.text, *match.span("shape"))
         )
+    variable.fact = (match["fact"] or "").lower()
+    if variable.fact and not (len(variable.shape) >= 2 and same(*variable.shape[-2:])):
+        raise source.error(
+            *match.span("fact"), f"{name} is not a square matrix.", f"Declare it as {name}[n,n]."
+        )
+    if LEADING in variable.shape[1:]:
+        raise source.error(*match.span("shape"), "The dots stand only for the first axes.", "Write X[...,d].")
     if match["classes"]:
         variable.classes = _size(source, *match.span("classes"), vocabulary)
         vocabulary.labels.add(canonical(name))
@@ -110,6 +120,8 @@ def _declaration(source: Source, start: int, end: int, role: str, vocabulary: Vo
 
 
 def _size(source: Source, start: int, end: int, vocabulary: Vocabulary) -> Expr:
+    if source.text[start:end].strip() in ("...", "…"):
+        return LEADING
     size = as_size(
         read_statement(part_of(source, start, end), _knowing_all(source, start, end, vocabulary)).right
     )

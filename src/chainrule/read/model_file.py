@@ -16,6 +16,7 @@ from chainrule.read.declarations import read_declarations
 from chainrule.read.lines import Line, statements
 from chainrule.read.settings import read_data, read_sizes, read_train
 from chainrule.read.statements import left_side, right_side, split_sides
+from chainrule.read.steps import Steps, stepped, without_steps
 from chainrule.read.subscripts import resolve_subscripts
 from chainrule.read.tokens import is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
@@ -38,7 +39,8 @@ def read_model(text: str, file: str = "", first_line: int = 1) -> tuple[System, 
 
 def read_lines(lines: Iterable[Line], tensors: bool = False) -> tuple[System, Vocabulary]:
     lines, reader = list(lines), _Reader(tensors)
-    equations = [found for line in lines if (found := reader.take(line))]
+    plain, reader.steps = without_steps(lines, reader.vocabulary)
+    equations = [found for line in plain if (found := reader.take(line))]
     # Every left side is known before any right side is read, so equations may come in any order.
     heads = [reader.head(line, keyword) for line, keyword in equations]
     for (line, keyword), (left, tokens) in zip(equations, heads, strict=True):
@@ -57,6 +59,7 @@ class _Reader:
         self.draft = Draft(vocabulary=self.vocabulary)
         self.tensors, self.saw_tensors, self.read_scalars = tensors, False, False
         self.marked_output = False
+        self.steps: dict[str, Steps] = {}
 
     def take(self, line: Line) -> tuple[Line, str] | None:
         """Act on a declaration or a setting; hand an equation back, with its keyword."""
@@ -117,6 +120,7 @@ class _Reader:
             raise source.error(
                 tokens[0][2], tokens[middle - 1][3], "The left side must be a name.", "Write name = formula."
             )
+        left = stepped(left, self.steps, self.vocabulary)
         source.spans[left.name] = (tokens[0][2], tokens[0][3])
         is_function = left.op is ops.APPLY and not keyword
         (self.vocabulary.functions if is_function else self.vocabulary.declared).add(canonical(left.name))
@@ -148,6 +152,8 @@ class _Reader:
             self.vocabulary.declared.discard(canonical(left.name))
             self.vocabulary.declare([name])
             self.vocabulary.shaped.add(canonical(name))
+        if statement.left and draft.takes_as_entry(statement):
+            return
         if name in draft.variables or name in draft.statements or name in draft.functions:
             draft.refuse_second(name, source.place_of(left.name))
         if is_function:
@@ -170,12 +176,15 @@ class _Reader:
         return vocabulary
 
     def mark_output(self, name: str, keyword: str, source: Source) -> None:
-        if keyword and self.marked_output:
+        draft = self.draft
+        if keyword and self.marked_output and (keyword == "loss" or draft.is_loss):
             raise ChainruleError(
-                f"The model already has {self.draft.output} as its result.",
-                "A model has one loss or one output. Add them up, or drop the keyword here.",
+                f"The model already has {draft.output} as its result.",
+                "A model has one loss, or else outputs. Add the losses up, or drop the keyword here.",
                 source.place_of(name),
             )
+        if keyword and self.marked_output:
+            draft.earlier_outputs.append(draft.output)
         if keyword or (name.lower() == "loss" and not self.marked_output):
-            self.draft.output, self.draft.is_loss = name, keyword != "output"
+            draft.output, draft.is_loss = name, keyword != "output"
             self.marked_output = bool(keyword)

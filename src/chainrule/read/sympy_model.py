@@ -66,6 +66,7 @@ def read_equations(
         if name not in draft.statements:
             draft.variables.setdefault(name, arrays.get(name) or Variable(name))
     used = {name for statement in draft.statements.values() for name in statement.right.names}
+    used |= {name for entries in draft.entries.values() for entry in entries for name in entry.right.names}
     used |= {name for function in draft.functions.values() for name in function.body.names}
 
     def argument(key: Any) -> Variable:
@@ -144,6 +145,8 @@ def _add(equation: Any, reader: SympyReader, draft: Draft) -> None:
     left = statement.left
     if left is None or left.op not in (ops.SYM, ops.APPLY):
         raise ChainruleError(f"{str(equation)[:60]} has no name on its left.", "Write name = formula.")
+    if draft.takes_as_entry(statement):
+        return
     draft.refuse_second(left.name, None)
     if left.op is ops.APPLY:
         reader.vocabulary.functions.add(canonical(left.name))

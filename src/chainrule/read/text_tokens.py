@@ -18,9 +18,9 @@ MARKS = rf"[\u0300-\u036f{_LOWERED}]"
 NUMBER = r"(?:[0-9]+(?:\.(?![.T])[0-9]*)?|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?"
 _SCRIPT = r"_{1,2}(?:\{[\w,+\- ]+\}|\([\w,+\-*]+\))|\^\{\([\w+\-]+\)\}|⁽[⁰¹²³⁴-⁹ⁱˡᵗᵏ⁺⁻]+⁾"
 _NAME = rf"{LETTER}(?:[A-Za-z0-9]+|{LETTER}|{MARKS}|{_SCRIPT}|_{{1,2}}(?=[^\W_]))*+(?:_(?![\w({{]))?"
-SIGN = rf"\*\*|:=|<-(?=\s)|[<>=!]=|&&|\.T(?!\w)|\.{{2,3}}|[{_RAISED}]+|\S"
+SIGN = rf"\*\*|:=|<-(?=\s)|[<>=!]=|&&|//|\.m?T(?!\w)|\.{{2,3}}|[{_RAISED}]+|\S"
 # Most tokens are one ASCII letter or sign, and are tried first.
-_PLAIN = r"[-+/^(),]|\*(?!\*)|[A-Za-z](?=[-+*/) ,]|\^[^{]|$)"
+_PLAIN = r"[-+^(),]|/(?!/)|\*(?!\*)|[A-Za-z](?=[-+*/) ,]|\^[^{]|$)"
 _TOKEN = re.compile(rf"([\s\u200b-\u200d\u2060\u2061\ufeff]*+)(?:({_PLAIN})|({_NAME})|({NUMBER})|({SIGN}))")
 _PLAIN_SIGNS = {sign: sign for sign in "-+/^(),*"}
 _LOG_WITH_BASE = re.compile(r"log(?:_\{?[0-9]+\}?|[₀-₉]+)")
@@ -42,7 +42,7 @@ SIGNS = {
     ]
 }
 SIGNS |= {
-    "**": "^", "−": "-", "–": "-", "‐": "-", "‑": "-", "—": "-", "⋅": "·", "∙": "·", "•": "·", "∗": "*",
+    "**": "^", ".mT": ".T", "//": "//", "−": "-", "–": "-", "‐": "-", "‑": "-", "—": "-", "⋅": "·", "∙": "·", "•": "·", "∗": "*",
     "÷": "/",
     "⁄": "/", "∕": "/", "≤": "<=", "≥": ">=", "≠": "!=", "≔": ":=", "←": ":=", "<-": ":=", "′": "'", "’": "'",
     "ᵀ": ".T", "…": "...", "⋯": "...", "∘": "⊙", "∣": "|", "∥": "‖", "&&": "and", "&": "and", "∧": "and",
@@ -157,6 +157,14 @@ def text_tokens(source: Source, vocabulary: Vocabulary) -> list[Token]:
             tokens.append((SIGNS[sign], sign, start, end))
         elif sign:
             tokens += _raised_or_lowered(sign, source, start)
+        elif (
+            text == "mod"
+            and space
+            and tokens
+            and tokens[-1][0] in ("name", "num", ")")
+            and source.text[end : end + 1] == " "
+        ):
+            tokens.append(("bmod", text, start, end))
         elif text in ("and", "or"):
             tokens.append((text, text, start, end))
         elif text.startswith("log") and _LOG_WITH_BASE.fullmatch(text) and not vocabulary.knows(text):

@@ -25,7 +25,7 @@ from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import normalize, opened, same
 from chainrule.rewrite.ranges import settled
 from chainrule.rewrite.terms import Term, summands, term_of
-from chainrule.rewrite.views import index_first, linear_in_indices, with_tidy_subscripts
+from chainrule.rewrite.views import index_first, linear_in_indices, unravelled, view_of, with_tidy_subscripts
 
 
 class Piece(NamedTuple):
@@ -186,13 +186,16 @@ def _solved(e: Expr, shifts_only: bool) -> Expr:
     deltas = tuple(base for base, power in factors if base.op is ops.DELTA and power == 1)
     rest = term.with_factors(factor for factor in factors if factor[0] not in deltas)
     piece, guards = Piece(tuple(bound), deltas, rest.built()), list[Expr]()
+    start = piece
+    while not shifts_only and (digits := _as_digits(piece)):
+        piece = digits
     while found := _solvable(piece, shifts_only):
         delta, idx, value = found
         guards = [substitute(guard, {idx: value}) for guard in guards]
         guards += [compare("<=", ZERO, value), compare("<", value, size_of(idx))]
         piece = _without(piece, delta, idx, value)
     if not guards:
-        return e
+        return e if piece is start else with_tidy_subscripts(settled(piece.built()))
     condition = node(ops.AND, tuple(guards))
     if condition.free.isdisjoint(piece.bound):
         return with_tidy_subscripts(settled(where(condition, piece.built(), ZERO)))
@@ -204,6 +207,23 @@ def _as_delta(e: Expr, bound: Sequence[Expr]) -> Expr:
     if e.op is not ops.WHERE or e.args[1:] != (ONE, ZERO) or e.args[0].name != "==" or e.names:
         return e
     return node(ops.DELTA, e.args[0].args) if len(e.free) == 1 and not e.free.isdisjoint(bound) else e
+
+
+def _as_digits(piece: Piece) -> Piece | None:
+    """δ(2i + k, p), for windows that fill their axis and do not overlap, makes i = p//2 and k = p mod 2."""
+    for each in piece.deltas:
+        for subscript, own in _sides(each):
+            is_candidate = own.op is ops.IDX and own not in piece.bound and subscript.free <= set(piece.bound)
+            view = view_of([subscript], (size_of(own),)) if is_candidate else None
+            if view and view.is_reshaped and view.cuts[0].is_whole(size_of(own)):
+                digits = dict(zip(view.axes, unravelled(own, shape_of(view.axes)), strict=True))
+                others = tuple(substitute(other, digits) for other in piece.deltas if other is not each)
+                return Piece(
+                    tuple(idx for idx in piece.bound if idx not in digits),
+                    others,
+                    substitute(piece.rest, digits),
+                )
+    return None
 
 
 def _solvable(piece: Piece, shifts_only: bool) -> tuple[Expr, Expr, Expr] | None:

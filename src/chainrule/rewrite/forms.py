@@ -79,7 +79,8 @@ def factor(e: Expr, partly: bool = True) -> Expr:
     if not 1 < len(terms) <= MOST_TERMS:
         return e
     common = _common(terms)
-    if common.powers:
+    is_shared_fraction = common.coefficient.denominator > 1 and len({abs(t.coefficient) for t in terms}) == 1
+    if common.powers or (is_shared_fraction and e.free):
         return common.times(factor(_divided(terms, common), partly)).built()
     counts = Counter(
         (mark, power > 0) for term in terms for mark, (base, power) in term.powers.items() if base.names

@@ -2,16 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import permutations
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, TWO, ZERO, Expr, add, axis_at, has, mul, neg, node, rewrite, sym, walk
-from chainrule.ir.indices import element, fresh, shape_of, size_of, substitute, total
+from chainrule.ir.expr import (
+    ONE,
+    TWO,
+    ZERO,
+    Expr,
+    add,
+    axis_at,
+    calls,
+    has,
+    mul,
+    neg,
+    node,
+    rewrite,
+    sym,
+    walk,
+)
+from chainrule.ir.indices import Shape, element, fresh, shape_of, size_of, substitute, total
 from chainrule.ir.ops import KindTable
 from chainrule.ir.stack import recursive
 from chainrule.rewrite.forms import arrange, cost, expand
+from chainrule.rewrite.lift_shapes import (
+    as_concatenation,
+    as_convolution,
+    as_reverse,
+    as_running_sum,
+    as_triangle,
+    as_view,
+    tensor,
+)
 from chainrule.rewrite.normal import nested, normalize, same
 from chainrule.rewrite.shapes import placements
 from chainrule.rewrite.terms import Factor, Term, magnitude, summands, term_of
@@ -25,8 +49,11 @@ class _NoMatrixFormError(Exception):
     pass
 
 
-def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
-    """The array whose entry at `axes` is the normalized formula, written without indices."""
+def lift(e: Expr, axes: Sequence[Expr], shapes: Mapping[str, Shape] | None = None) -> Expr | None:
+    """The array whose entry at `axes` is the normalized formula, written without indices.
+
+    With the `shapes` of its names, it may have slices, reshapes and the like.
+    """
     if not axes and not has(e, ops.IDX):
         return e
     if unit := next((axis for axis in axes if size_of(axis) is ONE), None):
@@ -36,11 +63,11 @@ def lift(e: Expr, axes: Sequence[Expr]) -> Expr | None:
         e = normalize(
             add(*[total(rewrite(term, lambda part: _along(part, shared)), [shared]) for term in summands(e)])
         )
-    direct = _attempt(e, tuple(axes))
+    direct = _attempt(e, tuple(axes), shapes)
     if direct is not None and not _padding(direct):
         return direct
     expanded = arrange(expand(e))
-    forms = [direct, _attempt(expanded, tuple(axes)) if cost(expanded) <= 2 * cost(e) else None]
+    forms = [direct, _attempt(expanded, tuple(axes), shapes) if cost(expanded) <= 2 * cost(e) else None]
     found = [form for form in forms if form is not None and not _is_padded_inside(form)]
     return min(found, key=lambda form: (_padding(form), form.size), default=None)
 
@@ -69,19 +96,35 @@ def _is_padded_cube(written: Expr) -> bool:
     return written.op is ops.TENSOR and written.name == "ones" and len(written.args) > 2
 
 
-def _attempt(e: Expr, axes: Axes) -> Expr | None:
+def _transposed(e: Expr) -> Expr:
+    return e.args[0] if e.op is ops.TRANSPOSE else node(ops.TRANSPOSE, (e,))
+
+
+def _found(written: Expr | None) -> Expr:
+    if written is None:
+        raise _NoMatrixFormError
+    return written
+
+
+def _is_whole(subscript: Expr, size: Expr) -> bool:
+    return subscript.op is ops.IDX and same(size_of(subscript), size)
+
+
+def _attempt(e: Expr, axes: Axes, shapes: Mapping[str, Shape] | None) -> Expr | None:
     try:
-        return _Lifter().whole(nested(e), axes)
+        return _Lifter(shapes).whole(rewrite(e, _nested_unless_moving), axes)
     except _NoMatrixFormError:
         return None
 
 
-def _tensor(name: str, *args: Expr) -> Expr:
-    return node(ops.TENSOR, args, name)
-
-
-def _transposed(e: Expr) -> Expr:
-    return e.args[0] if e.op is ops.TRANSPOSE else node(ops.TRANSPOSE, (e,))
+def _nested_unless_moving(e: Expr) -> Expr:
+    """A convolution's sum, and that of a gradient's deltas, are read as a whole."""
+    if e.op is not ops.SUM:
+        return e
+    places = [
+        arg for base, _ in term_of(e.args[0]).factors if base.op in (ops.SYM, ops.DELTA) for arg in base.args
+    ]
+    return e if any(len(place.free) > 1 or calls(place, "floor") for place in places) else nested(e)
 
 
 def _matmul(*operands: Expr) -> Expr:
@@ -142,7 +185,7 @@ def _as_norm(written: Expr) -> Expr | None:
     """For a sum of squares, the norm that is its root."""
     if written.op is ops.TENSOR and written.name == "sum" and written.args[0].op is ops.POW:
         base, exponent = written.args[0].args
-        return _tensor("norm", base, *written.args[1:]) if exponent is TWO else None
+        return tensor("norm", base, *written.args[1:]) if exponent is TWO else None
     return None
 
 
@@ -151,7 +194,8 @@ def _product(factors: Sequence[Factor]) -> Expr:
 
 
 class _Lifter:
-    def __init__(self) -> None:
+    def __init__(self, shapes: Mapping[str, Shape] | None) -> None:
+        self.shapes = shapes or {}
         self.done: dict[tuple[Expr, Axes], Expr | None] = {}
 
     def whole(self, e: Expr, axes: Axes) -> Expr:
@@ -159,9 +203,9 @@ class _Lifter:
         own = _within(e, axes)
         if own == axes:
             return self.lift(e, axes)
-        ones = _tensor("ones", *shape_of(axes))
+        ones = tensor("ones", *shape_of(axes))
         if e is ZERO:
-            return _tensor("zeros", *shape_of(axes))
+            return tensor("zeros", *shape_of(axes))
         if not own:
             term = term_of(e)
             above = Term(abs(term.coefficient.numerator), [f for f in term.factors if f[1] > 0]).built()
@@ -170,7 +214,7 @@ class _Lifter:
             result = result if below is ONE else result / self.lift(below, ())
             return neg(result) if term.coefficient < 0 else result
         if len(axes) == 2:
-            return _tensor("outer", *[self.whole(e if axis in own else ONE, (axis,)) for axis in axes])
+            return tensor("outer", *[self.whole(e if axis in own else ONE, (axis,)) for axis in axes])
         if _broadcasts(own, axes):
             return node(ops.MUL, (self.lift(e, own), ones), "⊙")
         raise _NoMatrixFormError
@@ -195,7 +239,7 @@ class _Lifter:
         if subscripts == _swapped(axes):
             return _transposed(written)
         if len(axes) == 1 and subscripts == axes * 2:
-            return _tensor("diag", written)
+            return tensor("diag", written)
         raise _NoMatrixFormError
 
     def fits(self, e: Expr, axes: Axes) -> bool:
@@ -206,11 +250,25 @@ class _Lifter:
         )
 
     def entry_of_name(self, e: Expr, axes: Axes) -> Expr:
-        return self.placed(sym(e.name), e.args, axes)
+        shape = self.shapes.get(e.name)
+        # Two axes are put in order by a transpose. More are left to index form, where they say more.
+        is_plain = shape is None or (len(e.args) < 3 and all(map(_is_whole, e.args, shape)))
+        is_diagonal = len(set(e.args)) < len(e.args) and len(e.free) == 1 == len(set(e.args))
+        if is_plain or is_diagonal or shape is None:
+            return self.placed(sym(e.name), e.args, axes)
+        return _found(as_view(e, shape, axes))
+
+    def guarded(self, e: Expr, axes: Axes) -> Expr:
+        """A `where`, or a sum of them."""
+        guards = [arg.args[0] for arg in (e, *e.args) if arg.op is ops.WHERE]
+        if not self.shapes or not guards or any(guard.names or not guard.free for guard in guards):
+            return self.entrywise(e, axes)
+        triangle = as_triangle(e, axes, self.whole) if e.op is ops.WHERE else None
+        return triangle or as_concatenation(e, axes, self.whole) or self.entrywise(e, axes)
 
     def identity(self, e: Expr, axes: Axes) -> Expr:
         if len(axes) == 2 and set(e.args) == set(axes) and same(*shape_of(axes)):
-            return _tensor("eye", size_of(axes[0]))
+            return tensor("eye", size_of(axes[0]))
         raise _NoMatrixFormError
 
     def entry_of_function(self, e: Expr, axes: Axes) -> Expr:
@@ -219,13 +277,13 @@ class _Lifter:
             if array.free:
                 raise _NoMatrixFormError
             return self.placed(
-                _tensor(e.op.value, self.whole(array.args[0], array.args[1:])), subscripts, axes
+                tensor(e.op.value, self.whole(array.args[0], array.args[1:])), subscripts, axes
             )
         (place,) = subscripts
         if place not in axes or place in array.free:
             raise _NoMatrixFormError
         named = [] if place is axes[-1] else _axis_names([place], axes)
-        return _tensor(e.op.value, self.whole(element(array, [place]), axes), *named)
+        return tensor(e.op.value, self.whole(element(array, [place]), axes), *named)
 
     def entrywise(self, e: Expr, axes: Axes) -> Expr:
         if e.op is ops.IDX:
@@ -243,6 +301,10 @@ class _Lifter:
 
     def product(self, e: Expr, axes: Axes) -> Expr:
         term = term_of(e)
+        for mask, power in term.factors if self.shapes else ():
+            if mask.op is ops.WHERE and not mask.names and power == 1 and set(mask.args[1:]) == {ONE, ZERO}:
+                rest = term.copy().times(mask, -1).built()
+                return self.lift(mask.with_args([rest if arg is ONE else arg for arg in mask.args]), axes)
         arrays = [factor for factor in term.factors if factor[0].free]
         spans = {_within(base, axes) for base, _ in arrays}
         diagonal = [base for base, _ in arrays if base.op is ops.DELTA and set(base.args) == set(axes)]
@@ -262,12 +324,12 @@ class _Lifter:
         if diagonal and same(*shape_of(axes)):
             rest = _product([factor for factor in factors if factor[0] is not diagonal[0]])
             if len(rest.free) == 1:
-                return _tensor("diag", self.lift(rest, axes))
+                return tensor("diag", self.lift(rest, axes))
         rows, columns = (_product([f for f in factors if f[0].free == {axis}]) for axis in axes)
         both = _product([factor for factor in factors if len(factor[0].free) == 2])
         if both is ONE:
-            return _tensor("outer", self.lift(rows, axes), self.lift(columns, axes))
-        left, right = ([_tensor("diag", self.lift(v, axes))] if v is not ONE else [] for v in (rows, columns))
+            return tensor("outer", self.lift(rows, axes), self.lift(columns, axes))
+        left, right = ([tensor("diag", self.lift(v, axes))] if v is not ONE else [] for v in (rows, columns))
         return _matmul(*left, self.lift(both, axes), *right)
 
     def written_product(self, term: Term, axes: Axes, array: Expr | None) -> Expr:
@@ -319,6 +381,8 @@ class _Lifter:
 
     def reduction(self, e: Expr, axes: Axes) -> Expr:
         body, over = e.args[0], e.args[1:]
+        if self.shapes and (found_whole := self.moving(e, axes)):
+            return found_whole
         if e.op is ops.SUM and len(over) == 1 and (product := self.as_matmul(body, over[0], axes)):
             return product
         if len(axes + over) > _MOST_AXES:
@@ -334,18 +398,23 @@ class _Lifter:
                         and inner.name == "diag"
                         and len(order) == 1
                     ):
-                        return _tensor("tr", *inner.args)
-                    found.append(_tensor(e.op.value, inner, *(_axis_names(over, order) if axes else ())))
+                        return tensor("tr", *inner.args)
+                    found.append(tensor(e.op.value, inner, *(_axis_names(over, order) if axes else ())))
         # A sum over a batch as well: a product for each of its members, and then their sum.
         for k in over[::-1] if e.op is ops.SUM and len(over) > 1 and len(axes) > 1 else ():
             for stack in permutations(idx for idx in over if idx is not k):
                 with suppress(_NoMatrixFormError):
                     if product := self.as_matmul(body, k, stack + axes):
-                        found.append(_tensor("sum", product, *_axis_names(stack, stack + axes)))
+                        found.append(tensor("sum", product, *_axis_names(stack, stack + axes)))
         found = [written for written in found if not any(map(_is_padded_cube, walk(written)))]
         if not found:
             raise _NoMatrixFormError
         return min(found, key=lambda written: written.size)
+
+    def moving(self, e: Expr, axes: Axes) -> Expr | None:
+        if has(e, ops.DELTA) and e.op is ops.SUM:
+            return as_reverse(e, axes, self.whole)
+        return as_running_sum(e, axes, self.whole) or as_convolution(e, axes, self.shapes)
 
     def as_matmul(self, body: Expr, k: Expr, axes: Axes) -> Expr | None:
         term = term_of(body)
@@ -385,4 +454,5 @@ _LIFTS.update(dict.fromkeys(_ENTRYWISE, _Lifter.entrywise))
 _LIFTS.update(dict.fromkeys(ops.REDUCTIONS, _Lifter.reduction))
 _LIFTS.update(dict.fromkeys(ops.ARRAY_FUNCTIONS, _Lifter.entry_of_function))
 _LIFTS.update(dict.fromkeys((ops.MUL, ops.DIV), _Lifter.product))
+_LIFTS.update(dict.fromkeys((ops.WHERE, ops.ADD), _Lifter.guarded))
 _LIFTS.update({ops.SYM: _Lifter.entry_of_name, ops.DELTA: _Lifter.identity})

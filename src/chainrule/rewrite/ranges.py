@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, ZERO, Expr, Rational, add, calls, compare, has, neg, rewrite
+from chainrule.ir.expr import ONE, ZERO, Expr, Rational, add, calls, compare, has, neg, replace, rewrite
 from chainrule.ir.indices import size_of
 from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import is_call, normalize
+from chainrule.rewrite.recognise import spelled_out
 from chainrule.rewrite.terms import Term, term_of, terms_of
 
 
@@ -105,6 +106,15 @@ def _settled(e: Expr) -> Expr:
         return e.args[1 if e.args[0] is _TRUE else 2]
     if e.op is ops.CALL and e.name in ("floor", "mod") and e.free and not e.names:
         return _divided(e)
+    return _rejoined(e) if e.op is ops.ADD and not e.names and calls(e, "mod") else e
+
+
+def _rejoined(e: Expr) -> Expr:
+    """k·(j//k) + j mod k is j."""
+    for term in e.args:
+        if is_call(term, "mod"):
+            shorter = expand(replace(e, {term: spelled_out(term)}))
+            return shorter if shorter.size < e.size and not calls(shorter, "floor") else e
     return e
 
 

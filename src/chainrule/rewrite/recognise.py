@@ -177,3 +177,9 @@ def spelled_out(e: Expr) -> Expr:
         score = element(scores, [place])
         return call("exp", score) / bottom if e.op is ops.SOFTMAX else add(score, neg(call("ln", bottom)))
     return e
+
+
+def classes_of(e: Expr) -> Expr | None:
+    """For an argmax, how many places it chooses from."""
+    is_place = e.op is ops.MIN and e.args[0].op is ops.WHERE and e.args[0].args[1] is e.args[-1]
+    return size_of(e.args[-1]) if is_place else None

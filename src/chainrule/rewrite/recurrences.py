@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from chainrule.ir import ops
@@ -30,44 +30,48 @@ class Recurrence(NamedTuple):
 
 def cycles_in(uses: Mapping[str, frozenset[str]]) -> list[list[str]]:
     """The groups of names that need one another, each in the order given."""
-    order = {name: place for place, name in enumerate(uses)}
-    ahead = [
-        name for name, used in uses.items() if any(order.get(other, -1) >= order[name] for other in used)
-    ]
-    found: list[list[str]] = []
-    for name in ahead:
-        if not any(name in cycle for cycle in found):
-            behind = _behind(name, uses)
-            cycle = [other for other in uses if other in behind and name in _behind(other, uses)]
-            found += [cycle] if cycle else []
-    return found
-
-
-def _behind(name: str, uses: Mapping[str, frozenset[str]]) -> set[str]:
-    found, waiting = set[str](), list(uses[name])
-    while waiting:
-        if (other := waiting.pop()) in uses and other not in found:
-            found.add(other)
-            waiting += uses[other]
-    return found
+    seen: set[str] = set()
+    for name, used in uses.items():
+        if any(other in uses and other not in seen for other in used):
+            break
+        seen.add(name)
+    else:
+        return []
+    # Kosaraju's method: in the reverse order of finishing, what reaches a name and is not yet taken.
+    users: dict[str, list[str]] = {name: [] for name in uses}
+    for name, used in uses.items():
+        for other in filter(users.__contains__, used):
+            users[other].append(name)
+    place, taken, found = {name: k for k, name in enumerate(uses)}, set[str](), []
+    for name in reversed(in_order_of_need(uses, ())):
+        group = [] if name in taken else [name]
+        taken.add(name)
+        for member in group:
+            more = [user for user in users[member] if user not in taken]
+            taken.update(more)
+            group += more
+        if len(group) > 1 or (group and name in uses[name]):
+            found.append(sorted(group, key=place.__getitem__))
+    return sorted(found, key=lambda cycle: place[cycle[0]])
 
 
 def in_order_of_need(uses: Mapping[str, frozenset[str]], cycles: Sequence[Sequence[str]]) -> list[str]:
     """The order given, but that each name comes after what it needs, and each cycle stays together."""
     groups = {name: cycle for cycle in cycles for name in cycle}
-    done: dict[str, None] = {}
-    started, waiting = set[str](), list(reversed(uses))
-    while waiting:
-        group = groups.get(waiting[-1], waiting[-1:])
-        if group[0] in started:
-            done.update(dict.fromkeys(group))
-            waiting.pop()
-        else:
-            started.add(group[0])
-            waiting += sorted(
-                {used for name in group for used in uses[name] if used in uses}.difference(group, done)
-            )
-    return list(done)
+    done: list[str] = []
+    started: set[str] = set()
+    stack: list[tuple[Sequence[str], Iterator[str]]] = [((), iter(uses))]
+    while stack:
+        name = next((name for name in stack[-1][1] if name in uses and name not in started), None)
+        if name is None:
+            done += stack.pop()[0]
+            continue
+        group = groups.get(name, (name,))
+        started.update(group)
+        stack.append(
+            (group, iter(sorted({used for member in group for used in uses[member] if used not in started})))
+        )
+    return done
 
 
 def step_of(subscript: Expr, step: Expr) -> int | None:

@@ -9,7 +9,22 @@ from math import ceil
 from typing import NamedTuple
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, call, calls, has, mul, neg, num, rewrite, walk
+from chainrule.ir.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    as_number,
+    call,
+    calls,
+    has,
+    mul,
+    neg,
+    node,
+    num,
+    rewrite,
+    walk,
+)
 from chainrule.ir.indices import Shape, fresh, size_of, substitute
 from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.forms import expand
@@ -18,6 +33,8 @@ from chainrule.rewrite.ranges import is_below, is_nonnegative, settled
 from chainrule.rewrite.terms import summands, terms_of
 
 Axes = tuple[Expr, ...]
+OMITTED = node(ops.DOTS, (), "omitted")  # an end or a step that a slice leaves out
+WHOLE_AXIS = node(ops.SLICE, (OMITTED,) * 3)
 
 
 class Cut(NamedTuple):
@@ -45,15 +62,20 @@ class Cut(NamedTuple):
 
 
 class View(NamedTuple):
-    """An array is cut along each axis, and then has `axes`: by a reshape, if `is_reshaped`."""
+    """An array is cut along each axis, and then has `axes`: by a reshape, if `is_reshaped`.
+
+    Axes that merge but lie apart are first brought into `order`, and none is cut.
+    """
 
     cuts: tuple[Cut, ...]
     axes: Axes
     is_reshaped: bool
+    order: tuple[int, ...] = ()
 
     @property
     def cut_shape(self) -> Shape:
-        return tuple(cut.count for cut in self.cuts if cut.count is not None)
+        cuts = [self.cuts[place] for place in self.order] or self.cuts
+        return tuple(cut.count for cut in cuts if cut.count is not None)
 
 
 def equal(a: Expr, b: Expr) -> bool:
@@ -89,6 +111,13 @@ def ravelled(indices: Sequence[Expr], shape: Shape) -> Expr:
     return normalize(add(*[mul(*shape[place + 1 :], idx) for place, idx in enumerate(indices)]))
 
 
+def is_reshaped(e: Expr) -> bool:
+    """Whether it is an entry that splits or merges axes. A window is not one."""
+    return e.op is ops.SYM and any(
+        calls(s, "floor", "mod") or (len(s.free) > 1 and has(s, ops.SIZE)) for s in e.args
+    )
+
+
 def unravelled(place: Expr, shape: Shape) -> list[Expr]:
     found = []
     for axis, size in enumerate(shape):
@@ -100,6 +129,23 @@ def unravelled(place: Expr, shape: Shape) -> list[Expr]:
 
 def view_of(subscripts: Sequence[Expr], shape: Shape) -> View | None:
     """If the subscripts take each entry at most once, in a regular way."""
+    found = _in_place(subscripts, shape)
+    if found or not any(calls(subscript, "floor") for subscript in subscripts):
+        return found
+    # The quotient and the remainders of one index go side by side, where the last of them stands.
+    last = {subscript.free: place for place, subscript in enumerate(subscripts)}
+    order = sorted(range(len(shape)), key=lambda k: (last[subscripts[k].free], _digit_place(subscripts[k])))
+    found = _in_place([subscripts[k] for k in order], tuple(shape[k] for k in order))
+    if found is None or not all(cut.is_whole(shape[k]) for cut, k in zip(found.cuts, order, strict=True)):
+        return None
+    return found._replace(cuts=tuple(Cut(ZERO, size) for size in shape), order=tuple(order))
+
+
+def _digit_place(subscript: Expr) -> int:
+    return 0 if subscript.name == "floor" else 2 - calls(subscript, "floor")
+
+
+def _in_place(subscripts: Sequence[Expr], shape: Shape) -> View | None:
     cuts, axes, is_reshaped, place = list[Cut](), list[Expr](), False, 0
     while place < len(subscripts):
         if merged := _merged(subscripts[place:], shape[place:]):
@@ -212,4 +258,8 @@ def with_tidy_subscripts(e: Expr) -> Expr:
 
 
 def index_first(e: Expr) -> Expr:
-    return add(*sorted(summands(e), key=lambda part: (not part.free, part.op is ops.NEG)))
+    return add(
+        *sorted(
+            summands(e), key=lambda part: (not part.free, as_number(part) is not None, part.op is ops.NEG)
+        )
+    )

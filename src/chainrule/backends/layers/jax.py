@@ -86,8 +86,12 @@ class JaxModule(LayerModule):
             "    return value, (saved, [() if each.perturbed else None for each in arguments])",
         ]
         backward = [
-            f"def backward_rule({counts}saved, {self.seed}):",
-            f"    return backward({counts}saved[0], {self.seed}, [each is not None for each in saved[1]])",
+            f"def backward_rule({counts}saved, upstream):",
+            *(
+                [f"    upstream = [{self.helper('as_zeros', 'each')} for each in upstream]"]
+                * (len(self.seeds) > 1)
+            ),
+            f"    return backward({counts}saved[0], upstream, [each is not None for each in saved[1]])",
         ]
         custom = [
             f"custom = jax.custom_vjp(lambda *arguments: forward(*arguments)[0]{static})",
@@ -97,18 +101,20 @@ class JaxModule(LayerModule):
 
     def faults(self) -> list[str]:
         """Under jit nothing can be refused, so bad labels make every result NaN."""
-        arguments = self.program.arguments
-        return [self.helper("onehot_fault", self.name(v.name)) for v in arguments if v.onehot] + [
-            self.helper("label_fault", self.name(v.name)) for v in arguments if v.classes
+        arguments, name = self.program.arguments, self.name
+        return [
+            *[self.helper("onehot_fault", name(v.name)) for v in arguments if v.onehot],
+            *[self.helper("label_fault", name(v.name)) for v in arguments if v.classes],
+            *[self.helper("symmetry_fault", name(v.name), str(v.fact == "spd")) for v in arguments if v.fact],
         ]
 
     def opening(self, is_forward: bool) -> list[str]:
         reals = [self.name(v.name) for v in self.program.arguments if not v.classes]
         lines = [f"    like = {reals[0]}.dtype" if reals else "    like = jnp.result_type(float)"]
         if faults := self.faults():
-            lines.append(f"    fault = {' + '.join(faults)}  # NaN for classes that a trace could not refuse")
-            lines += [] if is_forward else [f"    {self.seed} = {self.seed} + fault"]
+            lines.append(f"    fault = {' + '.join(faults)}  # NaN for what a trace could not refuse")
+            lines += [] if is_forward else [f"    {seed} = {seed} + fault" for seed in self.seeds]
         return lines
 
-    def output(self) -> str:
-        return super().output() + (" + fault" if self.faults() else "")
+    def output(self, name: str) -> str:
+        return super().output(name) + (" + fault" if self.faults() else "")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 
 def real(name: Any, value: Any) -> Any:
+    value = jnp.asarray(value)
     if jnp.iscomplexobj(value):
         raise ValueError(f"{name} must hold real numbers")
     return value
@@ -48,6 +49,26 @@ def check_onehot(name: Any, array: Any) -> None:
     fault = onehot_fault(array)
     if not isinstance(fault, jax.core.Tracer) and fault != 0:
         raise ValueError(f"{name} is declared onehot, but has a row that does not sum to 1")
+
+
+def symmetry_fault(matrix: Any, is_definite: Any) -> Any:
+    slack = max(1e-6, 8 * jnp.finfo(matrix.dtype).eps)
+    holds = jnp.abs(matrix - matrix.mT).max() <= slack * jnp.abs(matrix).max()
+    return jnp.where(
+        holds & (not is_definite or jnp.isfinite(jnp.linalg.cholesky(matrix)).all()), 0.0, jnp.nan
+    )
+
+
+def check_symmetric(name: Any, matrix: Any, is_definite: Any) -> None:
+    fault = symmetry_fault(matrix, is_definite)
+    if not isinstance(fault, jax.core.Tracer) and fault != 0:
+        raise ValueError(f"{name} is declared {'spd' if is_definite else 'symmetric'}, but is not")
+
+
+def as_zeros(upstream: Any) -> Any:
+    """JAX has only a mark for the gradient of an output that nothing uses."""
+    is_mark = isinstance(upstream, jax.custom_derivatives.SymbolicZero)
+    return jnp.zeros(upstream.shape, upstream.dtype) if is_mark else upstream
 
 
 def filled(value: Any, shape: Any) -> Any:

@@ -44,15 +44,15 @@ class LayerModule(NumpyModule):
         *NumpyModule.own_names,
         *["forward", "backward", "layer", "saved", "value", "grads", "needs", "arguments", "like", "fault"],
         *["torch", "jax", "jnp", "math", "ctx", "Layer", "custom", "partial", "len", "isinstance"],
-        *["any", "place", "one_step", "carried", "_", "each", "forward_rule", "backward_rule"],
+        *["any", "place", "one_step", "carried", "_", "upstream", "each", "forward_rule", "backward_rule"],
     )
 
     def __init__(self, program: Program, wrt: Sequence[str]) -> None:
         super().__init__(program)
         self.wrt = wrt
-        self.upstream = next((v for v in program.arguments if v.role == "upstream"), None)
-        self.program = replace(program, arguments=[v for v in program.arguments if v is not self.upstream])
-        self.seed = self.name(self.upstream.name if self.upstream else f"d{program.value} ")
+        self.upstreams = [v for v in program.arguments if v.role == "upstream"]
+        self.program = replace(program, arguments=[v for v in program.arguments if v.role != "upstream"])
+        self.seeds = [self.name(v.name) for v in self.upstreams] or [self.name(f"d{program.value} ")]
         self.arrays = [self.name(v.name) for v in self.program.arguments]
         self.counts = [self.name(size) for size in open_sizes(self.program)]
         read = {name for assignment in program.backward for name in assignment.names}
@@ -75,8 +75,8 @@ class LayerModule(NumpyModule):
         """The lines that a pass starts with, once it has its arrays and sizes."""
         return []
 
-    def output(self) -> str:
-        value = self.name(self.program.value)
+    def output(self, name: str) -> str:
+        value = self.name(name)
         return self.helper("filled", value, "batch") if self.program.is_scalar else value
 
     def converted(self) -> list[str]:
@@ -88,28 +88,49 @@ class LayerModule(NumpyModule):
         return [wrapped("arguments = as_arrays([", self.arrays, f"]{options})")]
 
     def layer(self) -> str:
-        shape = self.program.shapes[self.program.value]
-        output = self.name(self.program.value) + (shape_text(shape) if shape else "")
-        about = f'    """{self.name(self.program.value)}, for {self.library} to differentiate."""'
+        program = self.program
+        shapes = [
+            self.name(name) + (shape_text(program.shapes[name]) if program.shapes[name] else "")
+            for name in program.outputs
+        ]
+        about = (
+            f'    """{", ".join(map(self.name, program.outputs))}, for {self.library} to differentiate."""'
+        )
         head = wrapped("def layer(", [*self.arrays, *self.counts], "):", "")
-        remark = f"  # {comment(output)}" if shape else ""
-        return "\n".join([head, about, *self.converted(), f"    return {self.applied()}{remark}"])
+        remark = f"  # {comment(', '.join(shapes))}" if program.shapes[program.value] else ""
+        lines = [head, about, *self.flattening(program.arguments), *self.converted()]
+        if not program.leading:
+            return "\n".join([*lines, f"    return {self.applied()}{remark}"])
+        return "\n".join(
+            [*lines, f"    value = {self.applied()}{remark}", f"    return {self.returned_value()}"]
+        )
+
+    def returned_value(self) -> str:
+        outputs = self.program.outputs
+        parts = [f"value[{place}]" for place in range(len(outputs))] if len(outputs) > 1 else ["value"]
+        return (
+            self.one_or_all(list(map(self.unflattened, parts, outputs))) if self.program.leading else "value"
+        )
 
     def forward(self) -> str:
         head = wrapped("def forward(", [*self.counts, *self.arrays], "):", "")
         lines = [
             *self.section("", self.program.forward),
             "",
-            wrapped(f"return {self.output()}, [", self.saved, "]"),
+            wrapped(
+                f"return {self.one_or_all(list(map(self.output, self.program.outputs)))}, [", self.saved, "]"
+            ),
         ]
         return "\n".join([head, *self.argument_checks(), *_before(self.opening(True), lines)])
 
     def backward(self) -> str:
-        head = f"def backward({', '.join([*self.counts, 'saved', self.seed, 'needs'])}):"
+        seed = self.seeds[0] if len(self.seeds) == 1 else "upstream"
+        head = f"def backward({', '.join([*self.counts, 'saved', seed, 'needs'])}):"
         sizes = [f"    {self.name(size)} = {code}" for size, code in self.size_sources().items()]
         returned = wrapped("return (", self.gradients(), ")" if len(self.arrays) > 1 else ",)")
         lines = _before([*sizes, *self.opening(False)], [*self.backward_lines(), "", returned])
-        return "\n".join([head, unpacked(self.saved, "saved"), *lines])
+        seeds = [unpacked(self.seeds, seed)] if len(self.seeds) > 1 else []
+        return "\n".join([head, unpacked(self.saved, "saved"), *seeds, *lines])
 
     def backward_lines(self) -> list[str]:
         """Each under the condition that some gradient which rests on it is needed."""
@@ -130,24 +151,32 @@ class LayerModule(NumpyModule):
         return lines
 
     def gradients(self) -> list[str]:
-        scale, results = "" if self.upstream else f"{self.seed} * ", self.program.results
+        scale, results = "" if self.upstreams else f"{self.seeds[0]} * ", self.program.results
         return [
             f"{scale}{self.name(results[v.key])} if needs[{place}] else None" if v.key in results else "None"
             for place, v in enumerate(self.program.arguments)
         ]
 
     def value_and_grad(self) -> str:
-        counts = "".join(f"{count}, " for count in self.counts)
-        extra = [v for v in [self.upstream] if v]
-        head = self.signature([*self.program.arguments, *extra])
+        counts, program = "".join(f"{count}, " for count in self.counts), self.program
+        arguments = [*program.arguments, *self.upstreams]
         lines = [
-            *["    " + line for line in self.renaming([*self.program.arguments, *extra])],
+            *["    " + line for line in self.renaming(arguments)],
+            *self.flattening(arguments),
             *self.converted(),
         ]
         lines.append(f"    value, saved = forward({counts}*arguments)")
-        seed = self.helper("seed_for", "value", *[self.name(v.name) for v in extra])
-        lines.append(wrapped("needs = [", [str(v.name in self.wrt) for v in self.program.arguments], "]"))
-        lines.append(f"    grads = backward({counts}saved, {seed}, needs)")
-        places = {v.name: (v.key, place) for place, v in enumerate(self.program.arguments)}
-        pairs = ["{!r}: grads[{}]".format(*places[name]) for name in self.wrt]
-        return "\n".join([head, *lines, wrapped("return value, {", pairs, "}")])
+        seeds = [self.helper("seed_for", "value", *[self.name(v.name) for v in self.upstreams])]
+        if len(self.upstreams) > 1:
+            seeds = [
+                self.helper("seed_for", f"value[{place}]", seed) for place, seed in enumerate(self.seeds)
+            ]
+        lines.append(wrapped("needs = [", [str(v.name in self.wrt) for v in program.arguments], "]"))
+        lines.append(f"    grads = backward({counts}saved, {self.one_or_all(seeds)}, needs)")
+        places = {v.name: (v.key, place) for place, v in enumerate(program.arguments)}
+        pairs = [
+            f"{places[name][0]!r}: {self.unflattened(f'grads[{places[name][1]}]', name)}" for name in self.wrt
+        ]
+        return "\n".join(
+            [self.signature(arguments), *lines, wrapped(f"return {self.returned_value()}, {{", pairs, "}")]
+        )

@@ -6,10 +6,12 @@ from chainrule.backends.arrays import ATOM, SUM, Axes, Code, tuple_text
 from chainrule.backends.dialects import TORCH
 from chainrule.backends.idioms import IdiomPrinter
 from chainrule.backends.layers.module import SCATTERS, LayerModule
+from chainrule.backends.products import operands_of
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import shape_of, size_of
+from chainrule.rewrite.terms import Term
 
 _IN_MATH = ("sqrt", "log", "exp")
 
@@ -53,6 +55,13 @@ class TorchPrinter(IdiomPrinter):
     def as_real(self, name: str) -> Code:
         return Code(f"{name}.to(**like)")
 
+    def as_whole(self, name: str) -> Code:
+        return Code(f"{name}.long()")
+
+    def operands(self, term: Term, over: Axes, has_axes: bool) -> list[Expr]:
+        """Two vectors are multiplied entry by entry and summed, as autograd does it."""
+        return super().operands(term, over, has_axes) if has_axes else operands_of(term)
+
     def _const(self, e: Expr, axes: Axes) -> Code:
         return Code("math." + e.name)
 
@@ -94,6 +103,7 @@ class TorchModule(LayerModule):
         count = len(self.counts)
         keep = [f"        ctx.sizes = arguments[:{count}]"] if count else []
         sizes = "*ctx.sizes, " if count else ""
+
         call = "backward(saved, upstream, ctx.needs_input_grad)"
         if count:
             call = f"(None,) * {count} + backward({sizes}saved, upstream, ctx.needs_input_grad[{count}:])"
@@ -107,7 +117,7 @@ class TorchModule(LayerModule):
             "        return value",
             "",
             "    @staticmethod",
-            "    def backward(ctx, upstream):",
+            f"    def backward(ctx, {'*' * (len(self.seeds) > 1)}upstream):",
             "        saved = ctx.saved_tensors",
             "        if torch.is_grad_enabled():  # a second derivative needs to know where these came from",
             f"            saved = forward({sizes}*saved[:{len(self.arrays)}])[1]",

@@ -7,6 +7,7 @@ import torch
 
 
 def real(name: Any, value: Any) -> Any:
+    value = value if torch.is_tensor(value) else torch.as_tensor(value, dtype=torch.float64)
     if value.is_complex():
         raise ValueError(f"{name} must hold real numbers")
     return value
@@ -47,6 +48,13 @@ def labels(name: Any, array: Any, count: Any) -> Any:
 def check_onehot(name: Any, array: Any) -> None:
     if not ((array.sum(-1) - 1).abs() <= max(1e-6, 8 * torch.finfo(array.dtype).eps)).all():
         raise ValueError(f"{name} is declared onehot, but has a row that does not sum to 1")
+
+
+def check_symmetric(name: Any, matrix: Any, is_definite: Any) -> None:
+    if (matrix - matrix.mT).abs().max() > max(1e-6, 8 * torch.finfo(matrix.dtype).eps) * matrix.abs().max():
+        raise ValueError(f"{name} is declared symmetric, but differs from its transpose")
+    if is_definite and torch.linalg.cholesky_ex(matrix).info.any():
+        raise ValueError(f"{name} is declared spd, but is not positive definite")
 
 
 def batch_shape(*arguments: Any) -> Any:

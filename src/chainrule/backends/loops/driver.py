@@ -37,7 +37,7 @@ class FusedModule(NumpyModule):
 
     def __init__(self, program: Program, dtype: str = "float64") -> None:
         super().__init__(program, dtype=dtype)
-        self.wanted = [program.value, *program.results.values()]
+        self.wanted = [*program.outputs, *program.results.values()]
         flattener = Flattener(program.shapes).add(program.assignments)
         self.shapes, statements, self.groups = flattener.shapes, flattener.statements, flattener.groups
         self.printer.shapes = self.shapes
@@ -113,9 +113,10 @@ class FusedModule(NumpyModule):
         arguments = {variable.name for variable in self.program.arguments}
 
         def result(name: str) -> str:
-            text = self.name(name) + (".copy()" if name in arguments else "")
-            return text if self.shapes[name] else f"np.{self.dtype}({text})"
+            text = self.name(name) + (".copy()" if name in arguments or name in self.groups else "")
+            return self.unflattened(text, name) if self.shapes[name] else f"np.{self.dtype}({text})"
 
         pairs = [f"{key!r}: {result(name)}" for key, name in self.program.results.items()]
         suspects = [self.name(self.probes.get(name, name)) for name in dict.fromkeys(self.wanted)]
-        return f"    return {result(self.program.value)}, {{{', '.join(pairs)}}}, [{', '.join(suspects)}]"
+        value = self.one_or_all(list(map(result, self.program.outputs)))
+        return f"    return {value}, {{{', '.join(pairs)}}}, [{', '.join(suspects)}]"

@@ -58,9 +58,11 @@ class Flattener:
         self.names = (name for number in count(1) if (name := f"part {number}") not in self.shapes)
 
     def add(self, assignments: Iterable[Assignment]) -> Flattener:
-        for group in in_groups(list(assignments)):
+        assignments = list(assignments)
+        computed = {assignment.name for assignment in assignments}
+        for group in in_groups(assignments):
             name, indices, body, scatters, _, recurrence = group[0]
-            if recurrence or _is_for_numpy(group[0]):
+            if recurrence or _is_for_numpy(group[0], computed):
                 self.groups[name] = group
                 reads = add(*map(sym, sorted(set().union(*[each.names for each in group]))))
                 self.statements += [Statement(sym(each.name), (), reads, "library") for each in group]
@@ -180,12 +182,14 @@ def is_over_cosh_squared(e: Expr) -> bool:
     )
 
 
-def _is_for_numpy(assignment: Assignment) -> bool:
-    """A reshape or a running sum."""
+def _is_for_numpy(assignment: Assignment, computed: set[str]) -> bool:
+    """A reshape, a running sum, or a subscript that was computed."""
     parts = list(walk(*assignment.formulas))
     subscripts = [s for part in parts if part.op is ops.SYM for s in part.args]
     subscripts += [s for scatter in assignment.scatters for s in scatter.subscripts]
-    return any(map(running, parts)) or any(has(subscript, ops.DIV, ops.CALL) for subscript in subscripts)
+    return any(map(running, parts)) or any(
+        has(s, ops.DIV, ops.CALL) or s.names & computed for s in subscripts
+    )
 
 
 def _is_matrix_product(a: Expr, b: Expr, over: Axes) -> bool:

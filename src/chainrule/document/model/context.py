@@ -15,9 +15,8 @@ from chainrule.document.blocks import Inline, Math, say, series
 from chainrule.document.javascript import can_run, javascript
 from chainrule.document.live import Scene
 from chainrule.document.numbers import array_piece, live_substituted, number, substituted
-from chainrule.document.subject import Subject, gradient_subject, model_style
+from chainrule.document.subject import Subject, gradient_subject, model_style, setting_of
 from chainrule.document.working import math
-from chainrule.evaluation.testing import Setting
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, has, node, sym
@@ -51,7 +50,12 @@ class ModelContext:
         )
         self.wrt = list(wrt or [v.name for v in (system.parameters if system.is_loss else everything)])
         self.gradient_equations = backward.derive(self.wrt)
-        order = [name for name in backward.on_paths_from(self.wrt) if name != system.output]
+        order = [
+            name
+            for name in backward.on_paths_from(self.wrt)
+            if name != system.output or name in system.consumers
+        ]
+        order = [name for name in order if not backward.is_given(name)]
         self.order = (
             [name for name in order if name in system.definitions]
             + [v.name for v in system.arguments if v.name in set(order)]
@@ -59,7 +63,7 @@ class ModelContext:
             else order
         )
         self.style = model_style(backward)
-        self.setting = Setting(backward.variables, system, backward.names)
+        self.setting = setting_of(backward)
         self.is_large = system.is_scalar and (
             len(system.equations) > _MANY_EQUATIONS or len(system.arguments) > _MANY_ARGUMENTS
         )
@@ -129,7 +133,7 @@ class ModelContext:
 
     @property
     def takes(self) -> list[Variable]:
-        return [*self.system.arguments, *filter(None, [self.backward.upstream])]
+        return [*self.system.arguments, *self.backward.upstreams.values()]
 
     def program(self, backward: Sequence[Equation], names: Iterable[str]) -> Program:
         system = self.system

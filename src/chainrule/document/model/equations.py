@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
+from chainrule.autodiff.backprop import Backward
 from chainrule.document.blocks import (
     Block,
     Equations,
@@ -61,20 +62,22 @@ def legend(*formulas: Expr, style: Style = PLAIN) -> list[Block]:
 
 
 def sides_of(equation: Equation) -> tuple[Expr, Expr]:
-    if equation.part_of:
-        return in_notation(equation.left, equation.body)
+    """As it was written."""
     left = equation.written_left or sym(equation.name)
     plain = left.with_args([arg.args[0] if arg.op is ops.RANGE else arg for arg in left.args])
     return plain, equation.written or equation.body
 
 
-def in_notation(left: Expr, body: Expr) -> tuple[Expr, Expr]:
-    """An equation in index form, without indices if it has such a form."""
+def in_notation(backward: Backward, left: Expr, body: Expr) -> tuple[Expr, Expr]:
+    """An equation in index form, without indices if it has such a form, or with only that of its steps."""
     if not has(body, ops.IDX):
         return left, body
     is_softmax = has(body, ops.SUM) and has_exponential(body)
     body = recognise(normalize(body)) if is_softmax else normalize(body)
-    matrix = lift(body, left.args)
+    if backward.stepper and (found := backward.recurrences.get(left.name)):
+        form = backward.stepper.step_form(body, left.args, found.places[left.name])
+        return (form.entry(left.name), form.whole) if form else (left, body)
+    matrix = lift(body, left.args, backward.shapes)
     return (left, body) if matrix is None else (sym(left.name), matrix)
 
 
@@ -84,9 +87,10 @@ def uses_parts(equation: Equation, system: System) -> bool:
     )
 
 
-def short_sides(equation: Equation, system: System) -> tuple[Expr, Expr]:
+def short_sides(equation: Equation, backward: Backward) -> tuple[Expr, Expr]:
     """In the names of its parts, if it has any."""
-    return in_notation(equation.left, equation.body) if uses_parts(equation, system) else sides_of(equation)
+    is_short = equation.part_of or uses_parts(equation, backward.system)
+    return in_notation(backward, equation.left, equation.body) if is_short else sides_of(equation)
 
 
 def shape_remark(
@@ -107,14 +111,14 @@ def parts_section(context: ModelContext) -> list[Block]:
         groups = _groups(context, shown)
         rows = []
         for group in context.shown(groups):
-            left, right = short_sides(group[0], system)
+            left, right = short_sides(group[0], context.backward)
             meaning = system.variables[group[0].name].meaning if group[0].part_of else ""
             remark = _remark(context, group, meaning)
             if group[0].indices:
                 shape = shape_remark(context, group[0].body, group[0].indices, not left.args)
                 remark = say("{}, {}", remark, shape) if remark else shape
             rows.append(Row(pieces(left, style), [pieces(right, style)], remark))
-        left, right = sides_of(shown[0])
+        left, right = short_sides(shown[0], context.backward)
         opening = say(
             "The chain rule takes one step at a time, so each step needs a name. Write {} for {}{}:",
             math(left, style),
@@ -125,7 +129,7 @@ def parts_section(context: ModelContext) -> list[Block]:
     for step in context.backward.joins[:_MOST_JOINS]:
         stages = sorted(step.given, key=lambda equation: context.places[equation.name])
         names = series([context.symbol(equation.name) for equation in stages])
-        left, right = in_notation(step.before, step.after)
+        left, right = in_notation(context.backward, step.before, step.after)
         verdict = verdict_of(step, context.setting)
         words = say(
             "Together, the equations for {} are one known function, which is differentiated as a whole:",
@@ -267,7 +271,7 @@ def forward_section(context: ModelContext) -> Section:
         given = [value_row(context, variable.name) for variable in context.system.arguments]
         rows = [value_row(context, equation.name) for equation in context.system.equations]
         for made, equation in zip(rows, context.system.equations, strict=True):
-            left, right = short_sides(equation, context.system)
+            left, right = short_sides(equation, context.backward)
             made.sides = [*([] if left.args else [pieces(right, context.style)]), *made.sides]
             made.given = len(made.sides) - 1
         return Section(
@@ -282,7 +286,7 @@ def forward_section(context: ModelContext) -> Section:
     rows = []
     for group in context.shown(groups):
         equation = group[0]
-        left, right = short_sides(equation, context.system)
+        left, right = short_sides(equation, context.backward)
         stages = [
             context.with_numbers(right),
             term_values(equation.body, context.values, context.digits, context.scene),

@@ -107,7 +107,7 @@ class Arithmetic(Cursor):
                 self.saw_tensors |= kind == "@"
                 signs.append(_PRODUCT_SIGNS[kind])
                 factors.append(self.signed_power())
-            elif kind == "/" or kind == "bmod":
+            elif kind in ("/", "bmod", "//"):
                 self.descend()
                 factors, signs = [self.quotient(self.product(factors, signs, first), first)], []
             else:
@@ -144,6 +144,8 @@ class Arithmetic(Cursor):
         slash = self.at
         self.at += 1
         bottom = self.signed_power()
+        if self.tokens[slash][0] == "//":
+            return self.spanned(call("floor", top / bottom), first)
         if self.tokens[slash][0] == "bmod":
             return self.spanned(call("mod", top, bottom), first)
         rest = self.at

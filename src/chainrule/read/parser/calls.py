@@ -28,13 +28,15 @@ from chainrule.ir.functions import CATALOGUE, TENSOR_FUNCTIONS, function_of, spe
 from chainrule.ir.names import GREEK, canonical, is_probability, parse_name
 from chainrule.read.parser.arithmetic import Arithmetic
 from chainrule.read.tokens import closing
+from chainrule.rewrite.views import OMITTED
 
 _CONSTANTS = {"e": E, "pi": PI, "inf": INF, "infinity": INF, "oo": INF}
 _OF_ONE_ARGUMENT = frozenset(["log", *(name for name, f in CATALOGUE.items() if f.arity == 1)])
 # Models have long used these words as names, so a name that is declared wins even before a bracket.
 _YIELDING = frozenset((
     "prod", "stop", "round", "clip", "binomial", "rsqrt", "logsigmoid", "lgamma", "digamma", "logdet",
-    "solve", "entrywise",
+    "solve", "entrywise", "reshape", "transpose", "permute", "concat", "pad", "cumsum", "cumprod", "argmax",
+    "argmin", "tril", "triu", "std",
 ))  # fmt: skip
 _ALSO_VARIABLES = frozenset(("step", "mean", "var"))
 _EVENT_NAME = re.compile(r"(?<=[(|,=¬∩∪<>;])[^\W\d](?:\w|(?<=_)\([^()]*\))*")
@@ -45,6 +47,7 @@ _SPELLED_OTHERWISE = {
     "swish": "Write silu(x). ",
     "logit": "Write ln(p/(1 - p)). ",
 }
+_OPTIONS = ("stride", "padding", "dilation", "output_padding", "kernel_size", "bias", "keepdim", "keepdims")
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -149,7 +152,9 @@ class Calls(Arithmetic):
         opening = self.at - 1
         if closer == "}" and not self.accept("{"):
             return (self.bare_name() if self.kind == "name" else self.primary(),)
+        outer, self.takes_slices = self.takes_slices, closer == "]"
         parts = self.arguments(closer, opening)
+        self.takes_slices = outer
         if (
             closer == "}"
             and len(parts) == 1
@@ -171,19 +176,41 @@ class Calls(Arithmetic):
         self.depth -= 2
         return tuple(parts)
 
+    takes_slices = False
+
     def argument(self) -> Expr:
         first = self.at
         if self.kind == "name" and self.tokens[first + 1][0] == "=":
             return self.keyword_argument()
-        e = self.sum()
-        if self.accept(":"):
-            self.saw_tensors = True
-            return self.spanned(node(ops.RANGE, (e, self.sum())), first)
-        return e
+        if self.kind == "(" and self.opens_sizes():
+            return node(ops.TENSOR, self.bracketed_arguments(), "list")
+        takes_slices, self.takes_slices = self.takes_slices, False
+        parts = [OMITTED if self.kind == ":" else self.sum()]
+        while len(parts) < 3 and self.accept(":"):
+            parts.append(OMITTED if self.kind in (":", ",", "]") else self.sum())
+        self.takes_slices = takes_slices
+        if len(parts) == 1:
+            return parts[0]
+        self.saw_tensors = True
+        if takes_slices or OMITTED in parts or len(parts) == 3:
+            return self.spanned(node(ops.SLICE, (*parts, OMITTED)[:3]), first)
+        return self.spanned(node(ops.RANGE, tuple(parts)), first)
+
+    def opens_sizes(self) -> bool:
+        """Whether a bracket holds a list that is one argument, as in reshape(X, (n, d))."""
+        at, end = self.at + 1, closing(self.tokens, self.at)
+        while at < end and self.tokens[at][0] != ",":
+            at = (closing(self.tokens, at) if self.tokens[at][0] in _BRACKETS else at) + 1
+        return at < end < len(self.tokens) - 1 and self.tokens[end + 1][0] in (",", ")")
 
     def keyword_argument(self) -> Expr:
         first = self.at
         is_axis = self.tokens[first][1] in ("axis", "dim")
+        word = self.tokens[first][1]
+        if word in _OPTIONS:
+            self.at += 2
+            self.saw_tensors = True
+            return node(ops.OPTION, (self.argument(),), word)
         name = self.bare_name()
         self.at += 1
         value = self.sum()
@@ -193,7 +220,7 @@ class Calls(Arithmetic):
         place = as_number(value)
         if not is_axis or place is None or place.denominator != 1:
             raise self.error(
-                first, "The only argument that takes a name is axis.", "Write axis = 0, or the value alone."
+                first, f"There is no argument called {word}.", "Write axis = 0, or the value alone."
             )
         return axis_at(int(place))
 
@@ -370,6 +397,10 @@ class Calls(Arithmetic):
         )
 
     def called(self, name: str, args: tuple[Expr, ...], lowered: tuple[Expr, ...], first: int) -> Expr:
+        # A reduction goes back along the axes that it kept in any case.
+        args = tuple(arg for arg in args if arg.op is not ops.OPTION or not arg.name.startswith("keepdim"))
+        if name == "concat" and args[0].op is ops.TENSOR and args[0].name in ("list", "row"):
+            args = args[0].args + args[1:]
         if len(args) == 1 and not lowered and name in _OF_ONE_ARGUMENT:
             return node(ops.CALL, args, name)
         if name in ("log", "logb") and len(args + lowered) == 2:

@@ -1,0 +1,48 @@
+"""How each size follows from the shapes of the arguments: m from W[d,4*m], and O from W[O*k,n] once k is known."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ZERO, Expr, replace, size_named, walk
+from chainrule.ir.system import Variable, sizes_in
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.normal import normalize
+
+LENGTH = size_named("#length")
+
+
+class Solution(NamedTuple):
+    """`formula` is in LENGTH, which is that of an axis of an argument, and in the sizes solved before."""
+
+    size: str
+    argument: Variable
+    place: int
+    formula: Expr
+
+
+def solutions(arguments: Iterable[Variable], fixed: Collection[str] = ()) -> list[Solution]:
+    """The `fixed` sizes have values of their own, which serve where no argument tells them."""
+    axes = [
+        (v, place, size) for v in arguments for place, size in enumerate(v.shape) if size.op is not ops.NUM
+    ]
+    axes.sort(key=lambda axis: axis[2].op is not ops.SIZE)
+    found: dict[str, Solution] = {}
+    for known in ((), fixed):
+        for _ in range(1 + sum(size.op is not ops.SIZE for _, _, size in axes)):
+            for variable, place, size in axes:
+                unknown = [name for name in sizes_in(size) if name not in found and name not in known]
+                if len(unknown) == 1 and (formula := _solved(size, size_named(unknown[0]))):
+                    found[unknown[0]] = Solution(unknown[0], variable, place, formula)
+    return list(found.values())
+
+
+def _solved(size: Expr, unknown: Expr) -> Expr | None:
+    """For a size that is a multiple of the unknown plus something else."""
+    if size is unknown:
+        return LENGTH
+    rest = expand(replace(size, {unknown: ZERO}))
+    multiple = normalize(expand(size - rest) / unknown)
+    return None if unknown in walk(multiple) else normalize((LENGTH - rest) / multiple)

@@ -1,0 +1,85 @@
+"""Python's slices, and the entries of a recurrence that lie outside its axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, compare, has, neg, where
+from chainrule.ir.indices import substitute
+from chainrule.ir.system import Start
+from chainrule.lowering.values import Arrays
+from chainrule.printing.text import brief, to_text
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.ranges import is_below, is_nonnegative, truth_of
+from chainrule.rewrite.terms import summands
+from chainrule.rewrite.views import OMITTED, WHOLE_AXIS, Cut, index_first, slice_length
+
+
+def without_dots(subscripts: Sequence[Expr], rank: int) -> list[Expr]:
+    """With `...` as the whole of each axis that the others leave."""
+    place = next((k for k, subscript in enumerate(subscripts) if subscript.op is ops.DOTS), None)
+    if place is None:
+        return list(subscripts)
+    return [*subscripts[:place], *[WHOLE_AXIS] * (rank - len(subscripts) + 1), *subscripts[place + 1 :]]
+
+
+def cut_of(arrays: Arrays, whole: Expr, ends: Sequence[Expr], size: Expr) -> Cut:
+    """`ends` are the slice's start, stop and step, in index form."""
+    start, stop, stride = (None if end is OMITTED else expand(end) for end in ends)
+    step = as_number(stride) if stride else 1
+    if not step or step % 1 or any(end and (end.names or has(end, ops.DIFF)) for end in (start, stop)):
+        raise arrays.error(
+            whole,
+            "a slice's ends are made of sizes and indices, and its step is a whole number other than 0.",
+        )
+
+    def counted(end: Expr | None, default: Expr) -> Expr:
+        return default if end is None else expand(end + size) if is_below(end, ZERO) else end
+
+    if step > 0:
+        first, last = counted(start, ZERO), counted(stop, size)
+        low, high = first, last
+    else:
+        first, last = counted(start, expand(size - 1)), counted(stop, neg(ONE))
+        low, high = last + 1, first + 1
+    count = slice_length(expand(low), expand(high), abs(int(step)))
+    if count.free:
+        raise arrays.error(
+            whole, "the length of this slice varies.", "Sum up to the index, or mask with where."
+        )
+    if is_below(low, ZERO) or is_below(size, high) or is_nonnegative(low - high):
+        raise arrays.error(
+            whole,
+            f"the slice {brief(whole)} is empty, or runs outside an axis of size {to_text(size)}.",
+            "A slice counts from 0, and stops before its second end.",
+        )
+    return Cut(first, count, int(step))
+
+
+def with_starts(arrays: Arrays, whole: Expr, entry: Expr, starts: Sequence[Start]) -> Expr:
+    """An entry that may lie outside its axis, with the value that is stated for it there."""
+    for start in starts:
+        subscript = _innermost(entry).args[start.place]
+        gap = expand(add(subscript, neg(start.position)))
+        if gap is ZERO:
+            raise arrays.error(
+                whole,
+                f"{brief(whole)} is a stated value outside the axis, and subscripts never wrap around.",
+                "Use that value by its own name. The last entry of an axis of size T is at T-1.",
+            )
+        if truth_of(compare("==", subscript, start.position)) is not False:
+            rest = [s for place, s in enumerate(_innermost(entry).args) if place != start.place]
+            stated = substitute(start.body, dict(zip(start.indices, rest, strict=True)))
+            entry = where(_solved_for_index(gap), stated, entry)
+    return entry
+
+
+def _innermost(e: Expr) -> Expr:
+    return _innermost(e.args[2]) if e.op is ops.WHERE else e
+
+
+def _solved_for_index(gap: Expr) -> Expr:
+    """t - 1 + 1 == 0 as t == 0."""
+    moving = add(*[term for term in summands(gap) if term.free])
+    return compare("==", moving, index_first(expand(moving - gap)))
