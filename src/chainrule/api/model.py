@@ -216,15 +216,13 @@ class Backprop:
         return "$$\\begin{aligned}" + " \\\\ ".join(rows) + "\\end{aligned}$$"
 
     def __repr__(self) -> str:
-        names = self._model._backward.name_of
         lines = [
             f"{to_text(left, self._model._backward.system.taken)} = {text}" for left, text in self._parts
         ]
         for key, gradient in self.gradients.items():
             name = self._model._name(key)
             backward = self._model._backward.covering([name])
-            form = backward.working(name).step_form
-            left = to_text(form.entry(names(name))) if form else names(name)
+            left = to_text(backward.left_side(name), backward.system.taken)
             lines.append(", with ".join([f"{left} = {gradient.text}", *self.conditions(key)]))
         return "\n".join(lines)
 

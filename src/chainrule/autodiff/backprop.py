@@ -104,6 +104,7 @@ class Backward:
         twin = Backward(system)
         twin.names, twin.meanings, twin._taken = dict(self.names), dict(self.meanings), set(self._taken)
         twin.variables.update({name: self.variables[name] for name in self.meanings})
+        twin.names.update({name: v.name for name, v in twin.upstreams.items() if twin.is_given(name)})
         return twin
 
     @cached_property
@@ -183,6 +184,13 @@ class Backward:
                 subscripts = [[*entry.args[: s.place], expand(s.position + origin)] for s in starts[:offset]]
                 found += [(sym(entry.name, *each), ZERO) for each in subscripts]
         return list(dict.fromkeys(found))
+
+    def left_side(self, name: str) -> Expr:
+        """What the printed result of a gradient is: the whole array, one step of it, or one entry."""
+        working = self.working(name)
+        if working.step_form:
+            return working.step_form.entry(self.names[name])
+        return working.question if working.matrix is None else sym(self.names[name])
 
     def _recorder(self, name: str, at: tuple[Expr, ...], shown: bool) -> Recorder:
         if name == self.system.output and not self.upstreams:

@@ -349,7 +349,7 @@ def statistics_of(name: str, system: System) -> set[str]:
     def rejoins(statistic: str) -> bool:
         return all(
             rejoins(user.name) if user.name in found else name in user.body.names
-            for user in system.consumers[statistic]
+            for user in system.consumers.get(statistic, ())
         )
 
     return {statistic for statistic in found if rejoins(statistic)}

@@ -39,6 +39,7 @@ from chainrule.ir.system import Equation, System
 from chainrule.rewrite.exponentials import Exponentials
 from chainrule.rewrite.forms import cost
 from chainrule.rewrite.normal import is_call
+from chainrule.rewrite.ranges import is_inside
 from chainrule.rewrite.recognise import subscripts_in
 from chainrule.rewrite.terms import Term, summands, term_of
 from chainrule.rewrite.views import is_reshaped
@@ -134,6 +135,8 @@ class _Splitter:
         return substitute(entry, dict(zip(part.axes, part.subscripts, strict=True)))
 
     def with_parts(self, e: Expr, is_whole: bool) -> Expr:
+        if e.op is ops.WHERE and not e.args[0].names and any(map(self.strays, e.args[1:])):
+            return e  # a part would be worked out for every entry, and not only under the guard
         if function := self.function_in(e):
             return self.with_argument_named(e, function, is_whole)
         if is_call(e, "rsqrt") and self.is_statistic(e):
@@ -148,6 +151,14 @@ class _Splitter:
     def function_in(self, e: Expr) -> Expr | None:
         """The sigmoid, tanh or softmax that this is, called or spelled out."""
         return e if e.op is ops.CALL and e.name in SQUASHING else self.exponentials.function_in(e)
+
+    @recursive
+    def strays(self, e: Expr) -> bool:
+        """Whether it has an entry, under no guard of its own, that may lie outside its array."""
+        if e.op is ops.SYM:
+            shape = self.system.variables[e.name].shape
+            return not all(s.names or is_inside(s, size) for s, size in zip(e.args, shape, strict=True))
+        return (e.op is not ops.WHERE or bool(e.args[0].names)) and any(map(self.strays, e.args))
 
     def with_argument_named(self, e: Expr, function: Expr, is_whole: bool) -> Expr:
         is_softmax, renamed = function.op is ops.SOFTMAX, dict[Expr, Expr]()

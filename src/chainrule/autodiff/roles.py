@@ -101,7 +101,11 @@ class Names:
             stems.sort(key=lambda stem: canonical(stem) in self.users)
         wanted = [stems[0] + label] if label.isdigit() else []
         if len(label) == 1 and label.isalpha():
-            wanted = [label.upper() if rank > 1 else label.lower()] if role is PRODUCT else []
+            wanted = (
+                [label.upper() if rank > 1 else label.lower()]
+                if role is PRODUCT and label in "qkvQKV"
+                else []
+            )
             wanted.append(f"{stems[0]}_{label}")
         numbered = (f"{stems[0]}{number}" for number in self.numbers.setdefault(stems[0], count(2)))
         for name in chain(wanted, stems[:1], numbered):

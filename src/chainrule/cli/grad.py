@@ -12,11 +12,11 @@ from chainrule.cli import options as shared
 from chainrule.cli import output, params
 from chainrule.cli.terminal import faint, number_text, step_lines, text_of
 from chainrule.document.model.context import ModelContext
-from chainrule.document.model.equations import in_notation, short_sides, sides_of, uses_parts
+from chainrule.document.model.equations import in_notation, short_sides, sides_of, stated_before, uses_parts
 from chainrule.document.numbers import check_digits
 from chainrule.document.working import along_rows
 from chainrule.ir.errors import listed
-from chainrule.ir.expr import Expr, sym
+from chainrule.ir.expr import Expr
 from chainrule.numeric.values import by_name
 from chainrule.printing.breaking import elided
 from chainrule.printing.text import shape_text, to_text
@@ -44,9 +44,10 @@ def run(options: Namespace) -> None:
     if options.json:
         result = model.backprop(options.wrt).to_dict()
         if context.values:
+            outputs = [context.values[name] for name in context.system.outputs]
             keys = {context.system.variables[name].key: context.backward.names[name] for name in context.wrt}
             result |= {
-                "value": context.values[context.system.output],
+                "value": outputs if len(outputs) > 1 else outputs[0],
                 "grads": {k: context.values[g] for k, g in keys.items()},
             }
         shared.print_json(result)
@@ -70,7 +71,9 @@ def _forward(context: ModelContext) -> list[str]:
         left, right = (to_text(elided(side), system.taken) for side in sides)
         return f"  {left} = {right}{_value(context, name)}"
 
-    lines += [line(eq.name, sides_of(eq)) for eq in system.equations if not eq.part_of]
+    for equation in system.equations:
+        lines += [line("", sides) for sides in stated_before(equation, context.backward)]
+        lines += [] if equation.part_of else [line(equation.name, sides_of(equation))]
     named = [
         line(eq.name, short_sides(eq, context.backward))
         for eq in system.equations
@@ -91,12 +94,20 @@ def _backward(context: ModelContext, with_steps: bool) -> list[str]:
     for name in context.order:
         subject, gradient = context.gradient(name), backward.names[name]
         working = subject.working
-        left = text_of(working.question if working.matrix is None else sym(gradient), subject)
+        left = text_of(backward.left_side(name), subject)
         remarks = [shape_text(subject.shape)] if subject.shape and not context.values else []
-        if working.matrix is not None and (vectors := along_rows(working.entry, working.indices)):
+        if (
+            working.matrix is not None
+            and not working.step_form
+            and (vectors := along_rows(working.entry, working.indices))
+        ):
             remarks.append(f"one {listed(vectors)} for each row")
         shape = faint("    " + "; ".join(remarks)) if remarks else ""
         lines.append(f"  {left} = {text_of(working.result, subject)}{_value(context, gradient)}{shape}")
+        lines += [
+            f"  {text_of(end, subject)} = {text_of(value, subject)}"
+            for end, value in backward.conditions(name)
+        ]
         if with_steps and working.steps:
             lines += [
                 f"      {text_of(working.steps[0].before, subject)}",

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from itertools import product
 from math import ceil, floor, prod
 from typing import Any
 
 from chainrule.evaluation.differences import quotient
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, compare, node, where
+from chainrule.ir.expr import Expr, compare, node, walk, where
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import delta, rebound, size_of
 from chainrule.ir.ops import Op, Visitor
@@ -53,6 +54,18 @@ def context(bits: int = 0) -> Any:
     if bits:
         state["mp"].prec = bits
     return state["mp"]
+
+
+@lru_cache(maxsize=256)
+def _fixed_subscripts(e: Expr, name: str) -> list[list[tuple[int, Expr]]]:
+    """For each use of the name, its subscripts that no reduction inside the formula moves, by their places."""
+    parts = list(walk(e))
+    bound = {idx for part in parts if part.op in ops.BINDERS for idx in part.args[1:]}
+    return [
+        [(place, s) for place, s in enumerate(part.args) if s.free.isdisjoint(bound) and not s.names]
+        for part in parts
+        if part.op is ops.SYM and part.name == name
+    ]
 
 
 class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
@@ -183,6 +196,8 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
         return -self.value(e.args[0], at)
 
     def _mul(self, e: Expr, at: At) -> Number:
+        if e.args[0].op is ops.DELTA and not self.value(e.args[0], at):  # as in nearly every term of its sum
+            return 0
         return self.multiplied(self.operands(e.args, at), e)
 
     def _prod(self, e: Expr, at: At) -> Number:
@@ -369,9 +384,18 @@ class Evaluator(Visitor, kinds=set(Op) - ops.CONDITIONS - {ops.NUM, ops.IDX}):
                 self.opened[e] = self.definitions[formula.name].at(formula.args)
             formula = self.opened[e]
         entry = (variable.name, tuple([int(self.value(part, at)) for part in variable.args]))
+        if variable.args and not self.may_read(formula, entry, at):
+            return 0
         self.value(formula, at)
         change = quotient(lambda side: self.real(self.moving(entry, side).value(formula, at)), 1)
         return change and change * self.step.denominator
+
+    def may_read(self, formula: Expr, entry: Entry, at: At) -> bool:
+        """Whether the subscripts that are already fixed leave it possible that the formula uses the entry."""
+        return any(
+            all(self.value(subscript, at) == entry[1][place] for place, subscript in fixed)
+            for fixed in _fixed_subscripts(formula, entry[0])
+        )
 
     def moving(self, entry: Entry, side: int) -> Evaluator:
         """With the entry one step up or down."""

@@ -82,6 +82,16 @@ class Point:
                 break
         return twin
 
+    def shrunk(self) -> Point:
+        """The same point with sizes of 2 and 3, for a formula that would otherwise take too long."""
+        twin, dice = self._copy(), random.Random(self.seed)
+        for attempt in range(60):
+            sizes = {key: dice.choice((2, 2, 2, 3) if attempt < 20 else (2, 3, 4)) for key in self.sizes}
+            if self.fit(sizes):
+                twin.sizes = sizes
+                break
+        return twin
+
     def moved(self, name: str, centre: float) -> Point:
         """The same point with one name at this value or, if it is an array, close around it."""
         twin = self._copy()

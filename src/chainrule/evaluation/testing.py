@@ -76,6 +76,7 @@ class _Comparison:
         for point, counts in self.points(shrink):
             shrunk = shrunk or any(isinstance(key, int) for key in point.sizes)
             try:
+                point = point.shrunk() if self.work(point) > _MOST_WORK else point
                 if max(map(point.work, self.roots)) > _MOST_WORK:
                     return Outcome("undecided")
                 found = self.at_point(point)
@@ -86,6 +87,11 @@ class _Comparison:
                 return self.outcome(shrink=False) if shrunk else Outcome("refuted", found)
             self.agreed += found and counts
         return Outcome("tested" if self.agreed >= _ENOUGH_POINTS else "undecided")
+
+    def work(self, point: Point) -> int:
+        """A derivative of a name is one of its formula."""
+        inner = [point.work(equation.body) for equation in self.given] if self.depth else []
+        return max(map(point.work, (self.left, self.right))) * max([1, *inner])
 
     def points(self, shrink: bool) -> Iterator[tuple[Point, bool]]:
         """Each with whether it counts toward a verdict. Those where special things happen can only refute."""

@@ -8,12 +8,13 @@ from chainrule.evaluation.proving import proves_equal
 from chainrule.evaluation.testing import Outcome, Setting, compare_at_points
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, RefutedStepError
-from chainrule.ir.expr import ONE, Expr, add, diff, mul, sym
+from chainrule.ir.expr import ONE, Expr, add, diff, has, mul, sym
 from chainrule.ir.indices import fresh, shape_of, substitute, total
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, needed, reachable, sizes_in
 from chainrule.lowering import Lowering, Scope
 from chainrule.printing.text import brief
+from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.shapes import same_shape
 
 
@@ -41,6 +42,10 @@ def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> st
         before = add(before, substitute(before, {indices[-2]: indices[-1], indices[-1]: indices[-2]})) / 2
     elif step.rule == "sum over paths":
         before, given = _total_derivative(before, setting)
+        if has(before, ops.IDX) and fingerprint(before) == fingerprint(
+            after
+        ):  # the definition, to the letter
+            return "proved"
     outcome = judge(before, after, setting, given)
     if outcome.verdict == "undecided" and setting.system is not None:
         # Some formulas have a value only where their names agree, as a maximum does with its entries.

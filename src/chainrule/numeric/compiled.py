@@ -44,8 +44,9 @@ def forward_program(system: System, names: Iterable[str] = ()) -> Program:
     return program_of(system, system.arguments, [], {name: name for name in names})
 
 
-def _as_rows(variable: Variable, array: Any, program: Program) -> Any:
-    is_led = variable.shape[:1] == (size_named(program.leading),)
+def as_rows(variable: Variable, array: Any, leading: str) -> Any:
+    """With one axis in place of any leading ones."""
+    is_led = leading and variable.shape[:1] == (size_named(leading),)
     return array.reshape(-1, *array.shape[array.ndim + 1 - len(variable.shape) :]) if is_led else array
 
 
@@ -110,7 +111,7 @@ class Compiled:
         program = self.program
         known = {v.name: np.asarray(values.get(v.key, v.value), float) for v in program.arguments}
         if program.leading and all(np.isfinite(argument).all() for argument in known.values()):
-            self.explain_fault({v.key: _as_rows(v, known[v.name], program) for v in program.arguments})
+            self.explain_fault({v.key: as_rows(v, known[v.name], program.leading) for v in program.arguments})
             return value, results
         if not all(np.isfinite(argument).all() for argument in known.values()):
             return value, results

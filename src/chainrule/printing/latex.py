@@ -136,7 +136,7 @@ class Latex(Visitor, kinds=PRINTED):
             top, bottom = self.style.gradients[e.name]
             return rf"\frac{{\partial {name_latex(top)}}}{{\partial {name_latex(bottom, subscripts)}}}"
         is_sliced = any(arg.op in (ops.SLICE, ops.DOTS) for arg in e.args)
-        if is_sliced or (any(arg.op is ops.NUM for arg in e.args) and not self.style.count_from_one):
+        if is_sliced or (any(as_number(arg) is not None for arg in e.args) and not self.style.count_from_one):
             return f"{name_latex(e.name)}[{subscripts}]"  # x_0 would not say where counting starts
         return name_latex(e.name, subscripts)
 

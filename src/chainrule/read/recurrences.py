@@ -26,6 +26,7 @@ from chainrule.ir.expr import (
 )
 from chainrule.ir.indices import Shape, fresh, renumber, shape_of, substitute
 from chainrule.ir.names import canonical
+from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, Start, Variable, sizes_in
 from chainrule.printing.text import brief, shape_text, to_text
 from chainrule.read.inference import as_size, size_names_in
@@ -259,7 +260,7 @@ class Recurrences:
         specs = [
             spec
             for k, spec in enumerate(statement.left.args)
-            if k != self.places[name] and spec.op not in (ops.SLICE, ops.DOTS)
+            if k != self.places[name] and spec.names & statement.right.names
         ]
         return self.lower(changed(statement, left=sym(name, *specs), needs_lowering=True), True)[-1]
 
@@ -269,6 +270,9 @@ class Recurrences:
         others = equation.indices[:place] + equation.indices[place + 1 :]
         self.declare(name, shape_of(others))
         for start in self.inside[name]:
+            equation = equation.respelled(
+                self.guarded(equation.body, equation.indices[place], start.position)
+            )
             stated = substitute(start.body, dict(zip(start.indices, others, strict=True)))
             condition = compare("==", equation.indices[place], start.position)
             equation = equation.respelled(renumber(where(condition, stated, equation.body), equation.indices))
@@ -276,6 +280,20 @@ class Recurrences:
             (entry.left, entry.right) for entry in self.entries.get(name, ()) if entry.left
         )
         return [*parts, equation]
+
+    @recursive
+    def guarded(self, e: Expr, step: Expr, position: Expr) -> Expr:
+        """With 0 for each entry that the rule would read outside its array, at a step where it is not used."""
+        if e.op is ops.WHERE and not e.args[0].names:
+            return e
+        if e.op is not ops.SYM:
+            return e.with_args([self.guarded(arg, step, position) for arg in e.args])
+        shape = self.variables[e.name].shape if e.name in self.variables else ()
+        is_outside = any(
+            step in s.free and not s.names and not is_inside(substitute(s, {step: position}), size)
+            for s, size in zip(e.args, shape, strict=False)
+        )
+        return where(compare("==", step, position), ZERO, e) if is_outside else e
 
     def settle_shapes(self, order: Sequence[str], carried: Sequence[str]) -> None:
         """The least shapes that the equations keep. A start such as 0 does not tell one, so some are tried."""

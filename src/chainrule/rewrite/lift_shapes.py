@@ -9,6 +9,7 @@ from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, axis_at, has, neg
 from chainrule.ir.indices import Shape, fresh, shape_of, size_of, total
 from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.ranges import is_below
 from chainrule.rewrite.terms import Term, term_of
 from chainrule.rewrite.views import OMITTED, WHOLE_AXIS, Cut, Segment, index_first, segments, view_of
 from chainrule.rewrite.windows import Sliding, as_running, running, sliding
@@ -43,7 +44,11 @@ def _subscript(cut: Cut, size: Expr) -> Expr:
 
 def as_view(entry: Expr, shape: Shape, axes: Axes) -> Expr | None:
     view = view_of(entry.args, shape)
-    if view is None or set(view.axes) != set(axes):
+    if (
+        view is None
+        or set(view.axes) != set(axes)
+        or any(cut.count and is_below(cut.first, ZERO) for cut in view.cuts)
+    ):
         return None
     subscripts = list(map(_subscript, view.cuts, shape))
     while subscripts[-1:] == [WHOLE_AXIS]:

@@ -122,7 +122,7 @@ class StepLifter:
             written = self.at_step(one, step, axes)
             bounds = self.range(size_of(step))
             written = written and node(
-                ops.TENSOR, (written, bounds if self.origin else sym(self.letter)), "sum"
+                ops.OVER, (written, bounds if self.origin else sym(self.letter)), "sum"
             )
             found.append(written and (neg(written) if is_negative else written))
         return None if None in found else add(*filter(None, found))

@@ -30,7 +30,7 @@ from chainrule.rewrite.fingerprint import fingerprint
 from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import normalize, same
 from chainrule.rewrite.ranges import is_below, is_nonnegative, settled
-from chainrule.rewrite.terms import summands, terms_of
+from chainrule.rewrite.terms import Term, sum_of, summands, terms_of
 
 Axes = tuple[Expr, ...]
 OMITTED = node(ops.DOTS, (), "omitted")  # an end or a step that a slice leaves out
@@ -83,13 +83,10 @@ def equal(a: Expr, b: Expr) -> bool:
 
 
 def slice_length(first: Expr, stop: Expr, step: int) -> Expr:
-    span = normalize(expand(stop - first))
-    share = normalize(span / step)
-    is_whole = all(term.coefficient % 1 == 0 for term in terms_of(expand(share)))
-    number = as_number(share)
-    if number is not None:
-        return num(ceil(number))
-    return expand(share) if is_whole else call("ceil", share)
+    terms = terms_of(expand((stop - first) / step))
+    if any(term.coefficient % 1 for term in terms if term.factors):
+        return call("ceil", normalize(expand(stop - first) / step))
+    return sum_of(term if term.factors else Term(ceil(term.coefficient)) for term in terms)
 
 
 def linear_in_indices(subscript: Expr) -> tuple[dict[Expr, Expr], Expr] | None:

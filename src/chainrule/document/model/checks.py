@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math as floats
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
+from chainrule.autodiff.held import with_stops_held
 from chainrule.document.blocks import (
     BLANK,
     Block,
@@ -25,7 +28,8 @@ from chainrule.document.numbers import substituted
 from chainrule.document.working import math, row
 from chainrule.evaluation.differences import quotient
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, add, digits_leaf, mul, neg, sym
+from chainrule.ir.expr import Expr, add, calls, digits_leaf, mul, neg, sym
+from chainrule.numeric.compiled import Compiled, forward_program
 from chainrule.printing.numbers import full_digits, literal
 from chainrule.printing.symbols import digits_latex, entry_latex
 
@@ -114,10 +118,27 @@ def _outcome(context: ModelContext, moved: dict[str, Any]) -> list[Inline]:
     )
 
 
-def _check_row(context: ModelContext, name: str) -> list[Rich]:
+def _nudged(context: ModelContext) -> Callable[[Mapping[str, Any]], float]:
+    """The loss at other values, with whatever `stop` holds kept at its present ones."""
     import numpy as np
 
-    values, upstream, digits = context.values, context.backward.upstream, min(context.digits + 2, 8)
+    system, held = with_stops_held(context.system)
+    values = {**context.values, **(context.unchecked(held) if held else {})}
+    outputs = {name: name for name in system.outputs}
+    function = Compiled(forward_program(replace(system, leading=""), outputs), system)
+    weights = {name: values[variable.name] for name, variable in context.backward.upstreams.items()}
+
+    def loss(changes: Mapping[str, Any]) -> float:
+        results = function(**{v.key: changes.get(v.name, values[v.name]) for v in system.arguments})[1]
+        return float(sum(np.sum(results[name] * weights.get(name, 1)) for name in outputs))
+
+    return loss
+
+
+def _check_row(context: ModelContext, name: str, loss: Callable[[Mapping[str, Any]], float]) -> list[Rich]:
+    import numpy as np
+
+    values, digits = context.values, min(context.digits + 2, 8)
     gradient = np.asarray(values[context.backward.names[name]])
     # Rounding keeps the choice among equal entries from depending on the machine.
     largest = np.argmax(np.round(abs(gradient) / (abs(gradient).max() or 1), 9))
@@ -126,8 +147,8 @@ def _check_row(context: ModelContext, name: str) -> list[Rich]:
     def output(by: float) -> float:
         moved = np.array(values[name], dtype=float)
         moved[place] += by
-        result = context.run(context.forward, {**values, name: moved[()]})[0]
-        return float(np.sum(result * values[upstream.name]) if upstream else result)
+        is_symmetric = context.system.variables[name].fact
+        return loss({name: (moved + moved.swapaxes(-1, -2)) / 2 if is_symmetric else moved[()]})
 
     derived = float(gradient[place])
     cells: list[Rich] = [
@@ -159,8 +180,16 @@ def _compared(output: Callable[[float], float], step: float, derived: float) -> 
 
 
 def check_section(context: ModelContext) -> list[Block]:
+    system, loss = context.system, _nudged(context)
+    if (
+        system.earlier_outputs
+        or any(v.fact for v in system.arguments)
+        or any(calls(eq.body, "stop") for eq in system.equations)
+    ):
+        context = copy(context)  # the page's script nudges only one entry, and holds nothing fixed
+        context.scene = None
     rows = [
-        _check_row(context, name)
+        _check_row(context, name, loss)
         for name in _sampled([name for name in context.wrt if name not in context.system.definitions])
     ]
     target = context.symbol(context.backward.target).latex

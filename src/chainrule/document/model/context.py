@@ -22,7 +22,7 @@ from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, has, node, sym
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Equation, Variable
-from chainrule.numeric.compiled import Compiled, with_values
+from chainrule.numeric.compiled import Compiled, as_rows, with_values
 from chainrule.numeric.values import missing_values, sizes_from
 from chainrule.printing.breaking import Piece
 from chainrule.printing.numbers import literal
@@ -43,6 +43,7 @@ class ModelContext:
         self, backward: Backward, values: Mapping[str, Any], digits: int, wrt: Sequence[str] | None
     ) -> None:
         self.backward, self.system, self.digits = backward, backward.system, digits
+        self.upstream_is_ones = False
         system = self.system
         # With no loss to lower, the question is how the output responds to everything.
         everything = (
@@ -74,7 +75,7 @@ class ModelContext:
 
     @cached_property
     def adjustable(self) -> list[Variable]:
-        return [v for v in self.system.arguments if v.classes is None and not v.onehot]
+        return [v for v in self.system.arguments if v.classes is None and not v.onehot and not v.fact]
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -98,13 +99,12 @@ class ModelContext:
     def _script(self, slots: Sequence[Expr]) -> str:
         named = {e: e.name if e.op is ops.SYM and not e.args else f"#{k}" for k, e in enumerate(slots)}
         extra = [Equation(name, (), e) for e, name in named.items() if name != e.name]
-        sizes = {**self.system.sizes, **sizes_from(self.takes, self.values)}
+        sizes = sizes_from(self.takes, self.values, self.system.sizes)
         return javascript(self.program([*self.backward.equations.values(), *extra], named.values()), sizes)
 
     def _arguments(self, values: dict[str, Any]) -> dict[str, Any] | None:
         """The value of each argument, or None if the document is symbolic."""
-        upstream = self.backward.upstream
-        given = values.pop(canonical(upstream.name), None) if upstream else None
+        upstreams = {v.name: values.pop(canonical(v.name), None) for v in self.backward.upstreams.values()}
         self.variables = with_values(self.system, values).variables
         self.missing = [v for v in self.system.arguments if self.variables[v.name].value is None]
         if self.missing and values:
@@ -119,12 +119,20 @@ class ModelContext:
                 f"{arrays[0]} is a scalar, and a document works one point.",
                 "Give it one number, or use eval for a table.",
             )
-        self.upstream_is_ones = upstream is not None and given is None
-        if upstream:
-            sizes = {**self.system.sizes, **sizes_from(self.system.arguments, found)}
-            known = all(part in sizes for part in self.system.size_names)
-            shape = [length(size, sizes) for size in upstream.shape] if known else []
-            found[upstream.name] = np.ones(shape) if given is None else given
+        found |= {
+            name: np.asarray(given, float)[()] for name, given in upstreams.items() if given is not None
+        }
+        found = {
+            v.name: as_rows(v, found[v.name], self.system.leading) for v in self.takes if v.name in found
+        }
+        sizes = sizes_from(self.system.arguments, found, self.system.sizes)
+        is_known = all(size in sizes for size in self.system.size_names)
+        for upstream in self.backward.upstreams.values():
+            if upstream.name not in found:
+                self.upstream_is_ones = True
+                found[upstream.name] = np.ones([length(size, sizes) for size in upstream.shape if is_known])[
+                    ()
+                ]
         return found
 
     @cached_property

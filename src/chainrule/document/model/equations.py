@@ -93,6 +93,15 @@ def short_sides(equation: Equation, backward: Backward) -> tuple[Expr, Expr]:
     return in_notation(backward, equation.left, equation.body) if is_short else sides_of(equation)
 
 
+def stated_before(equation: Equation, backward: Backward) -> list[tuple[Expr, Expr]]:
+    """The stated entries that are shown ahead of an equation: all of a recurrence's, ahead of its first."""
+    recurrence, system = backward.recurrences.get(equation.name), backward.system
+    if recurrence is None:
+        return list(equation.stated)
+    own = [each for each in system.equations if each.name in recurrence.places and not each.part_of]
+    return [sides for each in own for sides in each.stated] if equation is own[0] else []
+
+
 def shape_remark(
     context: ModelContext, entry: Expr, indices: Sequence[Expr], is_matrix_form: bool
 ) -> list[Inline]:
@@ -194,6 +203,9 @@ def model_section(context: ModelContext) -> Section:
         for f in system.functions.values()
     ]
     for group in context.shown(groups):
+        rows += [
+            row(left, [right], context.style) for left, right in stated_before(group[0], context.backward)
+        ]
         left, right = sides_of(group[0])
         rows.append(
             Row(
@@ -216,7 +228,7 @@ def model_section(context: ModelContext) -> Section:
 
 
 def _role(variable: Variable, system: System) -> str:
-    if variable.name == system.output:
+    if variable.name in system.outputs:
         return "loss" if system.is_loss else "output"
     return {"param": "parameter"}.get(variable.role, variable.role)
 
@@ -227,6 +239,11 @@ def _meaning(context: ModelContext, variable: Variable) -> list[Inline]:
         [words] for words in [variable.meaning or (equation.caption if equation else "")] if words
     ]
     parts += [["each row sums to 1"]] if variable.onehot else []
+    parts += (
+        [[{"spd": "symmetric and positive definite"}.get(variable.fact, variable.fact)]]
+        if variable.fact
+        else []
+    )
     parts += (
         [say("whole numbers from 0 to {}", math(variable.classes - 1, context.style))]
         if variable.classes

@@ -50,7 +50,7 @@ def _node(context: ModelContext, names: list[str]) -> Node:
         len(backward),
         context.digits + 4 if context.scene and not variable.shape else 0,  # room for what a slider brings
     )
-    role = "output" if variable.name == context.system.output else variable.role
+    role = "output" if variable.name in context.system.outputs else variable.role
     size = (max(34.0, 14 + _LETTER * letters), 28.0 + _LINE * (bool(forward) + bool(backward)))
     is_valued = bool(context.values) and len(names) == 1 and not variable.shape
     made = Node(variable.name, role, 0, 0, *size, forward, backward, is_valued)
@@ -74,8 +74,10 @@ def graph_section(context: ModelContext) -> list[Block]:
         return []
     home = {name: place for place, group in enumerate(groups) for name in group}
     nodes = [_node(context, group) for group in groups]
-    links = sorted({(home[name], home[eq.name]) for eq in system.equations for name in eq.body.names})
-    graph = _laid_out(nodes, links)
+    links = sorted(
+        {(home[name], home[eq.name]) for eq in system.equations for name in eq.body.names - {eq.name}}
+    )
+    graph = laid_out(nodes, links)
     graph.caption = ["An arrow leads from each quantity to the equations that use it. Parameters are shaded."]
     if any(node.backward for node in nodes):
         graph.caption = say(
@@ -88,11 +90,13 @@ def graph_section(context: ModelContext) -> list[Block]:
     return [Section(["Computation graph"], [graph])]
 
 
-def _laid_out(nodes: list[Node], links: list[tuple[int, int]]) -> Graph:
+def laid_out(nodes: list[Node], links: list[tuple[int, int]], is_sideways: bool = False) -> Graph:
     with _quiet_fonts():
         import pygraphviz
 
-        graph = pygraphviz.AGraph(directed=True, nodesep=0.14, ranksep=0.36)
+        graph = pygraphviz.AGraph(
+            directed=True, nodesep=0.14, ranksep=0.3, rankdir="LR" if is_sideways else "TB"
+        )
         graph.node_attr.update(shape="box", fixedsize="true", label="")
         graph.edge_attr.update(arrowsize=0.7)
         for place, node in enumerate(nodes):

@@ -25,8 +25,10 @@ from chainrule.document.model import checks, equations, scalars, tensors
 from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.model.controls import controls
 from chainrule.document.model.graph import graph_section
+from chainrule.document.model.recurrences import recurrence_sections
 from chainrule.document.numbers import check_digits
 from chainrule.document.working import rewrite_blocks, tally
+from chainrule.evaluation.sampling import Point
 from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
 from chainrule.ir.expr import walk
@@ -68,7 +70,7 @@ def model_blocks(
     sliders = controls(context, rate if has_update else None)
     forward = [equations.forward_section(context)] if has_numbers else []
     blocks: list[Block] = [equations.model_section(context), *equations.parts_section(context)]
-    if system.is_scalar:
+    if system.is_scalar and not system.earlier_outputs:
         blocks += [
             *sliders,
             *graph_section(context),
@@ -78,7 +80,8 @@ def model_blocks(
         ]
         blocks += scalars.chains_section(context)
     else:
-        blocks += [tensors.gradients_section(context), *graph_section(context), *sliders, *forward]
+        blocks += [tensors.gradients_section(context), *recurrence_sections(context), *graph_section(context)]
+        blocks += [*sliders, *forward]
         blocks += [tensors.numbers_section(context)] if has_numbers else []
     if has_update:
         blocks.append(checks.update_section(context, lr))
@@ -154,26 +157,41 @@ def code_section(context: ModelContext, wrt: Sequence[str] | None) -> Section:
     )
 
 
+def _small_sizes(context: ModelContext) -> dict[str, int]:
+    """Some that every shape and every range can have."""
+    import numpy as np
+
+    system = context.system
+    given = {v.name: np.asarray(v.value) for v in context.takes if v.value is not None}
+    fixed, roots = (
+        sizes_from(context.takes, given, system.sizes),
+        [eq.left + eq.body for eq in system.equations],
+    )
+    sizes = {name: 6 - place % 3 for place, name in enumerate(system.size_names)} | fixed
+    for seed in range(0 if system.is_scalar else 40):
+        point = Point(seed, None, roots, system.variables)
+        if point.fit(sizes):
+            break
+        sizes |= point.sizes | fixed
+    return sizes
+
+
 def _call(context: ModelContext) -> str:
     """A use of the code, at the document's values or else at random ones."""
     import numpy as np
 
-    sizes = {name: 6 - place % 3 for place, name in enumerate(context.system.size_names)}
-    sizes |= {
-        **context.system.sizes,
-        **sizes_from(
-            context.takes, {v.name: np.asarray(v.value) for v in context.takes if v.value is not None}
-        ),
-    }
+    sizes = _small_sizes(context)
     lines = ["values = {"] if context.values else ["rng = np.random.default_rng(0)", "values = {"]
     for v in context.takes:
-        shape = tuple(max(1, length(size, sizes)) for size in v.shape)
+        shape = tuple(length(size, sizes) for size in v.shape)
         if context.values:
             value = repr(np.asarray(context.values[v.name]).tolist()).replace("inf", "np.inf")
         elif v.value is not None:
             continue
         elif v.classes:
             value = f"rng.integers({length(v.classes, sizes)}, size={shape})"
+        elif v.fact:
+            value = f"np.full({shape}, 0.5) + np.eye({shape[-1]})"
         elif v.onehot:
             value = f"np.eye({shape[-1]})[rng.integers({shape[-1]}, size={shape[:-1]})]"
         else:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say
+from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say, series
 from chainrule.document.model.context import ModelContext
 from chainrule.document.model.equations import legend, shape_remark, value_row
 from chainrule.document.subject import Subject
 from chainrule.document.working import row, steps_block
-from chainrule.ir.expr import sym
 
 
 def _working(context: ModelContext, name: str, subject: Subject) -> list[Block]:
@@ -31,25 +30,33 @@ def gradients_section(context: ModelContext) -> Section:
     opening = say(
         "From the last equation back to the first. Each gradient has the shape of its own quantity."
     )
-    if backward.upstream:
+    if backward.upstreams:
         opening += say(
-            " The output {} feeds some loss {} further on, which hands back {}.",
-            context.symbol(system.output),
+            " The outputs {} feed" if system.earlier_outputs else " The output {} feeds",
+            series([context.symbol(name) for name in backward.upstreams]),
+        )
+        opening += say(
+            " some loss {} further on, which hands back {}.",
             context.symbol(backward.target),
-            context.symbol(backward.upstream.name),
+            series([context.symbol(variable.name) for variable in backward.upstreams.values()]),
         )
     blocks: list[Block] = []
     results = []
     for name in context.order:
         subject = context.gradient(name)
         working = subject.working
-        left = working.question if working.matrix is None else sym(backward.names[name])
+        left = backward.left_side(name)
         results.append(working.result)
-        remark = shape_remark(context, working.entry, working.indices, working.matrix is not None)
+        remark = shape_remark(
+            context, working.entry, working.indices, working.matrix is not None and not working.step_form
+        )
+        ends = [
+            row(end, [value], context.style, ["where the backward pass starts"], given=0)
+            for end, value in backward.conditions(name)
+        ]
         blocks.append(
             Equations(
-                [row(left, [working.result], context.style, remark, given=0)],
-                name in context.wrt,
+                [row(left, [working.result], context.style, remark, given=0), *ends], name in context.wrt
             )
         )
         if inside := _working(context, name, subject):
@@ -58,14 +65,13 @@ def gradients_section(context: ModelContext) -> Section:
 
 
 def numbers_section(context: ModelContext) -> Section:
-    upstream = context.backward.upstream
     opening = ["The formulas for the gradients, at these values."]
-    if upstream and context.upstream_is_ones:
+    if context.upstream_is_ones:
         opening = [
             "No gradient was given for the output, so it is taken as all ones: the loss is the output's sum."
         ]
     names = [
-        *([upstream.name] if upstream else []),
+        *[variable.name for variable in context.backward.upstreams.values()],
         *(context.backward.names[name] for name in context.order),
     ]
     return Section(

@@ -8,6 +8,7 @@ from chainrule.ir.names import canonical
 from chainrule.ir.ops import Op
 from chainrule.ir.stack import deeper
 from chainrule.read.parser.cursor import Cursor
+from chainrule.read.tokens import closing
 
 STARTS = frozenset((
     "name", "num", "(", "[", "{", "frac", "sqrt", "√", "∛", "∂", "∑", "∫", "∇", "|(",
@@ -182,9 +183,7 @@ class Arithmetic(Cursor):
         start = self.named if kind == "name" else self.primary
         e = start() if depth < _SHALLOW else deeper(start)
         while (kind := self.tokens[self.at][0]) in _POSTFIX:
-            if kind == "[" and not (
-                self.touches() and self.tensors and e.op in (ops.TENSOR, ops.APPLY, ops.TRANSPOSE, ops.PICK)
-            ):
+            if kind == "[" and not (self.touches() and self.tensors and self.takes_subscripts(e)):
                 break
             self.at += 1
             self.descend()
@@ -209,6 +208,14 @@ class Arithmetic(Cursor):
             self.spanned(e, first)
         self.depth = depth
         return e
+
+    def takes_subscripts(self, e: Expr) -> bool:
+        """Whether a square bracket straight after it picks entries, and does not multiply."""
+        if e.op in (ops.TENSOR, ops.APPLY, ops.TRANSPOSE, ops.PICK) or (e.op is ops.SYM and e.args):
+            return True
+        inside = [token[0] for token in self.tokens[self.at + 1 : closing(self.tokens, self.at)]]
+        is_array = bool(self.vocabulary.shaped) and e.op in (ops.ADD, ops.MUL, ops.DIV, ops.CALL)
+        return is_array and self.tokens[self.at - 1][0] == ")" and not {",", ":"}.isdisjoint(inside)
 
     saw_transpose = False
 

@@ -1,0 +1,132 @@
+"""What a page shows of a recurrence: its graph unrolled, and how its gradient fades along the steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from chainrule.document.blocks import Block, Inline, Node, Paragraph, Plot, Section, say, series
+from chainrule.document.model.context import ModelContext
+from chainrule.document.model.graph import laid_out
+from chainrule.document.working import math
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, sym, walk
+from chainrule.ir.names import parse_name
+from chainrule.ir.system import System
+from chainrule.rewrite.recurrences import step_of
+
+_MOST_NODES = 60
+_SHOWN = (-1, 0, 1)
+
+
+def recurrence_sections(context: ModelContext) -> list[Block]:
+    stepper, recurrences = context.backward.stepper, context.backward.recurrences
+    if stepper is None or not recurrences:
+        return []
+    blocks = [*_unrolled(context, stepper.letter), *_fading(context, stepper.letter, stepper.origin)]
+    return [Section(["Step by step"], blocks)] if blocks else []
+
+
+def _at(name: str, letter: str, offset: int) -> str:
+    step, parts = letter + (f"{offset:+}" if offset else ""), parse_name(name)
+    return parts._replace(**{"sup" if parts.sub else "sub": step}).spelled()
+
+
+def _steps(system: System, places: Mapping[str, int]) -> dict[str, Expr]:
+    """The index of the step, for the arrays of recurrences and for those that use them step by step."""
+    found = {name: system.definitions[name].indices[place] for name, place in places.items()}
+    for equation in system.live:
+        entries = [part for part in walk(equation.body) if part.op is ops.SYM and part.name in places]
+        for step in {entry.args[places[entry.name]] for entry in entries} & set(equation.indices):
+            found.setdefault(equation.name, step)
+    return found
+
+
+def _unrolled(context: ModelContext, letter: str) -> list[Block]:
+    """Three steps of what has an entry for each. Weights, which every step shares, are left out."""
+    system, links = context.system, dict[tuple[str, str], None]()
+    roles: dict[str, str] = {}
+    places = {name: recurrence.places[name] for name, recurrence in context.backward.recurrences.items()}
+    for name, step in _steps(system, places).items():
+        equation = system.definitions[name]
+        for entry in walk(equation.body):
+            steps = [s for s in entry.args if step in s.free] if entry.op is ops.SYM else []
+            offset = step_of(steps[0], step) if len(steps) == 1 else None
+            for now in _SHOWN if offset is not None else ():
+                if now + (offset or 0) in _SHOWN or entry.name in places:
+                    source, target = _at(entry.name, letter, now + (offset or 0)), _at(name, letter, now)
+                    roles |= {source: system.variables[entry.name].role, target: "intermediate"}
+                    links[source, target] = None
+    if len(roles) > _MOST_NODES:
+        return []
+    numbers = {name: number for number, name in enumerate(roles)}
+    nodes = [Node(name, role, 0, 0, 58, 30) for name, role in roles.items()]
+    graph = laid_out(nodes, [(numbers[a], numbers[b]) for a, b in links], is_sideways=len(roles) <= 14)
+    graph.caption = ["Three steps, unrolled. Gradients flow against the arrows."]
+    return [Paragraph(_two_paths(context, letter)), graph]
+
+
+def _two_paths(context: ModelContext, letter: str) -> list[Inline]:
+    system, recurrences = context.system, context.backward.recurrences
+    state = next(name for name in recurrences if system.variables[name].starts)
+    is_used_outside = state in system.outputs or any(
+        user.name not in recurrences for user in system.consumers[state]
+    )
+    paths = (
+        "in two ways: directly, and through the next step. Its gradient is the sum of both,"
+        if is_used_outside
+        else "through the steps that follow it,"
+    )
+    return say(
+        "Each {} reaches {} {} so the backward pass is a recurrence too, and runs the other way. "
+        "A weight that every step shares collects a term from each.",
+        math(sym(state, sym(letter)), context.style),
+        context.symbol(context.backward.target),
+        paths,
+    )
+
+
+def _fading(context: ModelContext, letter: str, origin: int) -> list[Block]:
+    import numpy as np
+
+    sizes = {}
+    for name, recurrence in context.backward.recurrences.items():
+        gradient = context.values.get(context.backward.names.get(name, ""))
+        if gradient is not None and context.system.variables[name].starts:
+            steps = np.moveaxis(gradient, recurrence.places[name], 0)
+            sizes[name] = np.linalg.norm(steps.reshape(len(steps), -1), axis=1)
+    sizes = {
+        name: size for name, size in sizes.items() if len(size) > 1 and np.isfinite(size).all() and size.any()
+    }
+    if not sizes:
+        return []
+    is_logarithmic = any(size.max() > 20 * size[size > 0].min() for size in sizes.values())
+
+    def draw(figure: Any) -> None:
+        axes = figure.subplots()
+        for name, size in sizes.items():
+            axes.plot(
+                origin + np.arange(len(size)),
+                size,
+                "o-" if len(size) < 40 else "-",
+                markersize=4,
+                label=name.replace("$", ""),
+            )
+        axes.set(
+            xlabel=f"step {letter}",
+            ylabel="size of the gradient",
+            yscale="log" if is_logarithmic else "linear",
+        )
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        if len(sizes) > 1:
+            figure.legend(loc="outside upper center", ncols=len(sizes))
+
+    first = next(iter(sizes.values()))
+    caption = say(
+        "The norm of the gradient by {} at each step{}. Where it shrinks step after step, the early steps learn little.",
+        series([context.symbol(name) for name in sizes]),
+        ", on a logarithmic scale" * is_logarithmic,
+    )
+    return [
+        Plot(draw, caption, f"The gradient's size, from {first[0]:.3g} to {first[-1]:.3g}", (5.6, 2.8), True)
+    ]
