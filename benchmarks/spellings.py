@@ -4,7 +4,7 @@ Run it with: python benchmarks/spellings.py
 """
 
 import numpy as np
-from timing import duration, race
+from timing import duration, race, report
 
 import chainrule as cr
 
@@ -51,6 +51,6 @@ if __name__ == "__main__":
         for backend in ("numpy", "numba"):
             terse, named = (prepared(f"{declarations}; {text}", backend) for text in spellings)
             times = race({"terse": terse, "named": named})
-            print(
-                f"{name:18}{backend:7}{duration(times['terse']):>10}  {times['terse'] / times['named']:.2f} of the named"
-            )
+            ratio = times["terse"] / times["named"]
+            measured = f"{duration(times['terse'])}, {ratio:.2f} of the named spelling's time"
+            report(f"{name}, {backend}", measured, "at most 1.1", ratio <= 1.1)

@@ -19,6 +19,7 @@ from chainrule.autodiff.textbook import (
     MULTIPLY_OUT,
     RECOGNISE,
     USE_FACTS,
+    USE_SYMMETRY,
     Context,
     is_indexed,
 )
@@ -315,7 +316,7 @@ GRADIENT: Table = (
     lambda recorder, context: context.put_in_statistics(recorder),
     lambda recorder, context: context.cancel_upstream(recorder),
     # A solution of a linear system shows only once its inverse is the right way round.
-    *[changed(rule, pattern=lambda e: has(e, ops.INV) and has(e, ops.SUM)) for rule in (FINISH[0], FOLD)],
+    *[changed(rule, pattern=lambda e: has(e, ops.INV) and has(e, ops.SUM)) for rule in (USE_SYMMETRY, FOLD)],
     *FINISH,
     Rule(
         "simplify",

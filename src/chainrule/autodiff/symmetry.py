@@ -29,7 +29,7 @@ class Symmetry:
         self.known: dict[object, bool] = {}
 
     def is_symmetric(self, e: Expr) -> bool:
-        """Whether this is an entry of a matrix that is declared symmetric, or that its definition makes so."""
+        """Whether this is an entry of a matrix that is symmetric, by declaration or by its definition."""
         if e.op is ops.SYM and e.name in self.variables and self.variables[e.name].fact:
             return True
         equation = self.definition(e.name) if e.op is ops.SYM and len(e.args) == 2 else None

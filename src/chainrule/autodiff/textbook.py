@@ -202,13 +202,14 @@ USE_FACTS = Rule(
 # Before the rules of differentiation.
 PREPARE: Table = (Rule("recognise", _BY_NAME, _may_hide_a_sigmoid, lambda e, _: _named(e, softmax=False)),)
 
+USE_SYMMETRY = Rule(
+    "symmetry",
+    "A symmetric matrix is its own transpose.",
+    is_indexed,
+    lambda e, context: context.symmetry.use(e),
+)
 FINISH: Table = (
-    Rule(
-        "symmetry",
-        "A symmetric matrix is its own transpose.",
-        is_indexed,
-        lambda e, context: context.symmetry.use(e),
-    ),
+    USE_SYMMETRY,
     Rule("factor", _COMMON, is_indexed, lambda e, _: factor(merge_sums(e)), _is_shorter),
     Rule(
         "simplify",

@@ -50,8 +50,8 @@ def averaged(program: Program) -> Program:
         body = sym(name, _POINT, *indices)
         if name in made and name not in read and not made[name].scatters:
             # Summed as it is made, a gradient needs no copy for each point.
-            _, (_, *own), body, _, _ = made.pop(name)
-            indices = tuple(own)
+            assignment = made.pop(name)
+            indices, body = assignment.indices[1:], assignment.body
         means[name] = Assignment(mean, indices, total(body, [_POINT]) / POINTS)
     names = {name: assignment.name for name, assignment in means.items()}
     return replace(

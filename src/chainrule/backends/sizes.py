@@ -1,4 +1,4 @@
-"""How each size follows from the shapes of the arguments: m from W[d,4*m], and O from W[O*k,n] once k is known."""
+"""How each size follows from the arguments' shapes: m from W[d,4*m], and O from W[O*k,n] given k."""
 
 from __future__ import annotations
 

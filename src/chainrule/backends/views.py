@@ -24,12 +24,12 @@ class ViewPrinter(ArrayPrinter):
             return None
         # A step of a recurrence stays inside, or is wrapped around for a guard to discard.
         cuts = [
-            Cut(ZERO, None) if cut.count is None and STEP in walk(cut.first) else cut for cut in view.cuts
+            Cut(ZERO, None) if cut.length is None and STEP in walk(cut.first) else cut for cut in view.cuts
         ]
         return view if fits_inside(view._replace(cuts=tuple(cuts)), shape) else None
 
     def cut(self, cut: Cut, size: Expr) -> str:
-        if cut.count is None:
+        if cut.length is None:
             position = self.integer(cut.first, ())
             is_moved = cut.first is not STEP and STEP in walk(cut.first)
             return (
@@ -107,7 +107,7 @@ class ViewPrinter(ArrayPrinter):
         if found is None:
             return None
         place = axes.index(found.until)
-        code = self.whole(found.body, (*axes[:place], found.index, *axes[place + 1 :]))
+        code = self.whole(found.body, (*axes[:place], found.bound, *axes[place + 1 :]))
         code = self.library("flip", code.text, f"({place},)") if found.is_reversed else code
         code = self.library("cum" + e.op.value, code.text, str(place))
         return self.library("flip", code.text, f"({place},)") if found.is_reversed else code

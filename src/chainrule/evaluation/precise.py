@@ -58,7 +58,7 @@ def context(bits: int = 0) -> Any:
 
 @lru_cache(maxsize=256)
 def _fixed_subscripts(e: Expr, name: str) -> list[list[tuple[int, Expr]]]:
-    """For each use of the name, its subscripts that no reduction inside the formula moves, by their places."""
+    """For each use of the name, its subscripts that no reduction in the formula moves, by their places."""
     parts = list(walk(e))
     bound = {idx for part in parts if part.op in ops.BINDERS for idx in part.args[1:]}
     return [

@@ -250,7 +250,8 @@ _BY_SPELLING = {spelling: record for record in _RECORDS for spelling in (record.
 TENSOR_FUNCTIONS = {name: name for name in (
     "sum", "prod", "mean", "var", "max", "min", "logsumexp", "softmax", "log_softmax", "dot", "outer", "norm",
     "tr", "det", "inv", "diag", "eye", "ones", "zeros", "kronecker", "array", "logdet", "solve", "entrywise",
-    "reshape", "transpose", "permute", "concat", "pad", "cumsum", "cumprod", "argmax", "argmin", "tril", "triu",
+    "reshape", "transpose", "permute", "concat", "pad", "cumsum", "cumprod", "argmax", "argmin", "tril",
+    "triu",
     "std", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "max_pool1d", "max_pool2d",
     "avg_pool1d", "avg_pool2d",
 )} | {"trace": "tr", "logsoftmax": "log_softmax", "cat": "concat", "concatenate": "concat"}  # fmt: skip

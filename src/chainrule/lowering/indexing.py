@@ -88,7 +88,7 @@ class Indexing(Products):
     def sliced(self, whole: Expr, written: Expr, size: Expr) -> Value:
         ends = [end if end is OMITTED else self.value(end).body for end in written.args]
         cut = cut_of(self, whole, ends, size)
-        (idx,) = self.new_axes([cut.count or ONE])
+        (idx,) = self.new_axes([cut.length or ONE])
         return Value((idx,), index_first(expand(num(cut.step) * idx + cut.first)), written)
 
     def origin_for(self, entry: Expr, place: int, subscript: Expr) -> int:
@@ -135,7 +135,8 @@ class Indexing(Products):
             if not whole_number or not (is_linear or is_divided or part.name in ("floor", "mod")):
                 raise self.error(
                     whole,
-                    "a subscript must be made of whole multiples, // and mod, as 2*i + k is, or be a label: t[i].",
+                    "a subscript must be made of whole multiples, // and mod, as 2*i + k is, "
+                    "or be a label: t[i].",
                     "For groups, give the array an axis for them. For any other pattern, pass it as labels.",
                 )
         fixed, most = as_number(body), as_number(size)

@@ -24,9 +24,10 @@ from chainrule.read.inference import (
     spare_sizes,
     with_lengths_for_bounds,
 )
-from chainrule.read.recurrences import Recurrences, is_stated_entry
+from chainrule.read.recurrences import Recurrences
 from chainrule.read.shapes import needs_shapes, take_shapes
 from chainrule.read.statements import Statement
+from chainrule.read.step_axis import is_stated_entry
 from chainrule.read.subscripts import index_names
 from chainrule.read.vocabulary import Vocabulary
 from chainrule.rewrite.recognise import classes_of
@@ -167,7 +168,7 @@ def _uses(e: Expr, draft: Draft, calling: tuple[str, ...] = ()) -> frozenset[str
 
 
 def _order(draft: Draft) -> list[list[str]]:
-    """The order written, unless an equation needs a later one. A cycle is one group, and ends as it starts."""
+    """The order written, unless an equation needs a later one. A cycle is one group, ending as it starts."""
     needs = {
         name: (_uses(s.right, draft) if s.needs_lowering else s.right.names)
         for name, s in draft.statements.items()

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace as changed
 from itertools import product
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import (
-    ONE,
     ZERO,
     Expr,
     add,
     compare,
     neg,
-    node,
     num,
-    replace,
-    rewrite,
     size_named,
     sym,
     walk,
@@ -29,12 +25,12 @@ from chainrule.ir.names import canonical
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, Start, Variable, sizes_in
 from chainrule.printing.text import brief, shape_text, to_text
-from chainrule.read.inference import as_size, size_names_in
+from chainrule.read.inference import as_size
 from chainrule.read.statements import Statement
+from chainrule.read.step_axis import StepAxis
 from chainrule.rewrite.forms import expand
-from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.ranges import is_inside
-from chainrule.rewrite.recurrences import cycles_in, in_order_of_need, recurrence_of, step_of
+from chainrule.rewrite.recurrences import cycles_in, in_order_of_need, recurrence_of
 from chainrule.rewrite.shapes import placements
 
 # Lowers one statement as it stands: a trial leaves no name behind.
@@ -42,26 +38,7 @@ Lower = Callable[[Statement, bool], list[Equation]]
 _MOST_ROUNDS = 4
 
 
-def is_stated_entry(left: Expr, sizes: Collection[str]) -> bool:
-    """h[-1] = h0 or G[T] = 0, as opposed to a rule for h[t]."""
-    return _fixed_place(left, sizes) is not None
-
-
-def _fixed_place(left: Expr, sizes: Collection[str]) -> int | None:
-    def is_fixed(subscript: Expr) -> bool:
-        is_plain = subscript.op not in (ops.RANGE, ops.SLICE, ops.DOTS)
-        return (
-            is_plain
-            and all(name in sizes or name[0].isupper() for name in subscript.names)
-            and (subscript.op is not ops.SYM or subscript.name in sizes or subscript.name in "TNL")
-        )
-
-    return next((place for place, subscript in enumerate(left.args) if is_fixed(subscript)), None)
-
-
-class Recurrences:
-    """`entries` are the statements of single entries, for each name."""
-
+class Recurrences(StepAxis):
     def __init__(
         self,
         statements: Mapping[str, Statement],
@@ -70,19 +47,13 @@ class Recurrences:
         sizes: set[str],
         lower: Lower,
     ) -> None:
-        self.statements, self.entries = dict(statements), entries
-        self.variables, self.sizes, self.lower = variables, sizes, lower
-        self.places: dict[str, int] = {}
+        super().__init__(statements, entries, variables, sizes)
+        self.lower = lower
         self.inside: dict[str, list[Start]] = {}  # the stated entries that lie on the axis
-        self.length, self.origin = ONE, 0
 
     def equations(self, names: Sequence[str]) -> list[Equation]:
         """Of a cycle of names, or of one name with stated entries."""
-        self.places = {name: self.step_place(name, names) for name in names}
-        self.length = self.step_count(names)
-        self.origin = int(any(self.counts_from_one(name) for name in names))
-        for name in names:
-            self.statements[name] = self.with_range(name)
+        self.find_axis(names)
         carried = [name for name in names if any(self.offsets(name, names))]
         uses = {name: self.statements[name].right.names.difference(carried) for name in names}
         if cycles_in(uses):
@@ -92,122 +63,6 @@ class Recurrences:
         equations = [equation for name in order for equation in self.lowered(name, False)]
         self.check_starts(names)
         return self.ordered(equations, names)
-
-    def error(self, name: str, cause: str, remedy: str) -> ChainruleError:
-        return ChainruleError(
-            f"In the equation for {name}: {cause}", remedy, self.statements[name].source.place_of()
-        )
-
-    def left(self, name: str) -> Expr:
-        return self.statements[name].left or sym(name)
-
-    def letter(self, name: str) -> Expr:
-        spec = self.left(name).args[self.places[name]]
-        return spec.args[0] if spec.op is ops.RANGE else sym(min(spec.names - self.sizes))
-
-    def uses_of(self, name: str, users: Sequence[str]) -> Iterator[tuple[str, Expr]]:
-        for user in users:
-            parts = walk(self.statements[user].right)
-            yield from ((user, part) for part in parts if part.op is ops.SYM and part.name == name)
-
-    def step_place(self, name: str, names: Sequence[str]) -> int:
-        """Where the stated entries have a number, or else where a use has more than a letter."""
-        left = self.left(name)
-        if not left.args:
-            raise self.without_direction(names)
-        stated = [_fixed_place(entry.left, self.sizes) for entry in self.entries.get(name, ()) if entry.left]
-        moved = [k for _, use in self.uses_of(name, names) for k, s in enumerate(use.args) if s.op is ops.ADD]
-
-        return next(
-            (place for place in (*stated, *moved) if place is not None and place < len(left.args)),
-            self.by_letter(name, names),
-        )
-
-    def by_letter(self, name: str, names: Sequence[str]) -> int:
-        moved = {
-            n
-            for other in names
-            for _, use in self.uses_of(other, names)
-            for s in use.args
-            if s.op is ops.ADD
-            for n in s.names
-        }
-        return next((k for k, spec in enumerate(self.left(name).args) if not moved.isdisjoint(spec.names)), 0)
-
-    def lead(self, name: str) -> int:
-        """The c of h[t + c] = ..."""
-        spec = self.left(name).args[self.places[name]]
-        found = 0 if spec.op is ops.RANGE else step_of(spec, self.letter(name))
-        if found is None:
-            raise self.error(name, "the left side must be an entry such as h[t] or h[t+1].", "Write it so.")
-        return found
-
-    def counts_from_one(self, name: str) -> bool:
-        spec = self.left(name).args[self.places[name]]
-        return spec.name == "bounds" and spec.args[1] is ONE
-
-    def step_count(self, names: Sequence[str]) -> Expr:
-        """From a range, from an array that the step subscripts, or from an entry stated just past the end."""
-        lead, found = max(0, *map(self.lead, names)), list[Expr]()
-        for name in names:
-            spec = self.left(name).args[self.places[name]]
-            if spec.op is ops.RANGE:
-                self.sizes.update(size_names_in(ONE, spec))
-                return as_size(spec.args[2] - spec.args[1] + 1 if spec.name == "bounds" else spec.args[1])
-            for part in walk(self.statements[name].right):
-                variable = (
-                    self.variables.get(part.name) if part.op is ops.SYM and part.name not in names else None
-                )
-                pairs = zip(part.args, variable.shape if variable else (), strict=False)
-                found += [
-                    normalize(size + lead) for subscript, size in pairs if subscript is self.letter(name)
-                ]
-
-        found = found or [
-            size
-            for name in names
-            for part in walk(self.statements[name].right)
-            if part.op is ops.SYM and part.name in self.variables and part.name not in names
-            for subscript, size in zip(part.args, self.variables[part.name].shape, strict=False)
-            if self.letter(name).name in subscript.names
-        ]
-        ends = [
-            entry.left.args[self.places[name]]
-            for name in names
-            for entry in self.entries.get(name, ())
-            if entry.left
-        ]
-        found = found or [as_size(end) for end in ends if end.op is ops.SYM]
-        if not found:
-            raise self.error(
-                names[0], "nothing says how many steps there are.", f"Give their range: {names[0]}[t:T] = ..."
-            )
-        self.sizes.update(sizes_in(found[0]))
-        return found[0]
-
-    def with_range(self, name: str) -> Statement:
-        """As a rule for h[t], with the range of t."""
-        statement, letter, place, lead = (
-            self.statements[name],
-            self.letter(name),
-            self.places[name],
-            self.lead(name),
-        )
-        specs = list(self.left(name).args)
-        if specs[place].op is not ops.RANGE:
-            specs[place] = node(ops.RANGE, (letter, self.length))
-        moved = replace(statement.right, {letter: letter - lead}) if lead else statement.right
-        right = rewrite(
-            moved, lambda e: e.with_args([_tidy(s, letter) for s in e.args]) if e.op is ops.SYM else e
-        )
-        return changed(statement, left=sym(name, *specs), right=right if lead else moved)
-
-    def offsets(self, name: str, users: Sequence[str]) -> list[int | None]:
-        place = self.places[name]
-        return [
-            step_of(use.args[place], self.letter(user)) if place < len(use.args) else None
-            for user, use in self.uses_of(name, users)
-        ]
 
     def declare(self, name: str, rest: Shape) -> None:
         """With `rest` as the shape of one step."""
@@ -240,7 +95,8 @@ class Recurrences:
             indices, ways = fresh(rest, equation.body), placements(equation.shape, rest)
             if len(ways) != 1:
                 raise ChainruleError(
-                    f"{to_text(statement.left)} is {shape_text(equation.shape)}, but one step of {name} is {shape_text(rest)}.",
+                    f"{to_text(statement.left)} is {shape_text(equation.shape)}, "
+                    f"but one step of {name} is {shape_text(rest)}.",
                     "Give it that shape, or one number for every entry.",
                     statement.source.place_of(),
                 )
@@ -283,7 +139,7 @@ class Recurrences:
 
     @recursive
     def guarded(self, e: Expr, step: Expr, position: Expr) -> Expr:
-        """With 0 for each entry that the rule would read outside its array, at a step where it is not used."""
+        """With 0 for each entry that the rule would read outside its array, at a step that is stated."""
         if e.op is ops.WHERE and not e.args[0].names:
             return e
         if e.op is not ops.SYM:
@@ -296,7 +152,7 @@ class Recurrences:
         return where(compare("==", step, position), ZERO, e) if is_outside else e
 
     def settle_shapes(self, order: Sequence[str], carried: Sequence[str]) -> None:
-        """The least shapes that the equations keep. A start such as 0 does not tell one, so some are tried."""
+        """The least shapes that the equations keep. A start such as 0 tells none, so some are tried."""
         lengths = dict.fromkeys(size for v in self.variables.values() for size in v.shape)
         lengths.update(dict.fromkeys(map(size_named, sizes_in(*lengths))))
         told = {
@@ -361,9 +217,11 @@ class Recurrences:
                 value = brief(self.entries[name][0].right)
                 raise self.error(
                     name,
-                    f"{name}[0] is stated, so the rule starts at {letter.name} = 1 and never uses {use.name}[0].",
-                    f"To use every {use.name}, write {name}[-1] = {value}. To start from {name}[0], write the "
-                    f"rule as {name}[{letter.name}+1] = ..., with {name}[{letter.name}] on its right.",
+                    f"{name}[0] is stated, so the rule starts at {letter.name} = 1 "
+                    f"and never uses {use.name}[0].",
+                    f"To use every {use.name}, write {name}[-1] = {value}. To start from {name}[0], "
+                    f"write the rule as {name}[{letter.name}+1] = ..., "
+                    f"with {name}[{letter.name}] on its right.",
                 )
 
     def ordered(self, equations: Sequence[Equation], names: Sequence[str]) -> list[Equation]:
@@ -375,15 +233,3 @@ class Recurrences:
         return [
             by_name[name] for name in in_order_of_need(uses, [list(each.places) for each in found if each])
         ]
-
-    def without_direction(self, names: Sequence[str]) -> ChainruleError:
-        return ChainruleError(
-            f"The equations go in a circle: {' needs '.join([*names, names[0]][:9])}.",
-            "A recurrence uses only earlier steps, as h[t-1], or only later ones, a fixed number of steps away. "
-            "Otherwise a name is not defined through itself: give each stage a name of its own.",
-            self.statements[names[0]].source.place_of(sym(names[-1])),
-        )
-
-
-def _tidy(subscript: Expr, letter: Expr) -> Expr:
-    return normalize(subscript) if letter.name in subscript.names and subscript.op is ops.ADD else subscript

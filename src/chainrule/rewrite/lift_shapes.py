@@ -1,4 +1,4 @@
-"""Subscripts that move entries about, as the slices, reshapes, concatenations and convolutions that they are."""
+"""Subscripts that move entries about, written as slices, reshapes, concatenations and convolutions."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def reordered(written: Expr, has: Axes, wanted: Axes) -> Expr:
 
 
 def _subscript(cut: Cut, size: Expr) -> Expr:
-    if cut.count is None:
+    if cut.length is None:
         return index_first(cut.first)
     first, stop = cut.ends(size)
     if stop is not None and (spare := as_number(expand(size - stop))) and size.op is not ops.NUM:
@@ -47,7 +47,7 @@ def as_view(entry: Expr, shape: Shape, axes: Axes) -> Expr | None:
     if (
         view is None
         or set(view.axes) != set(axes)
-        or any(cut.count and is_below(cut.first, ZERO) for cut in view.cuts)
+        or any(cut.length and is_below(cut.first, ZERO) for cut in view.cuts)
     ):
         return None
     subscripts = list(map(_subscript, view.cuts, shape))
@@ -67,7 +67,7 @@ def as_concatenation(e: Expr, axes: Axes, whole: Whole) -> Expr | None:
         if pieces := segments(e, axis):
             bodies = [normalize(piece.body) for piece in pieces]
             arrays = [
-                whole(body, (*axes[:place], piece.index, *axes[place + 1 :]))
+                whole(body, (*axes[:place], piece.subscript, *axes[place + 1 :]))
                 for body, piece in zip(bodies, pieces, strict=True)
             ]
             return _padded(arrays, pieces, len(axes) - place) or tensor(
@@ -84,7 +84,9 @@ def _padded(arrays: Sequence[Expr], pieces: Sequence[Segment], from_the_end: int
     array, *widths = inner.args if inner.op is ops.TENSOR and inner.name == "pad" else (inner,)
     widths += [ZERO] * (2 * from_the_end - 2 - len(widths))
     sides = [pieces[: kept[0]], pieces[kept[0] + 1 :]]
-    return tensor("pad", array, *widths, *[expand(add(*[size_of(p.index) for p in side])) for side in sides])
+    return tensor(
+        "pad", array, *widths, *[expand(add(*[size_of(p.subscript) for p in side])) for side in sides]
+    )
 
 
 def as_triangle(e: Expr, axes: Axes, whole: Whole) -> Expr | None:
@@ -101,7 +103,7 @@ def as_running_sum(e: Expr, axes: Axes, whole: Whole) -> Expr | None:
         return None
     place = axes.index(found.until)
     inner, axis = (
-        whole(found.body, (*axes[:place], found.index, *axes[place + 1 :])),
+        whole(found.body, (*axes[:place], found.bound, *axes[place + 1 :])),
         [axis_at(place)] * (len(axes) > 1),
     )
     if not found.is_reversed:

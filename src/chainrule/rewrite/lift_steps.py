@@ -77,7 +77,9 @@ class StepLifter:
                 return None
             exceptions.append((expand(position + self.origin), value))
         rule = self.at_step(normalize(replace(e, dict.fromkeys(marked, ZERO))), step, others)
-        return rule and StepForm(self.range(size_of(step)), place, rule, tuple(exceptions))
+        if rule is None:
+            return None
+        return StepForm(self.range(size_of(step)), place, rule, tuple(exceptions))
 
     def range(self, length: Expr) -> Expr:
         letter = sym(self.letter)
@@ -108,7 +110,7 @@ class StepLifter:
         return e.with_args([index_first(expand(e.args[0] + self.origin)), *e.args[1:]]) if is_step else e
 
     def summed(self, e: Expr, axes: Axes) -> Expr | None:
-        """A formula with sums over the steps, as a weight's gradient has, each as a sum of one step's term."""
+        """A formula with sums over the steps, as a weight's gradient has, each as a sum of a step's term."""
         found = []
         for term in terms_of(e):
             sums = [base for base, power in term.factors if base.op is ops.SUM and self.steps_in(base)]

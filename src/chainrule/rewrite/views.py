@@ -38,24 +38,24 @@ WHOLE_AXIS = node(ops.SLICE, (OMITTED,) * 3)
 
 
 class Cut(NamedTuple):
-    """What is taken of one axis. With no count it is one position, and the axis goes."""
+    """What is taken of one axis. With no length it is one position, and the axis goes."""
 
     first: Expr
-    count: Expr | None
+    length: Expr | None
     step: int = 1
 
     def is_whole(self, size: Expr) -> bool:
-        return self.first is ZERO and self.step == 1 and self.count is not None and equal(self.count, size)
+        return self.first is ZERO and self.step == 1 and self.length is not None and equal(self.length, size)
 
     def ends(self, size: Expr) -> tuple[Expr | None, Expr | None]:
         """As Python's slices have them, with None for what goes without saying."""
-        assert self.count is not None
-        stop = expand(self.first + num(self.step) * (self.count - 1) + (1 if self.step > 0 else -1))
+        assert self.length is not None
+        stop = expand(self.first + num(self.step) * (self.length - 1) + (1 if self.step > 0 else -1))
         spare = expand(size - stop) if self.step > 0 else expand(stop + 1)
         is_last = (
             spare is ZERO
             or is_below(spare, num(abs(self.step)))
-            or self.count is slice_length(self.first, size, self.step)
+            or self.length is slice_length(self.first, size, self.step)
         )
         is_first = equal(self.first, ZERO if self.step > 0 else size - 1)
         return None if is_first else self.first, None if is_last else stop
@@ -75,7 +75,7 @@ class View(NamedTuple):
     @property
     def cut_shape(self) -> Shape:
         cuts = [self.cuts[place] for place in self.order] or self.cuts
-        return tuple(cut.count for cut in cuts if cut.count is not None)
+        return tuple(cut.length for cut in cuts if cut.length is not None)
 
 
 def equal(a: Expr, b: Expr) -> bool:
@@ -195,7 +195,7 @@ def _along_one_axis(subscript: Expr) -> tuple[Cut, list[Expr]] | None:
 
 def fits_inside(view: View, shape: Shape) -> bool:
     for cut, size in zip(view.cuts, shape, strict=True):
-        last = cut.first if cut.count is None else cut.first + num(cut.step) * (cut.count - 1)
+        last = cut.first if cut.length is None else cut.first + num(cut.step) * (cut.length - 1)
         low, high = (cut.first, last) if cut.step > 0 else (last, cut.first)
         if not (is_nonnegative(low) and is_below(high, size)):
             return False
@@ -203,7 +203,7 @@ def fits_inside(view: View, shape: Shape) -> bool:
 
 
 class Segment(NamedTuple):
-    index: Expr  # in place of the whole axis's
+    subscript: Expr  # in place of the whole axis's
     body: Expr
 
 

@@ -70,10 +70,10 @@ def axes_of_windows(windows: Sequence[Sliding]) -> Axes:
 
 
 class Running(NamedTuple):
-    """The sum or product of `body` over `index`, up to and with `until` or, if reversed, from there on."""
+    """The sum or product of `body` over `bound`, up to and with `until` or, if reversed, from there on."""
 
     body: Expr
-    index: Expr
+    bound: Expr
     until: Expr
     is_reversed: bool
 

@@ -123,7 +123,8 @@ def _fading(context: ModelContext, letter: str, origin: int) -> list[Block]:
 
     first = next(iter(sizes.values()))
     caption = say(
-        "The norm of the gradient by {} at each step{}. Where it shrinks step after step, the early steps learn little.",
+        "The norm of the gradient by {} at each step{}. Where it shrinks step after step, "
+        "the early steps learn little.",
         series([context.symbol(name) for name in sizes]),
         ", on a logarithmic scale" * is_logarithmic,
     )
