@@ -206,6 +206,8 @@ class Backward:
         recorder = self._opening(name, at, paths, add(*terms)) if shown else Recorder(normalize(add(*terms)))
         recorder.amend(normalize(recorder.line))
         statistics = {self.name_of(statistic) for statistic in statistics_of(name, self.system)} if at else ()
+        derived = list(self.equations) if self.recurrences else []
+        self.context.later = derived[derived.index(self.names[name]) :] if self.names[name] in derived else ()
         self.context.simplify(recorder, statistics, at if self.system.variables[name].fact else ())
         if paths:
             recorder.amend(renumber(recorder.line, at))

@@ -52,6 +52,7 @@ class GradientContext(Context):
         symmetry = Symmetry(lambda name: system.definitions.get(name) or known.get(name), variables)
         super().__init__(Facts(variables, system.definitions), symmetry, self.neighbours)
         self.statistics: Collection[str] = ()
+        self.later: Collection[str] = ()  # in a recurrence, the gradients derived after the one at hand
         self.plain: set[str] = set()
         self.folders: dict[frozenset[str], Folder] = {}
         self.pole_names: dict[tuple[str, int], frozenset[str]] = {}
@@ -131,7 +132,7 @@ class GradientContext(Context):
         return e.with_args(sorted(e.args, key=place))
 
     def upstream(self, e: Expr) -> list[str]:
-        return sorted(self.known.keys() & e.names)
+        return sorted((self.known.keys() & e.names).difference(self.later))
 
     def neighbours(self, e: Expr) -> Folder:
         """Folds the equations next to the names of a line."""

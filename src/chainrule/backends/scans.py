@@ -8,7 +8,7 @@ from itertools import count, groupby
 from chainrule.autodiff.patterns import is_plain
 from chainrule.backends.cse import Assignment, Scatter
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, add, has, rewrite, size_named, sym
+from chainrule.ir.expr import ZERO, Expr, add, compare, has, rewrite, size_named, sym, where
 from chainrule.ir.indices import in_order, shape_of, size_of, substitute
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation
@@ -105,14 +105,13 @@ class Scan:
         def fixed(e: Expr) -> Expr:
             return rewrite(substitute(e, {step: STEP}), entry)
 
-        scatters = [
-            Scatter(
-                tuple(idx for idx in over if idx is not step),
-                tuple(map(fixed, self._rest(name, places))),
-                fixed(value),
-            )
-            for over, places, value in assignment.scatters
-        ]
+        scatters = []
+        for over, places, value in assignment.scatters:
+            target = places[self.places[name]]
+            if target is not step:
+                value = where(compare("==", target, step), value, ZERO)
+            others = tuple(idx for idx in over if idx is not step)
+            scatters.append(Scatter(others, tuple(map(fixed, self._rest(name, places))), fixed(value)))
         indices = self._rest(name, assignment.indices)
         return Assignment(
             self._named(name, 0), indices, fixed(assignment.body), tuple(scatters), assignment.caption

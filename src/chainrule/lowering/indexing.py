@@ -92,15 +92,13 @@ class Indexing(Products):
         return Value((idx,), index_first(expand(num(cut.step) * idx + cut.first)), written)
 
     def origin_for(self, entry: Expr, place: int, subscript: Expr) -> int:
+        array = self.scope.variables.get(entry.name)
+        is_fixed = subscript.names <= set(self.scope.sizes)
+        if array and array.from_zero and is_fixed and not place:
+            return 0
         if subscript.op is ops.GROUP and subscript.name == FROM_ONE:
             return 1
-        array = self.scope.variables.get(entry.name)
-        if (
-            array
-            and array.origin
-            and not place
-            and (not subscript.names - set(self.scope.sizes) or subscript.names & self.bounded)
-        ):
+        if array and array.origin and not place and (is_fixed or subscript.names & self.bounded):
             return 1
         if (array and array.from_zero) or entry.name == FROM_ZERO:
             return 0 if not subscript.names or subscript.names & self.bounded else self.origin

@@ -27,7 +27,7 @@ from chainrule.read.inference import (
 from chainrule.read.recurrences import Recurrences
 from chainrule.read.shapes import needs_shapes, take_shapes
 from chainrule.read.statements import Statement
-from chainrule.read.step_axis import is_stated_entry
+from chainrule.read.step_axis import count_rows, is_stated_entry, origins_stated
 from chainrule.read.subscripts import index_names
 from chainrule.read.vocabulary import Vocabulary
 from chainrule.rewrite.recognise import classes_of
@@ -105,10 +105,15 @@ def assemble(draft: Draft) -> System:
         )
 
     recurrences = Recurrences(draft.statements, draft.entries, variables, sizes, lower)
+
+    if is_recurrent:
+        recurrences.origins = origins_stated(draft.statements.values())
     for group in groups:
         name, statement = group[0], draft.statements[group[0]]
+        count_rows(variables, recurrences.origins)
         if len(group) > 1 or name in draft.entries:
             equations += recurrences.equations(list(dict.fromkeys(group)))
+
             continue
         statement.left = statement.left or sym(name)
         *parts, equation = lower(statement, False)

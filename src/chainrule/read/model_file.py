@@ -16,8 +16,8 @@ from chainrule.read.declarations import read_declarations
 from chainrule.read.lines import Line, statements
 from chainrule.read.settings import read_data, read_sizes, read_train
 from chainrule.read.statements import left_side, right_side, split_sides
-from chainrule.read.steps import Steps, stepped, without_steps
-from chainrule.read.subscripts import resolve_subscripts
+from chainrule.read.steps import Steps, numbered, stepped, without_steps
+from chainrule.read.subscripts import numbered_entries, resolve_subscripts
 from chainrule.read.tokens import is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
 from chainrule.read.words import refuse_glued_words, with_products_parted
@@ -43,6 +43,9 @@ def read_lines(lines: Iterable[Line], tensors: bool = False) -> tuple[System, Vo
     equations = [found for line in plain if (found := reader.take(line))]
     # Every left side is known before any right side is read, so equations may come in any order.
     heads = [reader.head(line, keyword) for line, keyword in equations]
+    if reader.steps:
+        names = {canonical(left.name) for left, _ in heads if left.op is ops.SYM and left.args}
+        heads = [(numbered(left, names, reader.vocabulary), tokens) for left, tokens in heads]
     for (line, keyword), (left, tokens) in zip(equations, heads, strict=True):
         reader.define(line, keyword, left, tokens)
     if reader.saw_tensors and not tensors and reader.read_scalars:
@@ -59,7 +62,7 @@ class _Reader:
         self.draft = Draft(vocabulary=self.vocabulary)
         self.tensors, self.saw_tensors, self.read_scalars = tensors, False, False
         self.marked_output = False
-        self.steps: dict[str, Steps] = {}
+        self.steps: dict[int, Steps] = {}
 
     def take(self, line: Line) -> tuple[Line, str] | None:
         """Act on a declaration or a setting; hand an equation back, with its keyword."""
@@ -120,7 +123,9 @@ class _Reader:
             raise source.error(
                 tokens[0][2], tokens[middle - 1][3], "The left side must be a name.", "Write name = formula."
             )
-        left = stepped(left, self.steps, self.vocabulary)
+        # A line with no range of its own takes the nearest.
+        by_distance = sorted(self.steps, key=lambda number: -abs(number - source.line))
+        left = stepped(left, {self.steps[n].letter: self.steps[n] for n in by_distance}, self.vocabulary)
         source.spans[left.name] = (tokens[0][2], tokens[0][3])
         is_function = left.op is ops.APPLY and not keyword
         (self.vocabulary.functions if is_function else self.vocabulary.declared).add(canonical(left.name))
@@ -147,6 +152,9 @@ class _Reader:
         if statement.has_tensors or (vocabulary.shaped and "_" in source.text):
             resolve_subscripts(statement, vocabulary)
             statement.has_tensors = True
+            if self.steps:
+                stepped_names = dict.fromkeys(map(vocabulary.spelling, vocabulary.shaped), 1)
+                statement.right = numbered_entries(statement.right, stepped_names, vocabulary)
         if statement.left is not None and statement.left.name != name:
             name = statement.left.name
             self.vocabulary.declared.discard(canonical(left.name))

@@ -21,7 +21,6 @@ from chainrule.ir.expr import (
     where,
 )
 from chainrule.ir.indices import Shape, fresh, renumber, shape_of, substitute
-from chainrule.ir.names import canonical
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, Start, Variable, sizes_in
 from chainrule.printing.text import brief, shape_text, to_text
@@ -105,11 +104,9 @@ class Recurrences(StepAxis):
         return found
 
     def stated_entries(self, name: str) -> list[Statement]:
-        """Counted from 1, h_t starts from h_0."""
-        first = next((known for known in self.variables if canonical(known) == canonical(f"{name}_0")), None)
-        if name in self.entries or not (self.origin and first):
-            return list(self.entries.get(name, ()))
-        return [Statement(sym(name, ZERO), sym(first), self.statements[name].source)]
+        if self.origin and (first := self.first_state(name)):
+            return [Statement(sym(name, ZERO), sym(first), self.statements[name].source)]
+        return list(self.entries.get(name, ()))
 
     def value_of(self, name: str, statement: Statement) -> Equation:
         assert statement.left

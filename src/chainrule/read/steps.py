@@ -3,13 +3,13 @@ r"""The steps that a model's equations run over, as a book states them: t = 1, \
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from chainrule.ir import ops
 from chainrule.ir.errors import Source
-from chainrule.ir.expr import Expr, as_number, node, sym
-from chainrule.ir.names import parse_name
+from chainrule.ir.expr import Expr, as_number, node, num, sym
+from chainrule.ir.names import canonical, parse_name
 from chainrule.read.lines import Line
 from chainrule.read.statements import read_statement
 from chainrule.read.vocabulary import Vocabulary
@@ -22,6 +22,11 @@ _RANGE = re.compile(
     rf"(?P<last>{_END})\s*\)?[\s.,$]*$"
 )
 _BEFORE = re.compile(rf"{_SPACE}*$")
+_SUPERSCRIPT = re.compile(
+    r"(?<!\w)(?P<name>[^\W_]+)\^"
+    r"(?:\{\s*(?:[(\[<]|\\langle)(?P<marked>[\w+\- ]+?)(?:[)\]>]|\\rangle)\s*\}"
+    r"|(?P<plain>\{[\w+\- ]+\}|\w\b))"
+)
 
 
 class Steps(NamedTuple):
@@ -29,13 +34,9 @@ class Steps(NamedTuple):
     first: Expr
     last: Expr
 
-    @property
-    def range(self) -> Expr:
-        return node(ops.RANGE, (sym(self.letter), self.first, self.last), "bounds")
 
-
-def without_steps(lines: Sequence[Line], vocabulary: Vocabulary) -> tuple[list[Line], dict[str, Steps]]:
-    """The lines with each such ending blanked, and what the endings say of each letter."""
+def without_steps(lines: Sequence[Line], vocabulary: Vocabulary) -> tuple[list[Line], dict[int, Steps]]:
+    """The lines with each such ending blanked, and what each ending says, by the number of its line."""
     kept, found = [], {}
     for line in lines:
         text = line.source.text
@@ -45,12 +46,45 @@ def without_steps(lines: Sequence[Line], vocabulary: Vocabulary) -> tuple[list[L
             kept.append(line)
             continue
         ends = [read_statement(Source(match[end]), vocabulary.copy()).right for end in ("first", "last")]
-        found[match["letter"]] = Steps(
+        found[line.source.line] = Steps(
             match["letter"], *sorted(ends, key=lambda end: (bool(end.names), as_number(end) or 0))
         )
-        source = Source(rest, line.source.line, line.source.file, shown=line.source.shown or text)
-        kept += [line._replace(source=source)] if rest.strip() else []
-    return kept, found
+        kept += [_with_text(line, rest)] if rest.strip() else []
+    return with_steps_below(kept, {each.letter: each for each in found.values()}), found
+
+
+def with_steps_below(lines: list[Line], steps: Mapping[str, Steps]) -> list[Line]:
+    """a^{(l)}, a^{[l]} and a^l as a_l. Each character keeps its column, for messages."""
+    if not steps:
+        return lines
+    whole = "\n".join(line.source.text for line in lines)
+    letters, lasts = "".join(steps), {name for each in steps.values() for name in each.last.names}
+    # With no brackets a superscript is a power, unless the model defines a name by one.
+    defined = set(re.findall(rf"^\W*(\w+)\^{{?[{letters}]}}?\s*&?=", whole, re.MULTILINE))
+    declared = {name for last in lasts if defined for name in re.findall(rf"(\w+)\[\s*{last}\b", whole)}
+
+    def below(match: re.Match[str]) -> str:
+        words = set(re.findall(r"[^\W\d_]+", match["marked"] or match["plain"]))
+        if match["marked"]:
+            is_step = words <= {*letters, *lasts}
+        elif words:
+            is_step = words <= set(letters) and match["name"] in defined | declared
+            is_step |= words <= lasts - {"T"} and match["name"] in defined
+        else:
+            is_step = match["name"] in defined and match["plain"].strip("{}") == "0"
+        if not is_step:
+            return match[0]
+        script = f"{{{match['marked']}}}" if match["marked"] else match["plain"]
+        return f"{match['name']}_{script}".ljust(len(match[0]))
+
+    return [_with_text(line, _SUPERSCRIPT.sub(below, line.source.text)) for line in lines]
+
+
+def _with_text(line: Line, text: str) -> Line:
+    source = line.source
+    if text == source.text:
+        return line
+    return line._replace(source=Source(text, source.line, source.file, shown=source.shown or source.text))
 
 
 def stepped(left: Expr, steps: Mapping[str, Steps], vocabulary: Vocabulary) -> Expr:
@@ -66,6 +100,21 @@ def stepped(left: Expr, steps: Mapping[str, Steps], vocabulary: Vocabulary) -> E
             if words and words <= known and "," not in script:
                 subscript = read_statement(Source(script), vocabulary.copy()).right
                 left = sym(vocabulary.spelling(name._replace(**{field: ""}).spelled()), subscript)
-    return left.with_args(
-        [steps[arg.name].range if arg.name in steps and not arg.args else arg for arg in left.args]
-    )
+    return left.with_args([_with_range(arg, steps) for arg in left.args])
+
+
+def _with_range(position: Expr, steps: Mapping[str, Steps]) -> Expr:
+    letters = sorted(position.names & steps.keys())
+    if not letters or position.op is ops.RANGE:
+        return position
+    return node(ops.RANGE, (position, steps[letters[0]].first, steps[letters[0]].last), "bounds")
+
+
+def numbered(left: Expr, stepped_names: Collection[str], vocabulary: Vocabulary) -> Expr:
+    """The left side h_0 as an entry of h, if another is h_t."""
+    name = parse_name(left.name)
+    base = name._replace(sub="").spelled()
+    if left.op is not ops.SYM or left.args or not name.sub.isdecimal() or base not in stepped_names:
+        return left
+    vocabulary.declared.discard(canonical(left.name))
+    return sym(vocabulary.spelling(base), num(int(name.sub)))

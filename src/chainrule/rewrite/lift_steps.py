@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from chainrule.ir import ops
 from chainrule.ir.expr import (
-    ONE,
     ZERO,
     Expr,
     add,
@@ -27,7 +26,7 @@ from chainrule.rewrite.forms import expand
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.ranges import settled
-from chainrule.rewrite.recurrences import step_of
+from chainrule.rewrite.recurrences import step_of, step_range
 from chainrule.rewrite.terms import terms_of
 from chainrule.rewrite.views import WHOLE_AXIS, index_first
 
@@ -82,12 +81,7 @@ class StepLifter:
         return StepForm(self.range(size_of(step)), place, rule, tuple(exceptions))
 
     def range(self, length: Expr) -> Expr:
-        letter = sym(self.letter)
-        return (
-            node(ops.RANGE, (letter, ONE, length), "bounds")
-            if self.origin
-            else node(ops.RANGE, (letter, length))
-        )
+        return step_range(sym(self.letter), length, self.origin)
 
     def at_step(self, e: Expr, step: Expr, axes: Axes) -> Expr | None:
         own = size_named(self.letter)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from chainrule.ir import ops
-from chainrule.ir.expr import NOTHING, Expr, add, as_number, neg, walk
+from chainrule.ir.expr import NOTHING, ONE, Expr, add, as_number, neg, node, walk
 from chainrule.ir.indices import size_of
 from chainrule.rewrite.normal import normalize, same
 
@@ -78,6 +78,13 @@ def step_of(subscript: Expr, step: Expr) -> int | None:
     """The c of t + c."""
     offset = as_number(normalize(add(subscript, neg(step))))
     return None if offset is None or offset % 1 else int(offset)
+
+
+def step_range(letter: Expr, length: Expr, origin: int) -> Expr:
+    """As it stands on a left side: t:T, or t = 1..T."""
+    if origin:
+        return node(ops.RANGE, (letter, ONE, length), "bounds")
+    return node(ops.RANGE, (letter, length))
 
 
 def recurrence_of(cycle: Sequence[Defining]) -> Recurrence | None:
