@@ -28,9 +28,11 @@ from chainrule.autodiff.patterns import (
     outermost_calls,
     outside_reductions,
     part_of,
+    sliding_indices,
     unsigned,
 )
 from chainrule.autodiff.roles import Role, statistic_role
+from chainrule.autodiff.symmetry import Symmetry
 from chainrule.ir import ops
 from chainrule.ir.expr import INF, ONE, Expr, call, has, index, mul, neg, replace, sym, walk
 from chainrule.ir.indices import renumber, size_of, substitute
@@ -101,7 +103,7 @@ class _Splitter:
             return False
         if any(name in self.system.variables and self.system.variables[name].fact for name in body.names):
             return False
-        return not any(map(is_layer_like, walk(body)))
+        return not (has_windows(body) or any(map(is_layer_like, walk(body))))
 
     def whole_array(self, e: Expr) -> Part:
         """Z[i, y[i]] is an entry of Z, even where Z is written out."""
@@ -184,6 +186,10 @@ class _Splitter:
         )
 
     def with_operands_named(self, e: Expr) -> Expr:
+        scales = [factor for factor in e.args[0].args if not (factor.names or factor.free)]
+        if scales and has(e, ops.INV):  # ½ is no part of the solution K⁻¹y
+            rest = mul(*[factor for factor in e.args[0].args if factor not in scales])
+            return mul(*scales, self.split(e.with_args([rest, *e.args[1:]])))
         groups: dict[object, list[Expr]] = {}
         for place, factor in enumerate(e.args[0].args):
             groups.setdefault(factor.free if len(e.args[0].args) > 2 else place, []).append(factor)
@@ -288,9 +294,14 @@ class _Splitter:
     def define(self, part: Part, role: Role, wanted: Sequence[Expr]) -> tuple[str, list[int]]:
         name, owner = f"#{len(self.roles)}", self.owner
         self.roles[name] = role
-        axes = next(own for own in (wanted, owner.indices, part.axes) if set(own) == set(part.axes))
+        # As PyTorch lays them out, the positions of windows come after the channels.
+        sliding = sliding_indices(part.body)
+        natural = sorted(part.axes, key=lambda idx: idx in sliding)
+        axes = next(own for own in (wanted, owner.indices, natural) if set(own) == set(part.axes))
         indices = tuple(index(place, size_of(idx)) for place, idx in enumerate(axes))
         body = renumber(substitute(part.body, dict(zip(axes, indices, strict=True))), indices)
+        if any(self.system.variables[each].fact for each in body.names & self.system.variables.keys()):
+            body = Symmetry(self.system.definitions.get, self.system.variables).use(body).after
         self.keep(Equation(name, indices, body, source=owner.source, part_of=owner.name))
         self.named[part.key] = name, [part.axes.index(idx) for idx in axes]
         return self.named[part.key]

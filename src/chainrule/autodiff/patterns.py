@@ -98,9 +98,14 @@ def is_part(e: Expr) -> bool:
     return unsigned(e).op is ops.SYM and unsigned(e).name.startswith(("#", "part·"))
 
 
-def has_windows(e: Expr) -> bool:
+def sliding_indices(e: Expr) -> set[Expr]:
+    """Those that share a subscript, as i and k do in x[i + k]."""
     entries = [part for part in walk(e) if part.op is ops.SYM and not is_reshaped(part)]
-    return any(len(subscript.free) > 1 for entry in entries for subscript in entry.args)
+    return {idx for entry in entries for s in entry.args if len(s.free) > 1 for idx in s.free}
+
+
+def has_windows(e: Expr) -> bool:
+    return bool(sliding_indices(e))
 
 
 def is_activation(e: Expr) -> bool:
