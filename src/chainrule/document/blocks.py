@@ -104,6 +104,7 @@ class StepLine:
 class Steps:
     start: Sequence[Piece]
     lines: Sequence[StepLine]
+    sign: str = "="  # before each line. Lines that are equations have none
 
 
 @dataclass
