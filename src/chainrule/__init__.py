@@ -9,6 +9,7 @@ from chainrule.ir.errors import ChainruleError
 
 if TYPE_CHECKING:
     from chainrule.api.checking import check
+    from chainrule.api.extrema import extrema
     from chainrule.api.integrals import density, integrate
     from chainrule.api.model import Model
     from chainrule.api.queries import diff, evaluate
@@ -27,6 +28,7 @@ __all__ = [
     "density",
     "diff",
     "evaluate",
+    "extrema",
     "integrate",
 ]
 
@@ -39,6 +41,7 @@ _HOMES = {
     "Run": "api.training",
     "density": "api.integrals",
     "integrate": "api.integrals",
+    "extrema": "api.extrema",
     "check": "api.checking",
     "Lesson": "lessons",
 }

@@ -33,7 +33,7 @@ class TreeReader(SympyReader):
 
     def _lnabs(self, thing: Any) -> Expr:
         (inside,) = thing.args
-        if _is_never_negative(inside):
+        if is_never_negative(inside):
             return call("ln", self.read(inside))
         tree = self.read(inside)
         return call("ln", call("abs", tree.args[0] if tree.op is ops.NEG else tree))
@@ -101,18 +101,18 @@ class TreeReader(SympyReader):
 
     def function(self, thing: Any) -> Expr:
         name = type(thing).__name__
-        if name in ("Ci", "Chi") and not _is_never_negative(thing.args[0]):  # as with ln|u|
+        if name in ("Ci", "Chi") and not is_never_negative(thing.args[0]):  # as with ln|u|
             return unspecified(name, (0,), (call("abs", self.read(thing.args[0])),))
         if name in SPECIAL:
             return unspecified(name, (0,) * len(thing.args), self.each(thing.args))
         return super().function(thing)
 
 
-def _is_never_negative(e: Any) -> bool:
+def is_never_negative(e: Any) -> bool:
     """Wherever it is real. SymPy cannot tell for a root, which for it may be imaginary."""
     if e.is_Pow and e.exp.is_Rational:
-        return e.exp.q % 2 == 0 or e.exp.p % 2 == 0 or _is_never_negative(e.base)
-    if (e.is_Add or e.is_Mul) and all(map(_is_never_negative, e.args)):
+        return e.exp.q % 2 == 0 or e.exp.p % 2 == 0 or is_never_negative(e.base)
+    if (e.is_Add or e.is_Mul) and all(map(is_never_negative, e.args)):
         return True
     if e.is_Add and len(e.free_symbols) == 1 and e.is_polynomial() and sp.degree(e) == 2:
         a, b, c = e.as_poly(*e.free_symbols).all_coeffs()

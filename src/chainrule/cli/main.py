@@ -19,6 +19,7 @@ COMMANDS = {
     "diff": "differentiate a formula, step by step",
     "eval": "evaluate a formula or a model",
     "integrate": "integrate a formula, step by step",
+    "extrema": "set a gradient to zero, solve, and classify each point",
     "grad": "print a model's backward pass",
     "code": "write a model's value and gradients as stand-alone code",
     "train": "train a model with its derived gradients",

@@ -1,4 +1,4 @@
-"""The requests that are about one formula: to set it, differentiate, evaluate, plot or integrate it."""
+"""The requests that are about one formula: to set, differentiate, evaluate, plot, integrate or solve it."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from chainrule.numeric.values import by_name
 from chainrule.read.tokens import name_of
 
 if TYPE_CHECKING:
+    from chainrule.api.model import Model
     from chainrule.lessons.context import LessonContext
 
 OPTIONS: dict[str, Sequence[str]] = {
@@ -26,6 +27,7 @@ OPTIONS: dict[str, Sequence[str]] = {
     "plot": ("wrt", "at", "from", "to"),
     "limits": ("wrt", "at"),
     "integrate": ("wrt", "from", "to", "assume", "at", "as", "digits", "detail"),
+    "extrema": ("wrt", "subject-to", "assume", "at", "given", "as", "digits", "detail"),
 }
 
 
@@ -41,6 +43,7 @@ def answer(request: Request, context: LessonContext) -> list[Block]:
         context.formula = request
         return [queries.as_read(_subject(request, []))]
     answers = {"diff": _diff, "eval": _eval, "plot": _plot, "limits": _limits, "integrate": _integrate}
+    answers["extrema"] = extrema_blocks
     return answers[request.word](request, context)
 
 
@@ -127,3 +130,26 @@ def _integrate(request: Request, context: LessonContext) -> list[Block]:
     cell = Cell(_call("integrate", request, *arguments, assume=request.all("assume")))
     blocks = integral_blocks(subject, values, request.digits(context.digits), heading=True)
     return [*[Fold(b.title, b.blocks, is_open=True) if isinstance(b, Section) else b for b in blocks], cell]
+
+
+def extrema_blocks(request: Request, context: LessonContext, model: Model | None = None) -> list[Block]:
+    from chainrule.api.extrema import extrema
+    from chainrule.document.extrema import page
+
+    wrt = request.all("wrt")
+    options: dict[str, Any] = {"subject_to": request.all("subject-to"), "assume": request.all("assume")}
+    options["given"] = request.one("given")
+    found = extrema(model or request.text, *wrt, values=request.values(), **options)
+    if request.one("as"):
+        numbers = [value for point in found.points for value in (point.at or {}).values()]
+        if len(numbers) != 1:
+            raise ChainruleError(
+                f"--as keeps one value, and there are {len(numbers)}.",
+                "Solve for one name, give the others values, and choose a point with --assume.",
+            )
+        context.keep(request, numbers[0])
+    blocks = page.extrema_blocks(found._subject, request.digits(context.digits))
+    *shown, last = blocks
+    shown.append(Fold(last.title, last.blocks, is_open=True) if isinstance(last, Section) else last)
+    values = [f"values={plain_values(request.values())}"] if request.all("at") else []
+    return shown if model else [*shown, Cell(_call("extrema", request, *map(repr, wrt), *values, **options))]

@@ -68,7 +68,9 @@ class Interpreter(LessonContext):
     def _answer(self, request: Request) -> list[Block]:
         if request.word == "model":
             return self._begin(request)
-        if request.word in formulas.OPTIONS:
+        if request.word == "extrema" and not request.text and self.draft.has_equations and not self.formula:
+            blocks = formulas.extrema_blocks(request, self, self.draft.model)
+        elif request.word in formulas.OPTIONS:
             blocks = formulas.answer(request, self)
         else:
             blocks = models.answer(request, self.draft)

@@ -13,8 +13,8 @@ from chainrule.ir.errors import ChainruleError, Place, Source, listed, nearest
 from chainrule.read.assignments import read_values
 from chainrule.read.declarations import read_value
 
-_OPTION = re.compile(r"(?:^|\s)(?:--|[–—])([a-z]{2,})(?:=|\s|$)")
-_REPEATED = ("at", "wrt", "assume")
+_OPTION = re.compile(r"(?:^|\s)(?:--|[–—])([a-z]{2,}(?:-[a-z]+)?)(?:=|\s|$)")
+_REPEATED = ("at", "wrt", "assume", "subject-to")
 
 
 @dataclass

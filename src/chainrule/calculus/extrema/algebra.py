@@ -1,0 +1,143 @@
+"""SymPy's part: equations in scalars, in which each sum and each entry of an array is one symbol."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import sympy as sp
+
+from chainrule.calculus.trees import TreeReader
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, replace, sym
+from chainrule.ir.indices import renumber
+from chainrule.rewrite.fingerprint import fingerprint
+from chainrule.rewrite.forms import arrange
+from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.to_sympy import to_sympy
+
+_WHOLE = ops.REDUCTIONS | ops.ARRAY_FUNCTIONS | {ops.SYM, ops.SIZE, ops.IDX, ops.DELTA, ops.FN, ops.WHERE}
+
+
+def _outermost(e: Expr) -> list[Expr]:
+    return [e] if e.op in _WHOLE else [part for arg in e.args for part in _outermost(arg)]
+
+
+class Algebra(TreeReader):
+    def __init__(self, unknowns: Collection[str], positive: Collection[str]) -> None:
+        super().__init__(())
+        self.unknowns, self.positive = frozenset(unknowns), positive
+        self.whole_numbers: set[str] = set()
+        self._symbols: dict[int, Any] = {}
+        self.parts: dict[Any, Expr] = {}  # what each symbol stands for
+
+    def symbol(self, part: Expr) -> Any:
+        mark = fingerprint(part)
+        if mark not in self._symbols:
+            facts = {"positive" if self._is_positive(part) else "real": True}
+            facts = {"integer": True} if part.name in self.whole_numbers else facts
+            name = part.name if part.op is ops.SYM and not part.args else f"~{len(self.parts):03}"
+            self._symbols[mark] = sp.Symbol(name, **facts)
+            self.parts[self._symbols[mark]] = part
+            self.parameters |= {name} if self.unknowns.isdisjoint(part.names) else set()
+        return self._symbols[mark]
+
+    def _is_positive(self, part: Expr) -> bool:
+        if part.op is ops.SUM:
+            return bool(self.sympy(part.args[0]).is_positive)
+        return part.op is ops.SIZE or (part.op is ops.SYM and part.name in self.positive)
+
+    def sympy(self, e: Expr) -> Any:
+        symbols = {part: self.symbol(part) for part in _outermost(e)}
+        named = replace(e, {part: sym(symbol.name) for part, symbol in symbols.items()})
+        return to_sympy(named, {symbol.name: symbol for symbol in symbols.values()})
+
+    def _symbol(self, thing: Any) -> Expr:
+        return self.parts[thing]
+
+    def tree(self, e: Any) -> Expr:
+        return renumber(arrange(normalize(self.read(e))))
+
+    def holding(self, e: Any, names: Collection[str]) -> list[Any]:
+        """The symbols of a formula that stand for something with one of these names in it."""
+        return sorted((s for s in e.free_symbols if not self.parts[s].names.isdisjoint(names)), key=str)
+
+    def tidy(self, e: Any) -> Any:
+        return min((sp.factor(e), e, sp.expand(e)), key=sp.count_ops)
+
+
+def factors_of(e: Any) -> list[Any]:
+    """The factors of a formula's numerator that SymPy cannot tell never to be 0."""
+    if len({wave.args for wave in e.atoms(sp.sin, sp.cos)}) > 1 and len(e.free_symbols) == 1:
+        e = sp.expand_trig(e)
+    e = e.xreplace({power: sp.expand_power_exp(power) for power in e.atoms(sp.Pow)})
+    found = []
+    for factor in sp.Mul.make_args(sp.factor(sp.together(e).as_numer_denom()[0])):
+        base = factor.base if factor.is_Pow and factor.exp.is_positive else factor
+        if not (base.is_nonzero or base.func in (sp.exp, sp.sec, sp.csc, sp.sech, sp.cosh)):
+            found.append(base)
+    return found
+
+
+def real_solutions(e: Any, x: Any) -> list[Any] | None:
+    """Formulas among which is every real solution; None if SymPy has no such list.
+
+    A family of solutions is a Lambda of a whole number.
+    """
+    polynomial = e.as_poly(x)
+    if polynomial is not None and x not in polynomial.free_symbols_in_domain:
+        return _of_polynomial(polynomial)
+    real = sp.Dummy(real=True)
+    try:
+        return list(_members(sp.solveset(e.subs(x, real), real, sp.Reals)))
+    except (NotImplementedError, ValueError, TypeError, sp.PolynomialError):
+        return None
+
+
+def _of_polynomial(polynomial: Any) -> list[Any] | None:
+    if polynomial.domain in (sp.ZZ, sp.QQ):
+        return list(dict.fromkeys(polynomial.real_roots()))
+    (step,), shorter = polynomial.deflate()
+    if shorter.degree() == 1:
+        powers = [-shorter.TC() / shorter.LC()]
+    elif shorter.degree() == 2:
+        a, b, c = shorter.all_coeffs()
+        powers = [(-b + sign * sp.sqrt(sp.factor(b**2 - 4 * a * c))) / (2 * a) for sign in (-1, 1)]
+    else:
+        return None
+    found = []
+    for power in map(sp.factor, powers):
+        if step % 2:
+            found.append(-sp.root(-power, step) if power.is_negative else _root(power, step))
+        elif not power.is_negative:
+            found += [-_root(power, step), _root(power, step)]
+    return [root for root in found if root.is_real is not False]
+
+
+def _root(power: Any, degree: int) -> Any:
+    """Kept whole, since SymPy would part √(s/n) into √s/√n."""
+    root = sp.root(power, degree)
+    is_parted = sum(factor.is_Pow and not factor.exp.is_Integer for factor in sp.Mul.make_args(root)) > 1
+    return sp.Pow(power, sp.Rational(1, degree), evaluate=False) if is_parted and power.free_symbols else root
+
+
+def _members(found: Any) -> Iterator[Any]:
+    if isinstance(found, sp.FiniteSet):
+        yield from found
+    elif isinstance(found, sp.Union):
+        for part in found.args:
+            yield from _members(part)
+    elif isinstance(found, sp.ImageSet) and found.base_sets == (sp.Integers,):
+        (k,), formula = found.lamda.variables, sp.expand(found.lamda.expr)
+        start, period = formula.subs(k, 0), formula.diff(k)
+        if (start / period).is_number:
+            formula -= period * sp.floor(start / period)
+        yield sp.Lambda(k, formula)
+    elif isinstance(found, sp.ConditionSet):
+        yield from _members(found.base_set)
+    elif isinstance(found, sp.Complement):
+        yield from _members(found.args[0])
+    elif isinstance(found, sp.Intersection):
+        yield from _members(next((part for part in found.args if not isinstance(part, sp.Interval)), None))
+    elif found is not sp.EmptySet:
+        raise NotImplementedError

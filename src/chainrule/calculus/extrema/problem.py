@@ -1,0 +1,249 @@
+"""What is to be made stationary: its domain, its logarithm, its multipliers and its derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import chain, combinations_with_replacement, count
+
+from chainrule.autodiff.working import Working, derivative
+from chainrule.ir import ops
+from chainrule.ir.expr import (
+    ZERO,
+    Expr,
+    add,
+    as_number,
+    call,
+    compare,
+    mul,
+    names_in_order,
+    neg,
+    node,
+    ratio,
+    replace_all,
+    rewrite,
+    sym,
+    walk,
+)
+from chainrule.ir.functions import function_of
+from chainrule.ir.indices import in_order, renumber, shape_of, total
+from chainrule.ir.system import Equation, Variable, sizes_in
+from chainrule.rewrite.normal import is_call, normalize
+from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.terms import term_of
+
+
+def domain_of(*roots: Expr) -> list[Expr]:
+    """The comparisons without which the formulas have no derivative, outside any branch."""
+    found = []
+    in_branches = set(walk(*[part for part in walk(*roots) if part.op is ops.WHERE]))
+    for part in walk(*roots):
+        if part.op is ops.CALL and (function := function_of(part.name)).domain:
+            needed = function.domain(*function.filled(part.args))
+        elif part.name == "sqrt" or (part.op is ops.POW and _needs_positive_base(part.args[1])):
+            needed = compare(">", part.args[0], ZERO)
+        else:
+            continue
+        found += [needed] if needed.op is ops.CMP and needed.names and part not in in_branches else []
+    return list(dict.fromkeys(found))
+
+
+def _needs_positive_base(exponent: Expr) -> bool:
+    value = as_number(exponent)
+    return bool(exponent.names) if value is None else value.denominator % 2 == 0
+
+
+def logarithm(e: Expr) -> Expr:
+    """Taken apart, which is right where every factor is positive."""
+    term = term_of(normalize(e))
+    if term.coefficient <= 0:
+        return call("ln", e)
+    parts = [call("ln", ratio(term.coefficient))]
+    for base, power in term.factors:
+        if base.op is ops.PROD:
+            inner = total(logarithm(base.args[0]), base.args[1:])
+        elif is_call(base, "normal_pdf"):
+            inner = logarithm(spelled_out(base))
+        elif base.op is ops.POW and as_number(base.args[1]) is None:
+            inner = mul(base.args[1], logarithm(base.args[0]))
+        elif power.numerator % 2 == 0:  # the base itself may be negative
+            inner, power = (
+                call("ln", base ** abs(power.numerator)),
+                Fraction(1 if power > 0 else -1, power.denominator),
+            )
+        else:
+            inner = call("ln", base)
+        parts.append(mul(ratio(power), inner))
+    return normalize(add(*parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A formula with free indices among the constraints or the assumptions holds at every entry."""
+
+    objective: Expr
+    wrt: tuple[str, ...]
+    declared: Mapping[str, Variable]
+    constraints: tuple[Expr, ...] = ()  # each is 0
+    assumed: tuple[Expr, ...] = ()  # comparisons
+    definite: frozenset[str] = frozenset()  # the matrices that are symmetric and positive definite
+
+    def with_numbers(self, numbers: Mapping[str, Expr]) -> Problem:
+        swaps = {sym(name): number for name, number in numbers.items()}
+        objective, *constraints = replace_all([self.objective, *self.constraints], swaps)
+        assumed = tuple(c for c in replace_all(self.assumed, swaps) if c.names)
+        return replace(self, objective=objective, constraints=tuple(constraints), assumed=assumed)
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        names = names_in_order(self.objective, *self.constraints, *self.assumed)
+        return [name for name in names if name not in self.wrt]
+
+    @cached_property
+    def sizes(self) -> list[str]:
+        shapes = [size for name in (*self.wrt, *self.parameters) for size in self.variables[name].shape]
+        return sizes_in(self.objective, *self.constraints, *shapes)
+
+    def new_names(self, *letters: str) -> Iterator[str]:
+        taken = {*self.declared, *sizes_in(self.objective), *self.wrt, *self.parameters}
+        numbered = (f"{letters[0]}_{number}" for number in count(1))
+        return (name for name in chain(letters, numbered) if name not in taken)
+
+    @cached_property
+    def multipliers(self) -> list[Variable]:
+        names = self.new_names("lambda", "nu", "eta", "xi")
+        return [Variable(next(names), shape=shape_of(in_order(g.free))) for g in self.constraints]
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        scalars = {name: Variable(name) for name in (*self.wrt, *self.parameters)}
+        return {**scalars, **self.declared, **{v.name: v for v in self.multipliers}}
+
+    @property
+    def unknowns(self) -> tuple[str, ...]:
+        return (*self.wrt, *[v.name for v in self.multipliers])
+
+    @property
+    def is_on_a_line(self) -> bool:
+        return len(self.unknowns) == 1 and not self.variables[self.wrt[0]].shape
+
+    def varies(self, e: Expr) -> bool:
+        return not e.names.isdisjoint(self.unknowns)
+
+    def _is_likelihood(self, e: Expr) -> bool:
+        """Whether it is a product over an index, or of powers such as p^k (1 - p)^(n - k)."""
+        factors = [base for base, _ in term_of(normalize(e)).factors if self.varies(base)]
+        powers = [base for base in factors if base.op is ops.POW and base.args[1].names]
+        return any(base.op is ops.PROD for base in factors) or 1 < len(powers) == len(factors)
+
+    @cached_property
+    def monotone(self) -> Expr:
+        """The objective, or the increasing function of it that turns its products into sums."""
+        if not self._is_likelihood(self.objective):
+            return self.objective
+        if term_of(normalize(self.objective)).coefficient < 0:
+            return neg(call("ln", normalize(neg(self.objective))))
+        return call("ln", self.objective)
+
+    @cached_property
+    def summed(self) -> Expr:
+        def apart(e: Expr) -> Expr:
+            if not is_call(e, "ln"):
+                return e
+            is_density = is_call(e.args[0], "normal_pdf")
+            return logarithm(e.args[0]) if is_density or self._is_likelihood(e.args[0]) else e
+
+        found = rewrite(self.monotone, apart)
+        return found if found is self.monotone else renumber(normalize(found))
+
+    @cached_property
+    def taken_positive(self) -> list[Expr]:
+        """What taking logarithms apart has assumed."""
+        known = {*domain_of(self.objective), *self.assumed}
+        return [c for c in domain_of(self.summed) if c not in known and self.varies(c)]
+
+    @cached_property
+    def domain(self) -> list[Expr]:
+        return list(
+            dict.fromkeys([*self.assumed, *domain_of(self.objective, self.summed, *self.constraints)])
+        )
+
+    @cached_property
+    def positive(self) -> frozenset[str]:
+        found = set()
+        for condition in self.domain:
+            large, small = condition.args if condition.name[0] == ">" else condition.args[::-1]
+            bound, name = as_number(small), large.name if large.op is ops.SYM else ""
+            is_whole = all(arg.op is ops.IDX for arg in large.args) and len(large.free) == len(large.args)
+            if name and is_whole and bound is not None and condition.name != "!=":
+                found |= {name} if bound > 0 or (bound == 0 and len(condition.name) == 1) else set()
+        return frozenset(found)
+
+    @cached_property
+    def counts(self) -> list[str]:
+        """The parameters that weigh the logarithm of an unknown, as the counts in a likelihood do."""
+        found = []
+        for part in walk(self.summed):
+            factors = [base for base, _ in term_of(part).factors] if part.op is ops.MUL else []
+            if any(is_call(base, "ln") and self.varies(base) for base in factors):
+                found += names_in_order(*[base for base in factors if not self.varies(base)])
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def covariances(self) -> frozenset[str]:
+        """The matrices whose log-determinant is taken."""
+        logs = [part for part in walk(self.summed) if part.op is ops.LOGDET or is_call(part, "ln")]
+        matrices = [part.args[0].args[0] for part in walk(*logs) if part.op in (ops.DET, ops.LOGDET)]
+        return frozenset(entry.name for entry in matrices if entry.op is ops.SYM)
+
+    @cached_property
+    def weighted_constraints(self) -> Expr:
+        pairs = zip(self.multipliers, self.constraints, strict=True)
+        return add(*[total(sym(v.name, *in_order(g.free)) * g, in_order(g.free)) for v, g in pairs])
+
+    @cached_property
+    def lagrangian(self) -> Expr:
+        penalties = self.weighted_constraints.args if self.constraints[1:] else [self.weighted_constraints]
+        return add(self.summed, *map(neg, penalties)) if self.constraints else self.summed
+
+    def derivative(self, e: Expr, *names: str) -> Working:
+        return derivative(Equation("", (), e), [self.variables[name] for name in names], self.variables)
+
+    @cached_property
+    def gradient(self) -> dict[str, Working]:
+        return {name: self.derivative(self.lagrangian, name) for name in self.wrt}
+
+    @cached_property
+    def hessian(self) -> dict[tuple[str, str], Working]:
+        """Its blocks on and above the diagonal. Those by a multiplier are the constraints' gradients."""
+        pairs = [pair for pair in combinations_with_replacement(self.unknowns, 2) if pair[0] in self.wrt]
+        return {pair: self.derivative(self.lagrangian, *pair) for pair in pairs}
+
+    @cached_property
+    def corners(self) -> list[Expr]:
+        """Formulas that are 0 where the objective may have no derivative."""
+        found = []
+        for part in walk(rewrite(add(*map(normalize, (self.objective, *self.constraints))), as_cases)):
+            if part.op is ops.CMP:
+                found.append(part.args[0] - part.args[1])
+            elif part.op is ops.POW and (as_number(part.args[1]) or 0) % 1 or part.name in ("sqrt", "cbrt"):
+                found.append(part.args[0])
+            elif part.op in (ops.MAX, ops.MIN) or part.name in ("floor", "ceil"):
+                found.append(part)
+        return [normalize(e) for e in found if self.varies(e)]
+
+
+def as_cases(e: Expr) -> Expr:
+    """A node with its definition written out, and a corner as two cases."""
+    name = function_of(e.name).name if e.op is ops.CALL else ""
+    if name in ("abs", "sign"):
+        above = e.args[0] if name == "abs" else ratio(1)
+        return node(ops.WHERE, (compare(">", e.args[0], ZERO), above, neg(above)))
+    if name in ("max", "min"):
+        first, rest = e.args[0], as_cases(call(name, *e.args[1:])) if e.args[2:] else e.args[1]
+        return node(ops.WHERE, (compare(">" if name == "max" else "<", first, rest), first, rest))
+    if name in ("relu", "leaky_relu", "elu", "step", "clip", "mod", "round"):
+        return rewrite(spelled_out(e), as_cases)
+    return e

@@ -1,0 +1,146 @@
+"""Values for the parameters: seeded ones that meet the assumptions, or the caller's own."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from chainrule.autodiff.working import Working
+from chainrule.calculus.extrema.problem import Problem
+from chainrule.evaluation.point import lookup_in, to_float
+from chainrule.evaluation.precise import Evaluator, Number, UndefinedError, context
+from chainrule.evaluation.probing import Prober
+from chainrule.evaluation.sampling import Point, Span, entries
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import ONE, ZERO, Expr, call, where
+from chainrule.ir.indices import in_order, size_of
+from chainrule.ir.names import canonical
+from chainrule.ir.system import NO_SOURCE, Equation
+from chainrule.rewrite.shapes import length
+
+_BITS = 200
+_DRAWS = 48
+_LARGE = ((-900, -300), (300, 900))
+_SPANS = ((-2, 2), (0.05, 0.95), (1.1, 6), (-6, -1.1), (0.05, 3), (-0.95, -0.05), (-30, 30))
+
+
+class _Draw(Point):
+    """Each name has a span of its own, so that every pattern of signs turns up."""
+
+    def __init__(
+        self, seed: int, problem: Problem, whole_numbers: Sequence[str], *spans: tuple[str, Span]
+    ) -> None:
+        super().__init__(seed, None, [problem.lagrangian, *problem.assumed], problem.variables)
+        self.problem, self.whole_numbers, self.spans = problem, whole_numbers, dict(spans)
+
+    def _drawn(self, name: str, subscripts: tuple[int, ...]) -> float:
+        if name in self.whole_numbers:
+            return random.Random(f"{self.seed} {name}").randint(-4, 4)
+        if name in self.problem.definite:
+            size = self.shape(name)[0]
+            first, second = ([self.draw(f"√{name}", (row, k)) for k in range(size)] for row in subscripts)
+            return sum(a * b for a, b in zip(first, second, strict=True)) + (len(set(subscripts)) == 1) / 8
+        # The first draws are all of one kind, as counts and probabilities are.
+        usual = _SPANS[self.seed] if self.seed < 3 else random.Random(f"{self.seed} {name}").choice(_SPANS)
+        self.span = self.spans.get(name, usual)
+        value = super()._drawn(name, subscripts)
+        return abs(value) if name in self.problem.positive else value
+
+
+class Trial:
+    """One value for each parameter, and the values there of the names that have definitions."""
+
+    def __init__(
+        self, source: Point | Mapping[str, Any], given: Sequence[Equation], bits: int = _BITS
+    ) -> None:
+        self.source, self.given = source, given
+        if isinstance(source, Point):
+            self.evaluator = source.evaluator(given, bits)
+        else:
+            self.evaluator = Evaluator(lookup_in(source), {}, {eq.name: eq for eq in given}, bits)
+
+    def numbers(self, e: Expr, indices: Sequence[Expr]) -> list[Number] | None:
+        """Every entry; None if one has no value."""
+        evaluator = self.evaluator
+        context(evaluator.bits)
+        try:
+            return [evaluator.real(evaluator.value(e, at)) for at in entries(indices, evaluator.sizes, None)]
+        except UndefinedError:
+            return None
+
+    def array(self, e: Expr, indices: Sequence[Expr] = ()) -> Any:
+        found = self.numbers(e, indices)
+        shape = [length(size_of(idx), self.evaluator.sizes) for idx in indices]
+        return None if found is None else np.reshape([to_float(value) for value in found], shape)
+
+    def holds(self, condition: Expr) -> bool:
+        """A comparison at every entry or, for a matrix, that it is invertible."""
+        if condition.op is ops.ARRAY:
+            matrix = self.array(condition.args[0], condition.args[1:])
+            if matrix is None or not np.isfinite(matrix).all() or not abs(matrix).max(axis=1).all():
+                return False
+            matrix = matrix / abs(matrix).max(axis=1, keepdims=True)
+            return bool(
+                np.linalg.matrix_rank(matrix / np.maximum(abs(matrix).max(axis=0), 1e-300)) == len(matrix)
+            )
+        found = self.array(where(condition, ONE, ZERO), in_order(condition.free))
+        return found is not None and bool(found.all())
+
+    def is_zero(self, e: Expr) -> bool | None:
+        """None where it has no value."""
+        found = self.numbers(e, in_order(e.free))
+        if found is None or not any(found):
+            return None if found is None else True
+        # Rounding shrinks with the precision, and a true value does not.
+        finer = Trial(self.source, self.given, _BITS + 100).numbers(e, in_order(e.free))
+        return None if finer is None else bool(max(map(abs, finer)) < max(map(abs, found)) * 2.0**-50)
+
+
+class ArrayTrial(Trial):
+    """The caller's arrays, which may be too large for anything but compiled code."""
+
+    def __init__(self, problem: Problem, values: Mapping[str, Any], given: Sequence[Equation]) -> None:
+        self.problem, self.values = problem, {canonical(name): value for name, value in values.items()}
+        self.sizes = {name: int(values[name]) for name in problem.sizes}
+        found = {canonical(eq.name): self.array(eq.body, eq.indices) for eq in given}
+        self.values |= {name: v if v.ndim else float(v) for name, v in found.items() if v is not None}
+
+    def array(self, e: Expr, indices: Sequence[Expr] = ()) -> Any:
+        from chainrule.numeric.query import Query
+
+        working = Working(e, e, tuple(indices), list)
+        try:
+            found = Query(working, self.problem.variables, NO_SOURCE).at(self.values)
+        except ChainruleError:
+            return None
+        return np.broadcast_to(found, [length(size_of(idx), self.sizes) for idx in indices])
+
+
+def trials(
+    problem: Problem,
+    given: Sequence[Equation],
+    whole_numbers: Sequence[str] = (),
+    turning: Sequence[Expr] = (),
+) -> Iterator[Trial]:
+    """On each side of where a formula in `turning` changes sign, with each name large, and at random."""
+    wanted = [condition for condition in problem.domain if not problem.varies(condition)]
+    prober = Prober([call("sign", e) for e in (*turning, *[c.args[0] - c.args[1] for c in wanted])], given)
+    points: list[Point] = [_Draw(seed, problem, whole_numbers) for seed in range(_DRAWS)]
+    names = sorted(problem.parameters, key=lambda name: len(problem.variables[name].shape))
+    # Several seeds, since an assumption may hold at only one order of the sizes.
+    outweighing = (
+        _Draw(seed, problem, whole_numbers, (name, span))
+        for name in names
+        for span in _LARGE
+        for seed in (0, 1, 2)
+    )
+    far = (each for point in points[1:3] if prober.has_far_corners for each in prober.past_corners(point))
+    for point in chain(points[:3], far, outweighing, points[3:]):
+        trial = Trial(point, given)
+        if all(map(trial.holds, wanted)):
+            yield trial

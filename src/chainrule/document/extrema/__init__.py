@@ -1,0 +1,1 @@
+"""Stationary points: the question, the subject and its page."""
