@@ -94,6 +94,16 @@ def real_solutions(e: Any, x: Any) -> list[Any] | None:
         return None
 
 
+def some_solutions(e: Any, x: Any) -> list[Any] | None:
+    """What SymPy's older solver finds, which promises nothing about the rest."""
+    if e.as_poly(x) is not None or not e.has(sp.sin, sp.cos):
+        return None
+    try:
+        return [root for root in sp.solve(e, x, check=False) if not root.has(sp.I)] or None
+    except NotImplementedError:
+        return None
+
+
 def _of_polynomial(polynomial: Any) -> list[Any] | None:
     if polynomial.domain in (sp.ZZ, sp.QQ):
         return list(dict.fromkeys(polynomial.real_roots()))

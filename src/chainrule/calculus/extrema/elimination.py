@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from chainrule.calculus.extrema import matrices
-from chainrule.calculus.extrema.algebra import Algebra, factors_of, real_solutions
+from chainrule.calculus.extrema.algebra import Algebra, factors_of, real_solutions, some_solutions
 from chainrule.calculus.extrema.problem import Problem, as_cases
 from chainrule.calculus.extrema.trials import trials
 from chainrule.calculus.trees import is_never_negative
@@ -153,6 +153,8 @@ class Eliminator:
     def _branches(self, case: Case, e: Expr, opened: Expr, test: Expr) -> list[Case]:
         found = []
         for place, condition in enumerate((test, node(ops.CMP, test.args, _OPPOSITE[test.name])), 1):
+            if condition.name == "==" and self.problem.is_on_a_line:
+                continue  # corners are tried one by one
             chosen = {p: p.args[place] for p in walk(opened) if p.op is ops.WHERE and p.args[0] is test}
             taken = normalize(swap(opened, chosen))
             line = Deduction("one case", taken, ZERO, "Where {}.", (condition,))
@@ -206,7 +208,9 @@ class Eliminator:
         algebra, entry = self.algebra, self.algebra.parts[each.x]
         found = real_solutions(each.formula, each.x)
         if found is None:
-            return None
+            if (found := some_solutions(each.formula, each.x)) is None:
+                return None
+            self.is_complete = False
         if (polynomial := each.formula.as_poly(each.x)) is not None:
             leading = [f for f in factors_of(polynomial.LC()) if not algebra.holding(f, case.unknowns)]
             if any(self.vanishes(algebra.tree(factor)) for factor in leading):

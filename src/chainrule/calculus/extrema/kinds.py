@@ -9,8 +9,8 @@ import numpy as np
 
 from chainrule.calculus.extrema.problem import Problem
 from chainrule.calculus.extrema.trials import ArrayTrial, Trial
-from chainrule.ir.expr import call, num
-from chainrule.ir.system import Equation
+from chainrule.ir.expr import call, num, replace, sym
+from chainrule.ir.indices import in_order
 
 _FLAT = 1e-11  # of the largest curvature, once every axis is scaled to curvature 1
 _BESIDE, _BITS_BESIDE = num(Fraction(1, 2**80)), 4000
@@ -59,18 +59,19 @@ def by_curvature(problem: Problem, trial: Trial, free: int = 0) -> str:
     return "minimum" if up else "maximum"
 
 
-def by_slopes(problem: Problem, trial: Trial) -> str:
-    """The first-derivative test, for one scalar unknown: the slope just before the point, and just after."""
+def by_neighbours(problem: Problem, trial: Trial) -> str:
+    """For one scalar unknown: from the values just before the point and just after it."""
     if not problem.is_on_a_line or isinstance(trial, ArrayTrial):
         return "undecided"
-    (name,), signs = problem.wrt, []
-    for side in (-1, 1):
-        given = [
-            Equation(name, (), eq.body + side * _BESIDE) if eq.name == name else eq for eq in trial.given
-        ]
-        beside = Trial(trial.source, given, _BITS_BESIDE)
-        slope = beside.numbers(call("sign", problem.gradient[name].body), ())
-        signs.append(int(slope[0]) if slope and beside.numbers(problem.objective, ()) else 0)
-    if 0 in signs:
+    x, finer = sym(problem.wrt[0]), Trial(trial.source, trial.given, _BITS_BESIDE)
+    rises = [replace(problem.objective, {x: x + side * _BESIDE}) - problem.objective for side in (-1, 1)]
+    before, after = ((finer.numbers(call("sign", rise), ()) or [0])[0] for rise in rises)
+    if not (before and after):
         return "undecided"
-    return "saddle" if signs[0] == signs[1] else "minimum" if signs[1] > 0 else "maximum"
+    return "saddle" if before != after else "minimum" if after > 0 else "maximum"
+
+
+def is_on_a_corner(problem: Problem, trial: Trial) -> bool:
+    """There a second derivative is that of one side only."""
+    found = [trial.array(corner, in_order(corner.free)) for corner in problem.corners]
+    return any(values is None or not values.all() for values in found)

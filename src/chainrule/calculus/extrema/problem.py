@@ -11,6 +11,7 @@ from itertools import chain, combinations_with_replacement, count
 from chainrule.autodiff.working import Working, derivative
 from chainrule.ir import ops
 from chainrule.ir.expr import (
+    PI,
     ZERO,
     Expr,
     add,
@@ -230,8 +231,10 @@ class Problem:
                 found.append(part.args[0] - part.args[1])
             elif part.op is ops.POW and (as_number(part.args[1]) or 0) % 1 or part.name in ("sqrt", "cbrt"):
                 found.append(part.args[0])
-            elif part.op in (ops.MAX, ops.MIN) or part.name in ("floor", "ceil"):
-                found.append(part)
+            elif part.name in ("floor", "ceil"):
+                found.append(call("sin", PI * part.args[0]))
+            elif part.op in (ops.MAX, ops.MIN):
+                found.append(part - part.args[0])
         return [normalize(e) for e in found if self.varies(e)]
 
 

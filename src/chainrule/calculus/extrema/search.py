@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 
 from chainrule.calculus.extrema.elimination import Case, Deduction, Eliminator, put_in
-from chainrule.calculus.extrema.kinds import by_curvature, by_slopes
+from chainrule.calculus.extrema.kinds import by_curvature, by_neighbours, is_on_a_corner
 from chainrule.calculus.extrema.problem import Problem, domain_of
 from chainrule.calculus.extrema.trials import ArrayTrial, Trial, trials
 from chainrule.calculus.solving import as_tree
@@ -41,7 +41,7 @@ class Stationary:
     turns: Sequence[Equation] = ()  # for one member of a periodic family, its whole numbers
     where: Sequence[Expr] = ()  # what its existence asks of the parameters
     kind: str = "undecided"
-    test: str = ""  # what decided its kind: "curvature" or "slopes"
+    test: str = ""  # what decided its kind: "curvature" or "neighbours"
     hint: tuple[str, Sequence[str]] | None = None  # its kind if these parameters are positive
     trials: list[Trial] = field(default_factory=list)  # those at which it exists
     at: dict[str, Any] | None = None
@@ -61,7 +61,7 @@ class Found:
         ]
         self.is_solved = self.solver.is_complete  # whether the equations gave up all their solutions
         self.has_corners = False  # whether some places without a derivative were not examined
-        candidates += self._corners()
+        candidates = [*sorted(candidates, key=lambda point: -len(point.free)), *self._corners()]
         for candidate in [point for family in candidates for point in self._in_range(family)]:
             if self._exists(candidate, equations) and not any(_coincide(candidate, p) for p in self.points):
                 self._classify(candidate)
@@ -204,7 +204,10 @@ class Found:
                 equation.body.names.difference(r.name for r in self.roots) for equation in point.solution
             )
             is_extraneous = bool(self.problem.corners) and not self.problem.parameters  # from squaring
-            self.is_solved &= is_fixed and not point.free and (not solves or is_extraneous)
+            is_empty_stretch = self.problem.is_on_a_line and is_extraneous
+            self.is_solved &= (
+                is_fixed and (not point.free or is_empty_stretch) and (not solves or is_extraneous)
+            )
             self.outside += [] if solves or point.is_corner or point.conditions else [point]
             return False
         limiting = [
@@ -215,12 +218,13 @@ class Found:
 
     def kind_at(self, problem: Problem, point: Stationary, trial: Trial) -> str:
         is_scalar = not any(problem.variables[name].shape for name in point.free)
-        kind = "undecided" if point.is_corner else by_curvature(problem, trial, len(point.free) * is_scalar)
+        is_smooth = not is_on_a_corner(problem, trial)
+        kind = "undecided" if not is_smooth else by_curvature(problem, trial, len(point.free) * is_scalar)
         if kind != "undecided" or point.free:
             point.test = point.test or "curvature"
             return kind
-        point.test = "slopes"
-        return by_slopes(problem, trial)
+        point.test = "neighbours"
+        return by_neighbours(problem, trial)
 
     def _kind(self, problem: Problem, point: Stationary, tried: Sequence[Trial]) -> str:
         """The kind that it has at every trial."""
@@ -287,7 +291,7 @@ class Found:
         kept: list[Stationary] = []
         for point in self.points:
             trial = trial_of([*point.solution, *[Equation(name, (), ZERO) for name in point.whole_numbers]])
-            if point.free or (point.whole_numbers and not self.is_at(point, trial)):
+            if point.free or (point.whole_numbers and not all(map(trial.holds, point.where))):
                 kept.append(point)
             elif self.is_at(point, trial):
                 point.at = {eq.name: trial.array(eq.left, eq.indices)[()] + 0.0 for eq in point.solution}
@@ -296,7 +300,7 @@ class Found:
                 if not point.whole_numbers:
                     point.test, point.hint, point.where = "", None, []
                     point.kind = self.kind_at(problem, point, trial)
-                is_new = not any(
+                is_new = bool(point.whole_numbers) or not any(
                     _same_values(point.at, other.at) for other in kept if not other.whole_numbers
                 )
                 kept += [point] if is_new and not (point.is_corner and point.kind == "saddle") else []
@@ -323,7 +327,7 @@ def _coincide(new: Stationary, old: Stationary) -> bool:
     if not set(old.whole_numbers) <= set(new.whole_numbers):
         return False
     conditions = [] if new.is_corner and not old.free else old.conditions
-    return all(all(map(t.is_zero, differences)) and all(map(t.holds, conditions)) for t in new.trials[:3])
+    return all(all(map(t.is_zero, differences)) and all(map(t.holds, conditions)) for t in new.trials)
 
 
 @refusing_depth

@@ -17,7 +17,7 @@ from chainrule.evaluation.probing import Prober
 from chainrule.evaluation.sampling import Point, Span, entries
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import ONE, ZERO, Expr, call, where
+from chainrule.ir.expr import ONE, ZERO, Expr, call, has, where
 from chainrule.ir.indices import in_order, size_of
 from chainrule.ir.names import canonical
 from chainrule.ir.system import NO_SOURCE, Equation
@@ -105,20 +105,29 @@ class ArrayTrial(Trial):
     """The caller's arrays, which may be too large for anything but compiled code."""
 
     def __init__(self, problem: Problem, values: Mapping[str, Any], given: Sequence[Equation]) -> None:
-        self.problem, self.values = problem, {canonical(name): value for name, value in values.items()}
-        self.sizes = {name: int(values[name]) for name in problem.sizes}
-        found = {canonical(eq.name): self.array(eq.body, eq.indices) for eq in given}
-        self.values |= {name: v if v.ndim else float(v) for name, v in found.items() if v is not None}
+        self.problem, self.values = problem, dict(values)
+        self.evaluator = Evaluator(lookup_in(self.values), {n: int(values[n]) for n in problem.sizes})
+        for equation in given:
+            if (found := self.array(equation.body, equation.indices)) is not None:
+                self.values[equation.name] = found if found.ndim else float(found)
 
     def array(self, e: Expr, indices: Sequence[Expr] = ()) -> Any:
         from chainrule.numeric.query import Query
 
-        working = Working(e, e, tuple(indices), list)
-        try:
-            found = Query(working, self.problem.variables, NO_SOURCE).at(self.values)
-        except ChainruleError:
+        if not e.names <= self.values.keys():
             return None
-        return np.broadcast_to(found, [length(size_of(idx), self.sizes) for idx in indices])
+        if not has(e, ops.IDX):
+            return super().array(e, indices)
+        own = tuple(idx for idx in indices if idx in e.free)
+        query = Query(Working(e, e, own, list), {n: self.problem.variables[n] for n in e.names}, NO_SOURCE)
+        try:
+            found = query.at({canonical(name): value for name, value in self.values.items()})
+        except ChainruleError as error:
+            if UndefinedError.lacks not in error.cause:
+                raise
+            return None
+        found = np.expand_dims(found, [place for place, idx in enumerate(indices) if idx not in own])
+        return np.broadcast_to(found, [length(size_of(idx), self.evaluator.sizes) for idx in indices])
 
 
 def trials(

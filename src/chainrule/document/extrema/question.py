@@ -24,6 +24,7 @@ from chainrule.read.statements import split_sides
 from chainrule.read.tokens import name_of, tokenize
 from chainrule.read.vocabulary import Vocabulary
 from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.shapes import length
 
 MOST_PARTS = 400
 _COMMA = re.compile(r"(?<!\\),(?![^(\[{]*[)\]}])")
@@ -160,13 +161,17 @@ class Question:
         problem = self.problem
         names = [name for name in (*problem.parameters, *problem.sizes) if canonical(name) in self.values]
         found = {name: self.values[canonical(name)] for name in names}
-        for name in found.keys() & self.variables.keys():
-            if len(getattr(found[name], "shape", ())) != len(shape := self.variables[name].shape):
+        sizes = found | sizes_from(self.variables.values(), found)
+        for name in [name for name in found if name in self.variables]:
+            shape, own = self.variables[name].shape, getattr(found[name], "shape", ())
+            if len(own) != len(shape) or own != tuple(length(size, sizes) for size in shape):
                 raise ChainruleError(
-                    f"{name} is {shape_text(shape) if shape else 'a scalar'} here, but its value is not.",
+                    f"{name} is {shape_text(shape) if shape else 'a scalar'} here, and its value does not fit.",
                     'Correct the value, or declare the shapes: --given "X[n,d], w[d]".',
                 )
-        return sizes_from(self.variables.values(), found) | found
+        if odd := [name for name in problem.sizes if found.get(name, sizes.get(name)) != sizes.get(name)]:
+            raise ChainruleError(f"The arrays make {odd[0]} {sizes[odd[0]]}.", f"Leave {odd[0]} out of --at.")
+        return sizes
 
     @property
     def style(self) -> Style:

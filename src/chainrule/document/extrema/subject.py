@@ -207,7 +207,7 @@ class ExtremaSubject:
             yield _series(clauses, f"Its kind depends on the parameters: it is a {point.hint[0]} if ")
         elif point.kind == "undecided":
             yield Sentence(
-                "The second derivative does not settle its kind"
+                "Its kind is not settled"
                 + " in general" * bool(self.problem.parameters and not point.at)
                 + "."
             )
@@ -217,12 +217,9 @@ class ExtremaSubject:
         problem, kind = self.problem, point.kind
         if kind == "undecided":
             return ""
-        if point.test == "slopes":
-            change = {
-                "minimum": "turns from negative to positive",
-                "maximum": "turns from positive to negative",
-            }
-            return f"the slope {change.get(kind, 'has the same sign on both sides')}"
+        if point.test == "neighbours":
+            sides = {"minimum": "higher on both sides", "maximum": "lower on both sides"}
+            return f"the formula is {sides.get(kind, 'higher on one side and lower on the other')}"
         sign = {"minimum": "positive", "maximum": "negative"}.get(kind)
         if problem.is_on_a_line:
             return f"the second derivative is {sign}"
