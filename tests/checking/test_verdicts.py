@@ -53,7 +53,7 @@ CASES = [
     # A derivative of an intermediate may be local; that of the loss may not.
     ("shared_path", ["dh2/dw = (1 - h2^2)*h1", "dL/dw = 0.02*w"], "rw"),
     # What cannot be judged
-    ("neuron", ["dw3 = x1", "dL/dq = 0", "dL/dw1 = q", "Now the bias", "yhat = 0,73", "dz/db = 1"], "uuuuur"),
+    ("neuron", ["dw3 = x1", "dL/dq = 0", "dL/dw1 = q", "dz = yhat minus y", "yhat = 0,73", "dz/db = 1"], "uuuuur"),
     ("neuron", ["dz = (yhat - y", "= 3", "db = ((dz", "db = dz"], "uwur"),
     ("mlp", ["L = 0.31", "∂Z/∂W2 = H"], "uu"),
     (None, ["dy/dx = 2x", "f'(x) = 0", "sin x ≈ x", "sqrt(-1) = 2", "9^9^9 = 3", "="], "uuuuuu"),
@@ -70,9 +70,15 @@ CASES = [
     (None, ["d/dx (relu(x-150) - relu(x-150.01)) = 0", "d/dx relu(1 - (x-1000)^2) = 0"], "ww"),
     (None, ["d/dx abs(x-1000) = sign(x-1000)", "d/dx max(x,1000) = where(x > 1000, 1, 0)"], "rr"),
     (None, ["ln(1 + e^x) = max(x,0) + ln(1 + e^(-|x|))", "d/dx sqrt(x^2+1) = x/sqrt(x^2+1)"], "rr"),
+    (None, ["d/dx tanh(x - 100) = 0", "∫_30^inf e^(-x) dx = -e^(-30)", "∫_0^10 floor(x) dx = 45"], "wwr"),
+    (None, ["∫_0^1 x^2 dx = 1/3 + 1e-10", "∫_0^1 e^x dx = 1.7182818285", "∫_0^1 e^x dx = 1.7182818295"], "wrw"),
+    # Neither an exponent nor a short decimal may be rounded
+    (None, ["d/dx x^2.46 = 2.5 x^1.5", "d/dx x^2.46 = 2.46 x^1.5", "d/dx x^2.46 = 2.5 x^1.46"], "www"),
+    (None, ["d/dx x^2.46 = 2.46 x^1.46", "d/dx 1.23 x^2 = 2.5 x"], "rw"),
+    (None, ["d/dx (x^2)/3 = 0.667 x", "d/dx x^(4/3) = (4/3) x^0.333"], "rw"),
     # Words before a claim
     ("neuron", ["Therefore dz = yhat - y", "so dz = yhat - y", "Then, db = dz", "Hence db = -dz"], "rrrw"),
-    ("neuron", ["dz = yhat - y, so db = dz", "1. So we have db = dz", "Clearly dz = yhat - y"], "rru"),
+    ("neuron", ["dz = yhat - y, so db = dz", "1. So we have db = dz", "Clearly dz = yhat - y"], "rrr"),
     # Improper integrals
     (None, ["∫_0^inf e^(-a*x) dx = 1/a", "∫_0^inf x e^(-lambda*x) dx = 1/lambda^2"], "rr"),
     (None, ["∫_0^inf e^(-a*x) dx = 2/a", "∫_0^inf sin(x)/x dx = pi/2", "∫_0^inf sin(x)/x dx = pi"], "wrw"),
@@ -81,7 +87,7 @@ CASES = [
     ("neuron", ["w2 := w2 + 0.1*dw2 = 0.2462", "w2 := w2 - 0.1*dw1 = 0.3269"], "ww"),
     ("neuron", ["w2 := w2 - 0.1*dw2 = 0.3538", "w2 := w2 - 0.5*dz*x2", "w2 := w2 - eta*dw2"], "rrr"),
     ("neuron", ["w2 := 0.3 - 0.1*(-0.5379) = 0.3538", "w2 := 0.3 + 0.1*(-0.5379)"], "rw"),
-    ("neuron", ["w2 := w2 - 0.1*(dw2 + 0.01*w2)"], "u"),
+    ("neuron", ["w2 := w2 - 0.1*(dw2 + 0.01*w2)"], "r"),
     ("mlp", ["W2 := W2 - 0.1*dW2", "W2 := W2 + 0.1*dW2"], "rw"),
     # Mistyped names
     ("neuron", ["yhta = 0.9", "Dz = y - yhat", "dyhta = 1", "yht = 0.9"], "uuuu"),
@@ -112,6 +118,25 @@ def test_verdicts(model, lines, verdicts):
 )
 def test_the_message_names_the_cause(model, line, words):
     assert words in cr.check(line, model).lines[0].message
+
+
+@pytest.mark.parametrize("reach", [20, 4096, 10**9])
+def test_a_dropped_mask_is_wrong_however_far_it_lies(reach):
+    loss = f"sum(where(abs(i - j) < {reach}, A[i,j]*x[j], 0), i, j)"
+    model = cr.Model.parse(f"input A[n,n]\nparam x[n]\nloss L = {loss}")
+    masks = [
+        f"where(abs(i - j) {test}, A[i,j], 0)" for test in (f"< {reach}", f"<= {reach - 1}", f"<= {reach}")
+    ]
+    report = cr.check("\n".join(f"dx[j] = sum({term}, i)" for term in [*masks, "A[i,j]"]), model)
+    found = [line.verdict for line in report.lines]
+    assert found[:2] == ["right", "right"] and found[2] != "right" and found[3] in ("wrong", "follows"), str(
+        report
+    )
+
+
+def test_a_mask_that_no_entry_reaches_may_be_dropped():
+    model = cr.Model.parse("param x[1000]\nloss L = sum(where(i < 4096, x[i]^2, 0), i)")
+    assert cr.check("dx = 2*x", model).all_right
 
 
 def test_a_missed_corner_is_not_blamed_on_its_constant():

@@ -115,7 +115,7 @@ def check(
         raise ChainruleError(
             f"A {type(working).__name__} is not working.", "Pass text, with one claim a line."
         )
-    from chainrule.checking.working import check_working
+    from chainrule.checking.marking import check_working
 
     findings = check_working(working, names, file)
     if model and _unreadable(findings) and model._backward.unjoined is not model._system:

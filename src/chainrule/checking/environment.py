@@ -138,6 +138,12 @@ class Environment:
 
     def derivative(self, formula: Expr, x: Expr, is_local: bool = False) -> Expr:
         names, by = self.names, x.name
+        if moving := {name: slope for name, (along, slope) in names.implicit.items() if along == by}:
+            for name in (by, *moving):
+                formula = self.opened(formula, name, (by, *moving))
+            return add(
+                _partial(formula, x), *[mul(_partial(formula, sym(y)), sym(s)) for y, s in moving.items()]
+            )
         if formula.op is ops.SYM and formula.name == names.target and by in names.backward.names:
             return self.resolve(sym(names.backward.names[by], *x.args))
         if formula.op is ops.SYM and self.depends(formula.name, by):

@@ -15,16 +15,18 @@ from chainrule.checking.findings import Counterexample
 from chainrule.checking.samples import NoValueError, Sample, drawn
 from chainrule.evaluation.point import to_float
 from chainrule.evaluation.precise import At, Number
-from chainrule.evaluation.probing import Prober, has_branches
-from chainrule.evaluation.testing import Setting, compare_at_points
+from chainrule.evaluation.probing import NearerMasks, Prober, has_branches
+from chainrule.evaluation.testing import Outcome, Setting, compare_at_points, compare_nearer
 from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.expr import Expr, Rational, add, has, num, replace, walk
 from chainrule.ir.system import Equation
 from chainrule.rewrite.terms import magnitude
 
 # A corner hides a mistake at most points, and a scalar point costs little.
 _SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
-_SMOOTH_POINTS, _MOST_CHANGED = 4, 16
+_SMOOTH_POINTS, _MOST_CHANGED, _SOLVING_POINTS = 4, 16, 8
+_SHORT_DIGITS = 4
 
 
 class Comparer:
@@ -33,11 +35,23 @@ class Comparer:
     def __init__(self, env: Environment, freed: frozenset[str] = frozenset()) -> None:
         self.env, self.freed = env, freed
         self.has_arrays = any(variable.shape for variable in env.names.variables.values())
+        self.kept_bases: dict[object, list[Sample]] = {}  # handed on, so that roots outlive a definition
         self._probed: dict[tuple[Expr, ...], list[Sample]] = {}
 
     @cached_property
     def samples(self) -> list[Sample]:
         return list(drawn(self.env, _ARRAY_POINTS if self.has_arrays else _SCALAR_POINTS, self.freed))
+
+    @property
+    def bases(self) -> list[Sample]:
+        """Points to solve at, the plainest first. There are more than arrays have for comparing."""
+        key = frozenset(
+            (name, variable.shape) for name, variable in self.env.names.variables.items() if variable.shape
+        )
+        if key not in self.kept_bases:
+            points = list(drawn(self.env, _SOLVING_POINTS, frozenset()))
+            self.kept_bases[key] = [points[1], points[0], *points[2:]]
+        return self.kept_bases[key]
 
     @cached_property
     def at_model(self) -> Sample:
@@ -98,11 +112,37 @@ class Comparer:
             return found
         # Our own steps may lose no point, but a user's may: x/|x| is a fair derivative of |x|.
         outcome = compare_at_points(left, right, Setting(env.names.variables), given, lenient=True)
+        place = ""
+        if outcome.counterexample is None and (nearer := NearerMasks([left, right], given)).swaps:
+            outcome = self._with_nearer_masks(nearer, left, right) or outcome
+            place = "a smaller mask, with " + listed(
+                f"{new.value} for {old.value}" for old, new in nearer.swaps.items()
+            )
         if (point := outcome.counterexample) is None:
             return found or outcome.verdict == "tested"
         values = {name: value for (name, subscripts), value in point.values.items() if not subscripts}
         sizes = {name: size for name, size in point.sizes.items() if isinstance(name, str)}
-        return Counterexample(values, sizes, tuple(point.at.values()), point.left, point.right)
+        return Counterexample(values, sizes, tuple(point.at.values()), point.left, point.right, place)
+
+    def _with_nearer_masks(self, nearer: NearerMasks, left: Expr, right: Expr) -> Outcome | None:
+        """A refutation, if the right side has dropped a mask that lies too far out to test where it is."""
+        outcome = compare_nearer(nearer, Setting(self.env.names.variables), lenient=True)
+        if outcome.verdict == "tested":
+            return None
+        # A large number of the user's own may be the mask's in another form, and would not shrink with it.
+        least = min(number.value for number in nearer.swaps) / 2
+        own = [part.value for part in walk(nearer.roots[1]) if part.op is ops.NUM]
+        is_dropped = right is nearer.roots[1] and not any(
+            value >= least or 0 < value * least <= 1 for value in own
+        )
+        if outcome.counterexample and is_dropped:
+            return outcome
+        if any(Prober([left, right], self._given(left, right)).past_masks(self.samples[1].point)):
+            return None
+        raise ChainruleError(
+            f"This cannot be judged: a mask at {max(n.value for n in nearer.swaps)} is too far out to test.",
+            "Write the mask as the left side has it, or check a smaller one.",
+        )
 
     def simplest(
         self, left: Expr, right: Expr, indices: Sequence[Expr], found: Counterexample
@@ -177,8 +217,13 @@ class Comparer:
         return [number for number in term.side.digits if number.value not in exact]
 
     def but_for_rounding(self, left: Expr, right: Expr, term: Term, indices: Sequence[Expr]) -> bool:
-        """Whether the formulas are equal for some constants that round to the decimals written."""
+        """Whether the formulas are equal for some constants that round to the decimals written.
+
+        An exponent may not be rounded, nor a constant that is a short decimal itself.
+        """
+        exponents = set(walk(*[p.args[1] for p in walk(right) if p.op is ops.POW and not p.args[1].names]))
         numbers = [n for n in self.rounded(left, term) if term.side.half_unit(n) < n.value / 20]
+        numbers = [number for number in numbers if number not in exponents]
         if not 0 < len(numbers) <= 4:
             return False
         samples = [*self.samples[:12], *self._beyond_corners(left, right)]
@@ -203,4 +248,10 @@ class Comparer:
         with np.errstate(all="ignore"):
             start = np.zeros(len(numbers))
             fit = least_squares(misfit, start, "3-point", xtol=1e-14, ftol=None, gtol=None, max_nfev=12)
-        return bool(abs(fit.fun).max() < 1e-10 and abs(fit.x).max() <= 1 + 1e-6)
+        true = [
+            float(n.value) + shift
+            for n, shift in zip(numbers, fit.x * halves, strict=True)
+            if abs(shift) > 1e-9 * n.value
+        ]
+        is_short = any(abs(float(f"{value:.{_SHORT_DIGITS}g}") - value) < 1e-9 * abs(value) for value in true)
+        return bool(abs(fit.fun).max() < 1e-10 and abs(fit.x).max() <= 1 + 1e-6 and true) and not is_short

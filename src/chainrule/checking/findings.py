@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +11,10 @@ from chainrule.ir.expr import Expr
 
 VERDICTS = ("right", "conditional", "follows", "unreadable", "wrong")  # from best to worst
 _MOST_VALUES_SHOWN = 10
+
+
+def lines_named(numbers: Sequence[int]) -> str:
+    return f"line{'s' * (len(numbers) > 1)} {listed(map(str, numbers))}"
 
 
 def shown(value: Any, digits: int = 5) -> str:

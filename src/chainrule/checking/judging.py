@@ -11,7 +11,7 @@ from chainrule.checking import corrections, diagnosis
 from chainrule.checking.chains import Chain, Term, lower, readings
 from chainrule.checking.environment import CircularError, Environment
 from chainrule.checking.equality import Comparer
-from chainrule.checking.findings import VERDICTS, Counterexample, Finding
+from chainrule.checking.findings import VERDICTS, Counterexample, Finding, lines_named
 from chainrule.checking.integrals import conditions, divergence
 from chainrule.checking.memory import Memory
 from chainrule.checking.reading import Side, unreadable
@@ -24,10 +24,6 @@ from chainrule.printing.text import brief
 from chainrule.read.vocabulary import Vocabulary
 
 _MOST_SLIPS_RECALLED = 8
-
-
-def _lines(numbers: Sequence[int]) -> str:
-    return f"line{'s' * (len(numbers) > 1)} {listed(map(str, numbers))}"
 
 
 class Judge:
@@ -78,6 +74,8 @@ class Judge:
                         left, right, b, indices
                     )
                 return comparer.at_values(left, right, b, indices)
+        for bound in self.names.bounds.values():  # the left side has no value outside them
+            left = left / bound if not bound.names.isdisjoint(comparer.env.reach(left, right)) else left
         found = (comparer.in_general if verify else comparer.at_samples)(left, right, indices)
         if isinstance(found, Counterexample) and comparer.but_for_rounding(left, right, b, indices):
             return True
@@ -94,7 +92,7 @@ class Judge:
             link = (before.side.text, term.side.text)
             if earlier and self.agreement(self.comparer, before, term) is True:
                 sources = earlier.follows_from or (earlier.line,)
-                reason = f"This follows from {_lines(sources)}. {diverges}"
+                reason = f"This follows from {lines_named(sources)}. {diverges}"
                 return Finding("follows", reason, link=link, follows_from=sources)
             return Finding("wrong", f"{diverges} It has no finite value.", link=link)
         self._refuse_unjudgeable(term, found)
@@ -105,7 +103,7 @@ class Judge:
             reason = f"{link[0]} = {link[1]} holds at {where}, but not in general."
             return Finding("conditional", reason, link=link, counterexample=example)
         if lines := self._carried_from(place, earlier):
-            reason = f"This follows from {_lines(lines)}, and only carries that mistake forward."
+            reason = f"This follows from {lines_named(lines)}, and only carries that mistake forward."
             return Finding("follows", reason, link=link, counterexample=example, follows_from=tuple(lines))
         reason = term.misfit or f"{link[0]} is not equal to {link[1]}."
         if self.antiderivative_in is not None and not term.misfit:
@@ -254,6 +252,8 @@ class Judge:
             return
         if example and number is None:
             left, right = self.compared(self.head), self.compared(term)
+            if self.comparer.at_samples(left, right, chain.indices) is True:
+                return  # the samples cannot tell one mistake from another
             finding.counterexample = self.comparer.simplest(left, right, chain.indices, example)
         if example and number is not None:
             found = diagnosis.of_number(self.comparer, chain.terms[: place + 1], chain.indices, example)

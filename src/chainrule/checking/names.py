@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from chainrule.autodiff.backprop import Backward
 from chainrule.ir.errors import Source
 from chainrule.ir.expr import Expr, num
-from chainrule.ir.names import canonical
+from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.system import Definition, Equation, System, Variable, sizes_in
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.numbers import exact
@@ -44,6 +45,10 @@ class Names:
         self.gradients: dict[str, str] = {}  # for each gradient's name, what it is taken by
         self.derived: dict[str, tuple[str, str, bool]] = {}  # of what, by what, and whether local
         self.helpers: dict[str, Equation] = {}
+        self.bounds: dict[tuple[str, bool], Expr] = {}  # by name and side: 1 where it is met, and else 0
+        self.curve: frozenset[str] = frozenset()  # the names that one equation ties together
+        self.implicit: dict[str, tuple[str, str]] = {}  # for y on such a curve: x, and the name of dy/dx
+        self.states: set[str] = set()  # what an optimiser carries from step to step
         self.functions: dict[str, Definition] = dict(self.system.functions)
         self.values: dict[str, Any] = {
             name: np.array(v.value, float) if v.shape else v.value
@@ -60,6 +65,14 @@ class Names:
                 self.declare(variable)
         if "lr" in self.system.train and not self.vocabulary.knows("lr"):
             self.define(Equation("lr", (), num(exact(float(self.system.train["lr"])))))
+
+    def copy(self) -> Names:
+        twin = copy(self)
+        vars(twin).update(
+            {key: copy(value) for key, value in vars(self).items() if type(value) in (dict, set)}
+        )
+        twin.vocabulary = self.vocabulary.copy()
+        return twin
 
     @property
     def size_names(self) -> list[str]:
@@ -110,6 +123,16 @@ class Names:
         name = self.quantity(match[match.lastindex or 0]) if match else None
         gradient = self.backward.names.get(name or "")
         return gradient if gradient in self.gradients else None
+
+    def partial_called(self, word: str) -> tuple[str, tuple[int, ...]] | None:
+        """The function and the orders that f_x or f_xy stands for."""
+        parts = parse_name(word)
+        function = self.functions.get(self.vocabulary.first.get(parts._replace(sub="").spelled(), ""))
+        if function is None or not parts.sub or self.vocabulary.knows(word):
+            return None
+        own = [canonical(name) for name in function.parameters]
+        letters = [parts.sub] if parts.sub in own else list(parts.sub.replace(",", ""))
+        return (function.name, tuple(map(letters.count, own))) if set(letters) <= set(own) else None
 
     def near_miss(self, word: str) -> str | None:
         """The model's name or gradient of which this new word is likely a mistyping."""

@@ -18,7 +18,8 @@ from chainrule.read.tokens import closing, is_latex, tokenize
 from chainrule.read.vocabulary import Token, Vocabulary
 from chainrule.read.words import refuse_glued_words
 
-_SIGNS = ("=", "≈", ":=")
+INEQUALITIES = ("<", ">", "<=", ">=", "!=")
+_SIGNS = ("=", "≈", ":=", *INEQUALITIES)
 _OPENING, _CLOSING = ("(", "[", "{", "cases", "⟨"), (")", "]", "}", "end cases", "⟩")
 
 
@@ -51,6 +52,10 @@ class _WorkingParser(Parser):
     def named(self) -> Expr:
         names, word = self.reader.names, self.tokens[self.at][1]
         name = self.vocabulary.first.get(canonical(word), str(word))
+        if partial := names.partial_called(word):
+            self.at += 1
+            own = tuple(map(sym, names.functions[partial[0]].parameters))
+            return unspecified(*partial, self.bracketed_arguments() if self.kind == "(" else own)
         order = 0
         while self.peek(order + 1) == "'":
             order += 1
@@ -68,12 +73,43 @@ class _WorkingParser(Parser):
 
     def primary(self) -> Expr:
         first = self.at
+        if self.kind == "∇" and (gradient := self.of_own_function()):
+            return self.spanned(gradient, first)
         e = super().primary()
         if e.op is ops.INTEGRAL:
             self.reader.integrated_by.append(e.args[1])
         if e.op is ops.GROUP and self.kind == "_" and self.reader.integrated_by:
             return self.between(e.args[0], first)
         return e
+
+    def of_own_function(self) -> Expr | None:
+        """∇f or ∇²f, by each variable of a function or a formula of the user's."""
+        names, first = self.reader.names, self.at
+        self.at += 1
+        order = self.order()
+        name = (
+            self.vocabulary.first.get(canonical(str(self.tokens[self.at][1])), "")
+            if self.kind == "name"
+            else ""
+        )
+        own = names.functions[name].parameters if name in names.functions else self.reader.variables_of(name)
+        if order > 2 or not own:
+            self.at = first
+            return None
+        formula = self.named()
+
+        def entry(*places: int) -> Expr:
+            if formula.op is ops.APPLY and len(own) > 1:
+                return unspecified(name, tuple(map(places.count, range(len(own)))), formula.args)
+            return self.differentiated(formula, [sym(own[place]) for place in places], None)
+
+        def listed(*places: int) -> Expr:
+            if len(places) == order:
+                return entry(*places)
+            rows = tuple(listed(*places, place) for place in range(len(own)))
+            return node(ops.TENSOR, rows, "list") if rows[1:] else rows[0]
+
+        return listed()
 
     def between(self, antiderivative: Expr, first: int) -> Expr:
         bounds = []
@@ -169,8 +205,13 @@ class Reader:
 
     def only_variable(self, name: str) -> Expr | None:
         """What y' is taken by, if the user's y depends on one variable."""
+        free = self.names.curve - {name} if name in self.names.curve else self.variables_of(name)
+        return sym(min(free)) if len(free) == 1 else sym("x") if "x" in free else None
+
+    def variables_of(self, name: str) -> list[str]:
+        """The free names that one of the user's depends on."""
         if name not in self.names.helpers:
-            return None
+            return []
         free, waiting, seen = set(), [name], {name}
         while waiting:
             equation = self.names.equation(used := waiting.pop())
@@ -179,7 +220,15 @@ class Reader:
             else:
                 waiting += equation.body.names - seen
                 seen |= equation.body.names
-        return sym(free.pop()) if len(free) == 1 else sym("x") if "x" in free else None
+        # After x = 2, y is still a function of x.
+        return sorted(
+            free
+            or [
+                used
+                for used in seen - {name}
+                if not self.names.helpers.get(used, self.names.helpers[name]).body.names
+            ]
+        )
 
     def side(self, tokens: list[Token], line: Line, declared: tuple[str, ...] = ()) -> Side:
         source, vocabulary = line.source, self.vocabulary()
@@ -223,7 +272,11 @@ class Reader:
         is_own = (
             name in self.names.helpers or name in self.names.functions.keys() - self.names.system.functions
         )
-        if is_builtin or (vocabulary.knows(word) and not (again and is_own)):
+        if (
+            is_builtin
+            or self.names.partial_called(word)
+            or (vocabulary.knows(word) and not (again and is_own))
+        ):
             return None
         parameters = tuple(vocabulary.spelling(token[1]) for token in inside if token[0] == "name")
         return name, parameters if is_function else None

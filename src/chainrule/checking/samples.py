@@ -23,7 +23,7 @@ from chainrule.rewrite.shapes import length
 BITS = 160
 EXACT = 1e-18  # the relative difference below which two values are equal
 _SPANS = ((-2, 2), (0.05, 1.5), (-2, 2), (-5, 5), (-0.9, 0.9), (-25, 25), (-2, 2), (5, 120), (-120, -5))
-_QUADRATURE = 1e-8
+_QUADRATURE = 1e-13
 _MOST_ENTRIES, _LARGEST_ARRAY = 40, 200
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from chainrule.checking.environment import Environment
+from chainrule.checking.names import Names
 from chainrule.checking.samples import drawn
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed
@@ -91,3 +92,14 @@ def _joined(tokens: list[Token], differentials: dict[str, str]) -> list[Token]:
             word, start = word[1:], start + 1
         result.append((kind, word, start, end))
     return result
+
+
+def integrated_part(names: Names, runs: list[list[Token]]) -> tuple[str, str, list[Token]] | None:
+    """For dv = e^x dx with a new v, as in integrating by parts: v, x, and the tokens between."""
+    if len(runs) != 2:
+        return None
+    left, right = (_joined(run, dict.fromkeys(("du", "dv", "dw", "dx", "dt"), "")) for run in runs)
+    words = [token[1] if token[0] == "name" else "" for token in (*left, right[-1])]
+    if len(words) != 2 or words[0] not in ("du", "dv", "dw") or words[1] not in ("dx", "dt"):
+        return None
+    return None if names.vocabulary.knows(words[0][1]) else (words[0][1], words[1][1], right[1:-1])

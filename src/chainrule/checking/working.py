@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace as changed
+from itertools import pairwise
 
-from chainrule.checking.chains import ChainLowering, Reading, lower, with_entries
+from chainrule.checking import bounds
+from chainrule.checking.chains import Chain, ChainLowering, Reading, is_list, lower, with_entries
 from chainrule.checking.corrections import printable
-from chainrule.checking.cutting import as_typed, lines_of
 from chainrule.checking.environment import LOCAL, Environment
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import Finding
 from chainrule.checking.judging import best_reading, undefined, worst
 from chainrule.checking.memory import Memory
 from chainrule.checking.names import Names
-from chainrule.checking.reading import Reader, Side, unreadable
+from chainrule.checking.posing import Solver
+from chainrule.checking.prose import Formula
+from chainrule.checking.reading import INEQUALITIES, Reader, Side, unreadable
 from chainrule.checking.samples import NoValueError
-from chainrule.checking.substitution import with_differentials
-from chainrule.checking.updates import intended
+from chainrule.checking.substitution import integrated_part, with_differentials
+from chainrule.checking.updates import define_state, intended, is_step, states_in, without_step_numbers
+from chainrule.checking.words import ASSUMING, CHOOSING, DEFINING, SUPPOSING
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, as_number, node, num, sym, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, as_number, has, node, num, sym, walk
 from chainrule.ir.names import parse_name
-from chainrule.ir.system import Definition
+from chainrule.ir.system import Definition, Equation
 from chainrule.printing.numbers import exact
 from chainrule.printing.text import to_text
 from chainrule.read.lines import Line
@@ -37,7 +42,11 @@ SECONDS_TO_JUDGE, SECONDS_TO_EXPLAIN = 30, 10  # for one line
 class Checker:
     def __init__(self, names: Names) -> None:
         self.names, self.reader, self.memory = names, Reader(names), Memory()
-        self.findings: list[Finding] = []
+        self.solver = Solver()
+        self.formula: Formula  # the one being judged
+        self.row, self.keeps_bounds = -1, False
+        self.has_result = False  # whether a derivative has been stated, so that a label may start afresh
+        self.stale: set[str] = set()  # the names that it may define anew
         self.chain: list[Side] = []  # the first and the last side of the chain that a line may continue
         self.earlier: Finding | None = None  # on that last side, if it was not right
         self.opening: Finding | None = None  # on a line that is only a first side so far
@@ -46,42 +55,82 @@ class Checker:
         self._refresh()
 
     def _refresh(self) -> None:
-        self.comparer = Comparer(Environment(self.names))
+        kept = self.comparer.kept_bases if hasattr(self, "comparer") else {}
+        self.comparer = self.solver.comparer = Comparer(Environment(self.names))
+        self.comparer.kept_bases = kept
         self.known = len(self.names.variables)
 
     @property
     def env(self) -> Environment:
         return self.comparer.env
 
-    def take(self, line: Line) -> None:
-        text = line.source.text
-        start = len(text) - len(text.lstrip())
+    def take(self, formula: Formula) -> list[Finding]:
+        """A finding for each claim in a formula."""
+        line, text = formula.line, formula.text
+        start, self.formula = len(text) - len(text.lstrip()), formula
+        if formula.is_labelled and self.has_result:
+            self.stale = {*self.names.helpers, *self.names.functions}
+        if formula.row != self.row and not self.keeps_bounds:
+            self.names.bounds = {}
+        self.row, number = formula.row, line.source.place(start, start).line
         try:
+            if not self.names.implicit:
+                self.names.curve = self.solver.curve
             claims = self.reader.claims(line)
             if claims == [[[]]]:
-                return
+                return []
             start = next(tokens[0][2] for tokens in claims[0] if tokens)
             number = line.source.place(start, start).line
-            found = within(SECONDS_TO_JUDGE, lambda: self._claims(claims, line, number))
-            finding = found[worst(found)]
-            if len(found) > 1:
-                finding = changed(finding, sides=[side for one in found for side in one.sides])
+            found = within(
+                SECONDS_TO_JUDGE,
+                lambda: [one for runs in claims for one in self._compared(runs, line, number)],
+            )
         except ChainruleError as error:
-            finding = Finding("unreadable", f"{error.cause} {error.remedy}".strip(), place=error.place)
+            found = [Finding("unreadable", f"{error.cause} {error.remedy}".strip(), place=error.place)]
         except TimeoutError:
             reason = f"This could not be judged in {SECONDS_TO_JUDGE} s. Split it into smaller steps."
-            finding = Finding("unreadable", reason)
+            found = [Finding("unreadable", reason)]
             self._refresh()
-        if finding.verdict == "unreadable":
-            finding.place = finding.place or line.source.place_of()
-            if not text[start:].lstrip("& ").startswith(("=", "≈")) and self.started != line:
-                self.chain = []
-        finding.line = line.source.place(start, start).line
-        finding.text = as_typed(line)
-        self.findings.append(finding)
+        for finding in found:
+            finding.line = number
+            if finding.verdict == "unreadable":
+                finding.place = finding.place or line.source.place_of()
+                if not text[start:].lstrip("& ").startswith(("=", "≈")) and self.started != line:
+                    self.chain = []
+        return found
 
-    def _claims(self, claims: list[list[list[Token]]], line: Line, number: int) -> list[Finding]:
-        return [self._claim(runs, line, number) for runs in claims]
+    @property
+    def is_working_out(self) -> bool:
+        """Whether the chain above starts with a derivative or an integral."""
+        return bool(self.chain) and has(self.chain[0].written, ops.DIFF, ops.FN, ops.INTEGRAL)
+
+    def _compared(self, runs: list[list[Token]], line: Line, number: int) -> list[Finding]:
+        """Chains of equalities, and the inequalities between them."""
+        cuts = [place for place, run in enumerate(runs) if place and run[0][0] in INEQUALITIES]
+        if not cuts:
+            return [self._claim(runs, line, number)]
+        found: list[Finding] = []
+        for start, end in pairwise([0, *cuts, len(runs)]):
+            if start:
+                before = (
+                    self.reader.side(runs[start - 1], line)
+                    if runs[start - 1]
+                    else self._last_side(runs[start], line)
+                )
+                is_remark = bool(found or self.formula.lead or self.formula.tail)
+                sides = [before, self.reader.side(runs[start], line)]
+                chain = lower(self.env, self.reader.vocabulary(), sides, Reading())
+                found += bounds.taken(self.solver, chain, is_remark)
+                self.keeps_bounds = bool(ASSUMING.search(self.formula.lead))
+            if end - start > 1:
+                found.append(self._claim([runs[start][bool(start) :], *runs[start + 1 : end]], line, number))
+        return found
+
+    def _last_side(self, continuation: list[Token], line: Line) -> Side:
+        if not self.chain:
+            cause = "There is no line for this one to continue."
+            raise line.source.error(*continuation[0][2:], cause, "Write its left side.")
+        return self.chain[-1]
 
     def _claim(self, runs: list[list[Token]], line: Line, number: int) -> Finding:
         if self.is_open and runs[0]:
@@ -92,30 +141,89 @@ class Checker:
             return found
         if runs[0]:
             self.chain, self.earlier, self.opening = [], None, None
-            if len(runs) > 1 and (new := self.reader.new_name(runs[0], again=runs[1][0][0] == ":=")):
-                return self._definition(*new, runs, line, number)
+            runs = without_step_numbers(self.names, runs)
+            if len(runs) > 1 and (found := self._of_a_name(runs, line, number)):
+                return found
             head = self.reader.side(self._without_arguments(runs[0]), line)
+            self.chain, self.started = [head], line
             if len(runs) == 1:
-                self.chain, self.started = [head], line
                 reason = "This line makes no claim. Write left side = right side, or start a comment with #."
                 self.opening = Finding("unreadable", reason)
                 return self.opening
-            self.chain, self.started = [head], line
-        elif not self.chain:
-            raise line.source.error(
-                *runs[1][0][2:], "There is no line for this one to continue.", "Write its left side."
-            )
+        else:
+            self._last_side(runs[1], line)
         sides = [self.reader.side(tokens, line) for tokens in runs[1:]]
         if runs[0] and self._is_update(self.chain[0], sides[0]):
             return self._update(sides, number)
-        if runs[0] and self._takes_value(self.chain[0], sides):
+        if (
+            runs[0]
+            and self.chain[0].written.name not in self.solver.unknowns
+            and self._takes_value(self.chain[0], sides)
+        ):
             return Finding("right", f"Gives {self.chain[0].text} a value.")
-        return self._judged(sides, number, shows_head=bool(runs[0]))
+        return self._judged(sides, number, shows_head=bool(runs[0]), may_solve=True)
+
+    def _of_a_name(self, runs: list[list[Token]], line: Line, number: int) -> Finding | None:
+        """The finding, if the left side is a name that the claim defines or solves for."""
+        names, lead = self.names, self.formula.lead
+        new = self.reader.new_name(runs[0], again=True)
+        if new is None:
+            return None
+        name, parameters = new
+        if name in names.helpers or name in names.functions:
+            used = {names.vocabulary.spelling(token[1]) for token in runs[1] if token[0] == "name"}
+            is_value = not used and name in names.helpers and not names.helpers[name].body.names
+            is_anew = (
+                name in self.stale
+                and bool(used)
+                or DEFINING.search(lead)
+                or (is_value and SUPPOSING.search(lead))
+            )
+            if not (runs[1][0][0] == ":=" or is_anew or (name in used and is_step(names, runs[1]))):
+                return None
+        elif parameters is None and len(runs[0]) == 1 and runs[1][0][0] != ":=":
+            sides = [self.reader.side(run, line) for run in runs[1:]]
+            called = self.solver.unknown_called(name, self.formula, sides[0].written.names)
+            if called and (
+                found := self._solution(name, *called, self.reader.side(runs[0], line), sides, number)
+            ):
+                return found
+        self.stale.discard(name)
+        return self._definition(name, parameters, runs, line, number)
+
+    def _solution(
+        self, name: str, unknown: str, must: bool, head: Side, sides: list[Side], number: int
+    ) -> Finding | None:
+        self.chain, self.started = [changed(head, written=sym(unknown))], self.formula.line
+        if not must:
+            chain = lower(self.env, self.reader.vocabulary(), [*self.chain, *sides], Reading())
+            claim = self.solver.claim(chain, self.formula, number)
+            if claim is None or not self.solver.is_solution(claim):
+                return None
+        finding = self._judged(sides, number, shows_head=True, may_solve=True)
+        finding.sides[:1] = [("", head.written)] if finding.sides else []
+        if name != unknown or self.solver.eliminates(finding):
+            with suppress(ChainruleError):
+                self.names.define(ChainLowering(self.env, sides[0]).equation_for(name, (), sides[0].written))
+                self._refresh()
+                self.solver.drop_settled()
+        return finding
 
     def _in_differentials(self, runs: list[list[Token]], line: Line, number: int) -> Finding | None:
         """The finding on a claim such as du = 2x dx, if this is one."""
         if self.names.has_model or not (runs[0] or self.chain):
             return None
+        if part := integrated_part(self.names, runs):
+            name, variable, tokens = part
+            body = self.reader.side(tokens, line).written if tokens else ONE
+            body = (
+                ChainLowering(self.env, self.reader.side(runs[0], line, (f"d{name}",)))
+                .equation_for(name, (), body)
+                .body
+            )
+            self.names.define(Equation(name, (), node(ops.INTEGRAL, (body, sym(variable)))))
+            self._refresh()
+            return Finding("right", f"Defines {name} by its differential.")
         runs, words = with_differentials(self.env, runs)
         if not words:
             return None
@@ -138,11 +246,9 @@ class Checker:
         name = head.written.name if head.written.op is ops.SYM else ""
         if name not in self.names.system.variables or self.names.equation(name):
             return False
-        terms = side.written.args if side.written.op is ops.ADD else ()
-        uses_gradient = (
-            side.written.names & self.names.gradients.keys() or self.names.target in side.written.names
-        )
-        return side.sign == ":=" or bool(head.written in terms and uses_gradient)
+        moving = {*self.names.gradients, *self.names.states, self.names.target}
+        is_moved = side.written.op is ops.ADD and name in side.written.names
+        return side.sign == ":=" or (is_moved and not moving.isdisjoint(side.written.names))
 
     def _update(self, sides: list[Side], number: int) -> Finding:
         name, formula, step = self.chain[0], changed(sides[0], sign="="), None
@@ -200,11 +306,26 @@ class Checker:
             remedy = f"Did you mean {meant}? To define a new name, write {name} := ..."
             raise source.error(*runs[0][0][2:], f"{name} is not in the model.", remedy)
         self._refuse_lookalike(name, line, runs[0][0])
+        if (
+            parameters is None
+            and len(runs[0]) == 1
+            and (states := states_in(names, name, body, runs[1])) is not None
+        ):
+            return self._state(name, states, body, runs, line, number)
         if name in names.helpers or name in names.functions:
             self.memory.forget()
+        if is_list(body.written) and "hessian" in self.formula.lead and names.functions:
+            tokens = [("∇", "∇"), ("^", "^"), ("num", 2), ("name", list(names.functions)[-1])]
+            self.chain = [self.reader.side([(*token, *runs[0][0][2:]) for token in tokens], line)]
+            stated = self._judged([body], number, shows_head=True, may_solve=True)
+            if stated.verdict != "right":
+                return stated
         if parameters is not None:
             self._refuse_strangers(body, body.written.names.difference(parameters), name)
-            names.define_function(Definition(name, parameters, body.written, source=source))
+            statement = Statement(None, body.written, source, body.latex)
+            if has(body.written, ops.OVER, ops.DOTS):
+                with_entries(self.env, self.reader.vocabulary(), statement)
+            names.define_function(Definition(name, parameters, statement.right, source=source))
         else:
             specs = [sym(names.vocabulary.spelling(token[1])) for token in runs[0][1:] if token[0] == "name"]
             statement = Statement(sym(name, *specs), body.written, source, body.latex)
@@ -227,6 +348,39 @@ class Checker:
         twin = next((other for other in names.system.variables if other.lower() == name.lower()), "")
         finding.reason = finding.reason or f"Defines {name}." + f" It is not the model's {twin}." * bool(twin)
         return finding
+
+    def _state(
+        self, name: str, states: list[str], body: Side, runs: list[list[Token]], line: Line, number: int
+    ) -> Finding:
+        """v := 0.9 v + dw, whose right side has the old value of its left."""
+        head = changed(body, written=sym(name), text=name, sign="")
+        self.chain = [body]
+        later = [self.reader.side(run, line) for run in runs[2:]]
+        finding = (
+            self._judged(later, number, shows_head=True)
+            if later
+            else Finding("right", sides=[("", body.written)])
+        )
+        finding.sides[:1] = [("", head.written), (":=", body.written)]
+        define_state(self.comparer, name, states, body)
+        self.memory.forget()
+        self._refresh()
+        self.chain = [head]
+        finding.reason = finding.reason or f"An update of {name}."
+        return finding
+
+    def _relate(self, sides: list[Side]) -> None:
+        """After an equation in x and y, a derivative by x is along its curve."""
+        names = self.names
+        for side in sides if not names.implicit else ():
+            for part in [part for part in walk(side.written) if part.op is ops.DIFF]:
+                inside, by = part.args[0], part.args[1].name
+                others = (names.curve - {by}) & inside.names
+                is_total = inside.op is ops.SYM or (
+                    len(names.curve) == 2 and not re.search(r"∂|\\partial|∇|\\nabla", side.text)
+                )
+                if by in names.curve and len(others) == 1 and is_total and not names.implicit:
+                    self.solver.relate(min(others), by)
 
     def _refuse_lookalike(self, name: str, line: Line, token: Token) -> None:
         """A misspelt gradient must not pass as the definition of a new name."""
@@ -269,6 +423,8 @@ class Checker:
                     and part.args[0].name != part.args[1].name
                 ):
                     of, by = (self._base(arg) for arg in part.args)
+                    if of in names.implicit:
+                        continue
                     if of not in names.variables and of != names.target:
                         raise undefined(side, of, self.env)
                     if by not in names.variables and (of == names.target or of in names.system.variables):
@@ -292,14 +448,18 @@ class Checker:
                 return known
         return str(e.name)
 
-    def _judged(self, sides: list[Side], number: int, shows_head: bool) -> Finding:
+    def _judged(self, sides: list[Side], number: int, shows_head: bool, may_solve: bool = False) -> Finding:
         chain, first = [*self.chain, *sides], len(self.chain)
         whole = Statement(None, node(ops.CHAIN, tuple(side.written for side in chain)), sides[0].source)
         with_entries(self.env, self.reader.vocabulary(), whole)
         if len(self.names.variables) != self.known:
             self._refresh()
+        self._relate(chain)
         self._refuse_undefined_derivatives(chain)
         vocabulary = self.reader.vocabulary()
+        self.has_result |= has(chain[0].written, ops.DIFF, ops.FN, ops.INTEGRAL)
+        if may_solve and (found := self._solving(chain, first, number, shows_head)):
+            return found
         judge, findings = best_reading(
             self.comparer, self.memory, vocabulary, chain, first, self.earlier, number
         )
@@ -323,20 +483,38 @@ class Checker:
         finding.sides = [(term.side.sign, printable(term.shown)) for term in terms]
         if any(term.misfit for term in terms):
             finding.sides = []
-        if self.opening is not None:
-            self.opening.verdict, self.opening.reason, self.opening.place = "right", "Starts a chain.", None
-            self.opening.sides, self.opening = [("", printable(judge.chain.terms[0].shown))], None
-        self.chain = [chain[0], chain[-1]]
-        self.earlier = findings[-1] if findings[-1].verdict != "right" else None
+        self._continue(judge.chain, findings[-1])
+        if may_solve and (claim := self.solver.claim(judge.chain, self.formula, number)):
+            self.solver.note(claim, finding)
         return finding
 
+    def _continue(self, chain: Chain, last: Finding) -> None:
+        if self.opening is not None:
+            self.opening.verdict, self.opening.reason, self.opening.place = "right", "Starts a chain.", None
+            self.opening.sides, self.opening = [("", printable(chain.terms[0].shown))], None
+        self.chain = [chain.terms[0].side, chain.terms[-1].side]
+        self.earlier = last if last.verdict != "right" else None
 
-def check_working(text: str, names: Names, file: str = "") -> list[Finding]:
-    checker = Checker(names)
-    for line in lines_of(text, file):
-        checker.take(line)
-    if not checker.findings:
-        raise ChainruleError(
-            "The working has no line to check.", "Write one claim a line, such as dL/dw = x."
-        )
-    return checker.findings
+    def _solving(self, sides: list[Side], first: int, number: int, shows_head: bool) -> Finding | None:
+        """The finding on a claim that poses a condition or solves one, if this is such a claim."""
+        solver = self.solver
+        if first == 1 and sides[0].written is ZERO and len(sides) > 1:  # 0 = f'(x) = ...
+            sides = [changed(sides[1], sign=""), *sides[2:], changed(sides[0], sign="=")]
+        chain = lower(self.env, self.reader.vocabulary(), sides, Reading())
+        if (claim := solver.claim(chain, self.formula, number)) is None:
+            return None
+        if conditions := solver.posed(claim):
+            self.chain = sides[:first]
+            before = self._judged(sides[first:-1], number, shows_head, True) if sides[first:-1] else None
+            posed = solver.adopt(conditions)
+            finding = before if before and before.verdict != "right" else posed
+        elif (solved := solver.judge(claim, first)) is not None:
+            finding = solved
+        else:
+            return None
+        if solver.run:
+            solver.run.is_choosing |= self.formula.says(CHOOSING)
+        finding.line = number
+        finding.sides = [(t.side.sign, printable(t.shown)) for t in chain.terms[0 if shows_head else first :]]
+        self._continue(chain, finding)
+        return finding

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, pairwise
-from math import log
+from math import inf, log
 from typing import Any
 
 from chainrule.evaluation.point import to_float
 from chainrule.evaluation.precise import Evaluator, UndefinedError
 from chainrule.evaluation.sampling import Point
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, as_number, has, names_in_order, walk
+from chainrule.ir.expr import Expr, as_number, has, names_in_order, num, replace, replace_all, walk
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import size_of
 from chainrule.ir.system import Equation, reachable, sizes_in
@@ -21,6 +21,7 @@ _LEVELLING = frozenset(("tanh", "sigmoid", "erf"))
 _MAGNITUDES = [10.0**power for power in (-30, -12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 12, 30)]
 _MOST_CONSTANTS, _MOST_HALVINGS, _MOST_PROBES, _MOST_MOVED = 12, 24, 400, 8
 _NEAR = (0.25, 4)  # ordinary points fall on both sides of constants of this size
+_NEAR_MASK = 8
 _BITS = 100
 
 Signs = tuple[int | None, ...]
@@ -51,6 +52,34 @@ def guards_of(parts: Iterable[Expr]) -> tuple[Expr, ...]:
 _PIECEWISE = ("abs", "|", "sign", "step", "relu", "max", "min", "floor", "ceil", "round", "mod", "clip")
 
 
+def _is_mask(e: Expr) -> bool:
+    is_test = e.op in (ops.CMP, ops.DELTA) or (e.op is ops.CALL and e.name in _PIECEWISE)
+    return is_test and not e.names and has(e, ops.IDX, ops.SIZE)
+
+
+def _far_numbers(mask: Expr) -> list[Expr]:
+    """Those that a mask holds, but for any that axes of a fixed length cannot reach."""
+    lengths = [as_number(size_of(idx)) for idx in mask.free]
+    reach = inf if None in lengths or has(mask, ops.SIZE) else sum(filter(None, lengths))
+    return [part for part in walk(mask) if part.op is ops.NUM and _NEAR_MASK < part.value < reach]
+
+
+class NearerMasks:
+    """The same formulas with small numbers in their masks, for those that no affordable point gets past."""
+
+    def __init__(self, roots: Sequence[Expr], given: Sequence[Equation]) -> None:
+        masks = [part for part in walk(*roots, *[equation.body for equation in given]) if _is_mask(part)]
+        self.swaps: dict[Expr, Expr] = {}
+        last, near = 0, 1
+        # Numbers keep their order, and neighbours such as 4095 and 4096 stay neighbours.
+        for number in sorted({n for mask in masks for n in _far_numbers(mask)}, key=lambda n: n.value):
+            last, near = int(number.value), near + min(int(number.value) - last, 2)
+            self.swaps[number] = num(near + number.value % 1)
+        moved = {mask: replace(mask, {n: self.swaps[n] for n in _far_numbers(mask)}) for mask in masks}
+        self.roots = replace_all(roots, moved)
+        self.given = [equation.with_body(replace(equation.body, moved)) for equation in given]
+
+
 class Prober:
     """For some formulas, and the definitions of the names that they use."""
 
@@ -75,10 +104,7 @@ class Prober:
     def past_masks(self, point: Point, most_work: int = 20_000) -> Iterator[Point]:
         """With axes long enough to reach each number that an index or a size is compared with."""
         steps: dict[Any, int] = {}
-        for part in self.parts:
-            is_test = part.op in (ops.CMP, ops.DELTA) or (part.op is ops.CALL and part.name in _PIECEWISE)
-            if not is_test or part.names or not has(part, ops.IDX, ops.SIZE):
-                continue
+        for part in filter(_is_mask, self.parts):
             reach = max((int(number.value) for number in walk(part) if number.op is ops.NUM), default=0) + 2
             literal = [size_of(idx).value for idx in part.free if size_of(idx).op is ops.NUM]
             for key in point.sizes.keys() & {*sizes_in(part), *literal}:

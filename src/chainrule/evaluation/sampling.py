@@ -190,13 +190,15 @@ def stand_in(e: Expr) -> Expr:
 def entries(
     indices: Sequence[Expr], sizes: Mapping[Any, int], most: int | None, seed: int = 0
 ) -> list[dict[Expr, int]]:
-    """All entries if they are few; else both ends, and a sample that favours equal indices, where δ is 1."""
+    """All entries if they are few; else the corners, and a sample that favours equal indices, where δ is 1."""
     lengths = [length(size_of(idx), sizes) for idx in indices]
     if most is None or prod(lengths) <= most:
         places = list(product(*map(range, lengths)))
     else:
         dice, places = random.Random(seed), [tuple(n - 1 for n in lengths), (0,) * len(lengths)]
-        for count in range(most - 2):
+        for turn in (0, 1) if len(lengths) > 1 and most > 4 else ():  # as far apart as indices get
+            places.append(tuple((n - 1) * ((k + turn) % 2) for k, n in enumerate(lengths)))
+        for count in range(most - len(places)):
             usual = {n: dice.randrange(n) for n in lengths}
             share = (0.3, 1, 0, 0.3)[count % 4]
             places.append(tuple(dice.randrange(n) if dice.random() < share else usual[n] for n in lengths))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from chainrule.evaluation.point import to_float
 from chainrule.evaluation.precise import At, Evaluator, UndefinedError
-from chainrule.evaluation.probing import Prober
+from chainrule.evaluation.probing import NearerMasks, Prober
 from chainrule.evaluation.sampling import ZEROS, Point, entries
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
@@ -102,7 +102,9 @@ class _Comparison:
         prober = Prober([self.left, self.right], self.given)
         point = Point(1, _SPANS[1], self.roots, self.setting.variables, shrink)
         far = prober.past_corners(point) if prober.has_far_corners else ()
-        yield from ((each, False) for each in chain(prober.past_masks(point), far))
+        wide = list(prober.past_masks(point))
+        self.is_past_masks = bool(wide)
+        yield from ((each, False) for each in chain(wide, far))
 
     def at_point(self, point: Point) -> Counterexample | bool:
         evaluator, compared = point.evaluator(self.given, self.bits), False
@@ -173,4 +175,15 @@ def compare_at_points(
 
     If `lenient`, corners do not count, nor do points where only the right side has no value.
     """
-    return _Comparison(left, right, setting, given, lenient).outcome(shrink=True)
+    comparison = _Comparison(left, right, setting, given, lenient)
+    outcome = comparison.outcome(shrink=True)
+    if outcome.verdict == "tested" and not comparison.is_past_masks:
+        nearer = NearerMasks([left, right], given)
+        if nearer.swaps and compare_nearer(nearer, setting, lenient).verdict != "tested":
+            return Outcome("undecided")
+    return outcome
+
+
+def compare_nearer(nearer: NearerMasks, setting: Setting, lenient: bool) -> Outcome:
+    left, right = nearer.roots
+    return _Comparison(left, right, setting, nearer.given, lenient).outcome(shrink=True)
