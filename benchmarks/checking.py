@@ -1,8 +1,9 @@
-"""Twenty lines of working against the two-layer classifier: all right, and with mistakes to explain."""
+"""A page of working, marked as a whole process: against a model, and as prose that solves conditions."""
 
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from timing import duration, once, report
@@ -38,11 +39,17 @@ WRONG = (
     .replace("sum(dA, n)", "sum(dA)")
 )
 
+ANSWERS = Path(__file__).parents[1] / "tests" / "checking" / "answers"
+PROSE = "\n".join(
+    f"Question {number}\n{(ANSWERS / name).read_text(encoding='utf-8')}"
+    for number, name in enumerate(("saddle.md", "slip_in_solving.txt", "exponential.tex", "coin.md"), 11)
+)
 
-def command(path):
+
+def command(path, *options):
     import subprocess
 
-    words = [sys.executable, "-m", "chainrule", "check", str(path), "--model", "mlp"]
+    words = [sys.executable, "-m", "chainrule", "check", str(path), *options]
     assert subprocess.run(words, capture_output=True).returncode in (0, 1)
 
 
@@ -51,10 +58,14 @@ def main():
     assert cr.check(WRONG, "mlp").first_wrong == 8
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "working.txt")
-        for name, text in (("all right", RIGHT), ("four mistakes", WRONG)):
+        for name, text, *options in (
+            ("20 lines on the two-layer classifier, all right", RIGHT, "--model", "mlp"),
+            ("20 lines on the two-layer classifier, four mistakes", WRONG, "--model", "mlp"),
+            ("four answers in prose, with solving and two mistakes", PROSE),
+        ):
             path.write_text(text, encoding="utf-8")
-            seconds = statistics.median(once(lambda: command(path)) for _ in range(5))
-            work = f"`chainrule check`, 20 lines on the two-layer classifier, {name}, whole process"
+            seconds = statistics.median(once(partial(command, path, *options)) for _ in range(5))
+            work = f"`chainrule check`, {name}, whole process"
             report(work, duration(seconds), "under 2 s", seconds < 2)
 
 

@@ -54,6 +54,9 @@ CASES = [
     ("Question 1 | y = x^2 | Question 2 | x^2 + y^2 = 1, so dy/dx = -x/y", ""),
     (r"So $f(x) = e^{2x}$ has | $$f'(x) = 2e^{2x} \quad \text{by the chain rule}$$ | and $f'(0)$ = 2.", ""),
     (r"This gives $$ | \frac{d}{dx} x^3 = | 2x^2 | $$ as required.", "2w"),
+    ("y = (x + 1)^2 | Let's expand: y = x^2 + 1", "2w"),
+    ("**(a)** Let $z = w x$. | **(b)** *Clearly* $dz/dw = x$, i.e. $dz/dw = x + 0$.", ""),
+    ("V = x(12 - 2x)^2 | V' = 0 gives x = 2 or x = 6 | Max volume V = 128 cm^3", ""),
     # An identity, a condition, or a solution
     (PARABOLA + "f'(x) = 0", "3w"),
     (PARABOLA + "f'(x) = 0 | 2x = 4 | x = 2", ""),
@@ -103,7 +106,10 @@ CASES = [
     (BOWL + r"The Hessian is $H = \begin{bmatrix} 6x & 0 \\ 0 & 1 \end{bmatrix}$", "2w"),
     ("L = x y - lambda (x + y - 10) | ∂L/∂x = y - lambda = 0 | ∂L/∂y = x - lambda = 0 | x + y = 10"
      " | So x = y | x = 5, y = 5, lambda = 5", ""),
-    ("The perimeter is 2x + 2y = 20, so y = 10 - x. | A = x y = x(10 - x) | dA/dx = 10 - 2x = 0 | x = 5, y = 5", ""),
+    ("The perimeter is 2x + 2y = 20, so y = 10 - x. | A = x y = x(10 - x)"
+     " | dA/dx = 10 - 2x = 0 | x = 5, y = 5", ""),
+    ("Maximise f = xy subject to x + 2y = 8. | L = xy + λ(8 - x - 2y) | L_x = y - λ = 0 | L_y = x - 2λ = 0"
+     " | From these, x = 2y. Then 4y = 8, y = 2, x = 4. | Thus the maximum value is f = 8.", ""),
     # Implicit
     (CIRCLE + "2x + 2y y' = 0 | y' = -x/y | y'' = -25/y^3 | At (3, 4), dy/dx = -3/4", ""),
     (CIRCLE + "d/dx (x^2) + d/dx (y^2) = 0 | 2x + y dy/dx = 0 | dy/dx = -2x/y", "3w 4f"),

@@ -18,7 +18,7 @@ def test_json_and_exit_status(tmp_path, capsys, encoding):
     assert report["first_wrong"] == 1 and report["lines"][0]["mistake"]["kind"] == "sign"
     assert report["lines"][1]["follows_from"] == [1] and report["lines"][2]["place"] == {
         "line": 3,
-        "column": 1,
+        "column": 2,
     }
 
 

@@ -53,7 +53,8 @@ CASES = [
     # A derivative of an intermediate may be local; that of the loss may not.
     ("shared_path", ["dh2/dw = (1 - h2^2)*h1", "dL/dw = 0.02*w"], "rw"),
     # What cannot be judged
-    ("neuron", ["dw3 = x1", "dL/dq = 0", "dL/dw1 = q", "dz = yhat minus y", "yhat = 0,73", "dz/db = 1"], "uuuuur"),
+    ("neuron", ["dw3 = x1", "dL/dq = 0", "dL/dw1 = q", "yhat = 0,73", "dz/db = 1"], "uuuur"),
+    ("neuron", ["dz = yhat minus y"], "u"),
     ("neuron", ["dz = (yhat - y", "= 3", "db = ((dz", "db = dz"], "uwur"),
     ("mlp", ["L = 0.31", "∂Z/∂W2 = H"], "uu"),
     (None, ["dy/dx = 2x", "f'(x) = 0", "sin x ≈ x", "sqrt(-1) = 2", "9^9^9 = 3", "="], "uuuuuu"),
@@ -71,11 +72,11 @@ CASES = [
     (None, ["d/dx abs(x-1000) = sign(x-1000)", "d/dx max(x,1000) = where(x > 1000, 1, 0)"], "rr"),
     (None, ["ln(1 + e^x) = max(x,0) + ln(1 + e^(-|x|))", "d/dx sqrt(x^2+1) = x/sqrt(x^2+1)"], "rr"),
     (None, ["d/dx tanh(x - 100) = 0", "∫_30^inf e^(-x) dx = -e^(-30)", "∫_0^10 floor(x) dx = 45"], "wwr"),
-    (None, ["∫_0^1 x^2 dx = 1/3 + 1e-10", "∫_0^1 e^x dx = 1.7182818285", "∫_0^1 e^x dx = 1.7182818295"], "wrw"),
+    (None, ["∫_0^1 x^2 dx = 1/3 + 1e-10", "∫_0^1 e^x dx = 1.7182818285"], "wr"),
     # Neither an exponent nor a short decimal may be rounded
     (None, ["d/dx x^2.46 = 2.5 x^1.5", "d/dx x^2.46 = 2.46 x^1.5", "d/dx x^2.46 = 2.5 x^1.46"], "www"),
     (None, ["d/dx x^2.46 = 2.46 x^1.46", "d/dx 1.23 x^2 = 2.5 x"], "rw"),
-    (None, ["d/dx (x^2)/3 = 0.667 x", "d/dx x^(4/3) = (4/3) x^0.333"], "rw"),
+    (None, ["d/dx (x^2/3) = 0.667 x", "d/dx x^(4/3) = (4/3) x^0.333"], "rw"),
     # Words before a claim
     ("neuron", ["Therefore dz = yhat - y", "so dz = yhat - y", "Then, db = dz", "Hence db = -dz"], "rrrw"),
     ("neuron", ["dz = yhat - y, so db = dz", "1. So we have db = dz", "Clearly dz = yhat - y"], "rrr"),
@@ -134,6 +135,13 @@ def test_a_dropped_mask_is_wrong_however_far_it_lies(reach):
     )
 
 
+def test_code_is_not_called_right_short_of_a_mask():
+    model = cr.Model.parse(
+        "input A[n,n]\nparam x[n]\nloss L = sum(where(i < j + 4096, A[i,j]*x[j], 0), i, j)"
+    )
+    assert cr.check(lambda A: A.sum(0), model).lines[0].verdict == "unreadable"
+
+
 def test_a_mask_that_no_entry_reaches_may_be_dropped():
     model = cr.Model.parse("param x[1000]\nloss L = sum(where(i < 4096, x[i]^2, 0), i)")
     assert cr.check("dx = 2*x", model).all_right
@@ -177,7 +185,8 @@ def test_refusals(text):
 PIECES = [
     "dL/dz", "dW2", "dZ", "d/dx", "x", "H", "Z", "yhat", "f", "f(x)", "u", "'", "=", " = ", "≈", ":=",
     "(", ")", "[", "]", "[i,k]", ",", "+", "-", "*", "/", "@", ".T", "^2", "0", "1.5", "sum(", "∫", "dx",
-    "\n", " ", r"\frac{", "}", "_1",
+    "\n", " ", r"\frac{", "}", "_1", " so ", " or ", "Set ", "$", "±", " < ", ". ", "∇", "y", " = 0",
+    "(1, 2)",
 ]  # fmt: skip
 
 

@@ -144,6 +144,9 @@ class CodeChecker:
             with suppress(TimeoutError):
                 within(_SECONDS_TO_EXPLAIN, lambda: self._explain(name, finding, trial, results, judged))  # noqa: B023
             break
+        if finding.verdict == "right" and (reach := self.trials.unreached_mask):
+            finding.verdict = "unreadable"
+            finding.reason += f" None gets past the mask at {reach}: check with a smaller one in both."
         return finding
 
     def _sample(self, trial: Trial, env: Environment | None = None, more: Results | None = None) -> Sample:

@@ -30,6 +30,7 @@ class Conditions:
     equations: Sequence[Equality]
     lines: Sequence[int]
     by: Sequence[str] = ()  # the names that they were differentiated by
+    most_tries: int = 24  # starts for Newton's method
     _roots: dict[object, list[Root]] = field(default_factory=dict)
 
     def joined(self, other: Conditions) -> Conditions:
@@ -64,17 +65,12 @@ class Conditions:
     def roots(self, comparer: Comparer, at_model: bool = False) -> list[Root]:
         """At a few values of the other names, or at the model's."""
         unknowns, free = self.unknowns(comparer), free_names(comparer, *self.equations)
-        key = (
-            at_model,
-            *unknowns,
-            *[
-                comparer.env.names.helpers.get(name)
-                for name in comparer.env.reach(*[eq.left - eq.right for eq in self.equations])
-            ],
-        )
+        reached = comparer.env.reach(*[line.left - line.right for line in self.equations])
+        key = (at_model, comparer.bases[0], *unknowns, *map(comparer.env.names.helpers.get, reached))
         if key not in self._roots:
             has_arrays = any(map(comparer.env.names.shape, unknowns))
             tries = 2 if has_arrays else 4 if self.are_too_few(comparer) else 12 if len(unknowns) == 1 else 24
+            tries = min(tries, self.most_tries)
             found: list[list[Root]] = []
             for base in (
                 [comparer.at_model]
@@ -91,7 +87,7 @@ class Conditions:
         return self._roots[key]
 
     def where(self, comparer: Comparer, line: Equality, at_model: bool = False) -> list[Root]:
-        """The roots at which a line holds. None of them, unless some does at each value of the other names."""
+        """The roots at which a line holds. None, unless some does at each value of the other names."""
         env, roots = comparer.env, self.roots(comparer, at_model)
         found = []
         for base in dict.fromkeys(
@@ -123,7 +119,7 @@ class Conditions:
     def with_instead(self, line: Equality, number: int, comparer: Comparer) -> Iterator[Conditions]:
         """Each system in which a line stands for one of the equations."""
         for kept in combinations(self.equations, len(self.equations) - 1):
-            yield Conditions([*kept, line], [number], self.unknowns(comparer))
+            yield Conditions([*kept, line], [number], self.unknowns(comparer), most_tries=4)
 
 
 def by_entries(comparer: Comparer, line: Equality) -> list[Equality]:

@@ -11,7 +11,7 @@ from chainrule.checking.samples import NoValueError
 from chainrule.evaluation.point import to_float
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, add, diff, digits_leaf, has, node, rewrite, sym, unspecified, walk
-from chainrule.ir.system import unfold
+from chainrule.ir.system import Variable, unfold
 from chainrule.printing.numbers import literal
 from chainrule.printing.text import to_text
 from chainrule.rewrite.forms import arrange, expand
@@ -110,7 +110,8 @@ def _worked_out(env: Environment, e: Expr, indices: tuple[Expr, ...]) -> Expr:
 
     question = rewrite(e, opened)
     if has(question, ops.DIFF):
-        return resolve(question, indices, names.variables).entry
+        variables = {name: Variable(name) for name in question.names} | names.variables
+        return resolve(question, indices, variables).entry
     if question.op is ops.SYM and question.name in names.gradients:
         question = unfold(question, env.definition)
     return arrange(normalize(question)) if question.op is ops.ADD else normalize(question)

@@ -70,7 +70,7 @@ class Comparer:
                 break
         for sample in self._beyond_corners(left, right, has_points=agreed >= _ENOUGH):
             found = sample.compare(left, right, indices)
-            if isinstance(found, Counterexample) and not sample.evaluator.kinks:
+            if isinstance(found, Counterexample) and not any(kink.names for kink in sample.evaluator.kinks):
                 return found
             agreed += found is True
         return agreed >= _ENOUGH

@@ -30,12 +30,16 @@ def area(integral: Expr, values: Mapping[str, Number]) -> tuple[Number, Number] 
     """Its value and that value's error by quadrature, if that settles. `values` are for its other names."""
     from chainrule.calculus.definite import surveyed
     from chainrule.calculus.problem import Problem
+    from chainrule.calculus.quadrature import FOR_A_RESULT
 
     integrand, variable, *bounds = integral.args
     if has(integrand, ops.INTEGRAL, ops.IDX):
         return None
     try:
-        estimate = surveyed(Problem(integrand, variable.name, tuple(bounds), chosen=values), values).estimate
+        interval = surveyed(Problem(integrand, variable.name, tuple(bounds), chosen=values), values)
+        estimate = interval.estimate
+        if not values and estimate.is_within(1e-7):  # one integral is worth all its digits
+            estimate = min(estimate, interval.computed(FOR_A_RESULT), key=lambda each: each.error)
     except ChainruleError:
         return None
     return (estimate.value, 10 * estimate.error + 1e-13 * estimate.size) if estimate.is_within(1e-7) else None

@@ -11,7 +11,7 @@ import numpy as np
 from chainrule.autodiff.backprop import Backward
 from chainrule.ir.errors import Source
 from chainrule.ir.expr import Expr, num
-from chainrule.ir.names import canonical, parse_name
+from chainrule.ir.names import canonical
 from chainrule.ir.system import Definition, Equation, System, Variable, sizes_in
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.numbers import exact
@@ -123,16 +123,6 @@ class Names:
         name = self.quantity(match[match.lastindex or 0]) if match else None
         gradient = self.backward.names.get(name or "")
         return gradient if gradient in self.gradients else None
-
-    def partial_called(self, word: str) -> tuple[str, tuple[int, ...]] | None:
-        """The function and the orders that f_x or f_xy stands for."""
-        parts = parse_name(word)
-        function = self.functions.get(self.vocabulary.first.get(parts._replace(sub="").spelled(), ""))
-        if function is None or not parts.sub or self.vocabulary.knows(word):
-            return None
-        own = [canonical(name) for name in function.parameters]
-        letters = [parts.sub] if parts.sub in own else list(parts.sub.replace(",", ""))
-        return (function.name, tuple(map(letters.count, own))) if set(letters) <= set(own) else None
 
     def near_miss(self, word: str) -> str | None:
         """The model's name or gradient of which this new word is likely a mistyping."""

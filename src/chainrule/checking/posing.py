@@ -15,7 +15,7 @@ from chainrule.checking.prose import Formula
 from chainrule.checking.roots import Equality
 from chainrule.checking.solving import Run
 from chainrule.ir import ops
-from chainrule.ir.expr import ZERO, Expr, has, sym, walk
+from chainrule.ir.expr import ZERO, Expr, has, replace, sym, walk
 from chainrule.ir.names import parse_name
 
 _POSED = "A condition, by which the lines below it are judged."
@@ -87,7 +87,7 @@ class Solver:
                 found.append(gradients.get(part.name) or part.args[1].name)
             elif part.op is ops.FN:
                 found += [
-                    x.name for x, order in zip(part.args, part.orders, strict=True) for _ in range(order)
+                    x.name for x, order in zip(part.args, part.orders, strict=False) for _ in range(order)
                 ]
         return found
 
@@ -100,6 +100,15 @@ class Solver:
 
     def _is_identity(self, line: Equality) -> bool:
         return self.comparer.at_samples(line.left, line.right, line.indices) is True
+
+    def _unmarked(self, line: Equality) -> Equality:
+        """With the unknown itself for an estimate such as σ̂ that no line has defined."""
+        swaps: dict[Expr, Expr] = {}
+        for unknown in self.unknowns:
+            marked = [parse_name(unknown)._replace(accent=accent) for accent in ("hat", "star")]
+            free = free_names(self.comparer, line)
+            swaps |= {sym(name): sym(unknown) for name in free if parse_name(name) in marked}
+        return line._replace(left=replace(line.left, swaps), right=replace(line.right, swaps))
 
     def _conditions(self, claim: Claim, line: Equality) -> Conditions:
         by = [] if self.comparer.env.names.implicit else claim.by
@@ -148,12 +157,23 @@ class Solver:
         self.run, self.doubts = self._started(new), []
         return Finding("right", _POSED)
 
+    def forget_scalars(self) -> None:
+        """Drop what was stated of a scalar whose name has since become an array's."""
+        stated = [
+            *self.candidates,
+            *[doubt.conditions for doubt in self.doubts],
+            *[s.true for s in self.slopes],
+        ]
+        parts = walk(*[side for each in stated for line in each.equations for side in line[:2]])
+        if any(p.op is ops.SYM and not p.args and self.comparer.env.names.shape(p.name) for p in parts):
+            self.run, self.doubts, self.slopes = None, [], []
+
     def finish(self) -> None:
         if self.run:
             self.run.finish(self.comparer, self.bounds)
 
     def posed(self, claim: Claim) -> Conditions | None:
-        """The condition, if a chain's last link sets a derivative, or a formula of the user's, to a number."""
+        """The condition, if a chain's last link sets a derivative or a defined name to a number."""
         if not claim.last.is_plain or not (claim.by or claim.is_own):
             return None
         formula, run, before = claim.formula, self.run, claim.chain.terms[-2]
@@ -163,7 +183,9 @@ class Solver:
                 run and run.conditions.by and not run.steps and not set(claim.by) <= set(run.conditions.by)
             )
             is_after_its_formula = before is not claim.chain.terms[0] and not before.is_numbers
-            is_supposed = words.SUPPOSING.search(f"{formula.last_words(2)} {formula.tail[:6]}")
+            is_supposed = words.SUPPOSING.search(formula.last_words(2)) or words.LEADING_ON.match(
+                formula.tail
+            )
             is_asked = any(
                 (is_asked, is_next, is_after_its_formula, is_supposed, formula.says(words.STATIONARY))
             )
@@ -205,7 +227,7 @@ class Solver:
         if not (self.candidates or is_posed):
             return None
         lines = [self._equality(claim.chain, term) for term in claim.chain.terms[first:]]
-        lines = [line for line in lines if not self._is_identity(line)]
+        lines = [self._unmarked(line) for line in lines if not self._is_identity(line)]
         free = set(free_names(comparer, *lines))
         is_implicit = any(slope in free for _, slope in comparer.env.names.implicit.values())
         is_derived = bool(claim.by or self._by(claim.last)) and not is_implicit
@@ -246,7 +268,7 @@ class Solver:
 
     def _may_solve(self, conditions: Conditions, line: Equality) -> bool:
         """Two false identities may have the same roots, but then neither is the simpler."""
-        if not self._is_doubted(conditions) or self.doubts[-1].is_likely:
+        if conditions.by or not self._is_doubted(conditions) or self.doubts[-1].is_likely:
             return True
         first = conditions.equations[0]
         return line.left.size + line.right.size < first.left.size + first.right.size
@@ -350,7 +372,7 @@ class Solver:
         return frozenset(free_names(self.comparer, *found[0].equations))
 
     def relate(self, of: str, by: str) -> None:
-        """Where an equation ties y to x, dy/dx is one more unknown, which that equation's derivative fixes."""
+        """Where an equation ties y to x, dy/dx is one more unknown, which its derivative fixes."""
         env, curve = self.comparer.env, self.candidates[0]
         self._commit(self._run_of(curve))
         slope, bend = f"d{of}/d{by}", f"d²{of}/d{by}²"

@@ -18,14 +18,21 @@ from chainrule.read.macros import without_macros
 MAX_LINES = 2_000
 MAX_LINE_LENGTH = 10_000
 
-_HEADING = r"(?i:question|problem|exercise|task|ex\.?|q)[ ]*(\d+(?:\.\d+)*)"
-_QUESTION = re.compile(rf"[\s#*_]*(?:\\\w+\*?\{{)?{_HEADING}(?![\w ]*[=^+*/(-]\s*[\w(]+\s*[=^+*/-]|\s*=)")
+_QUESTION = re.compile(
+    r"[\s#]*(?:\\\w+\*?\{)?(?:(?i:question|problem|exercise|task|ex\.)|Q)[ ]*(\d+(?:\.\d+)*)"
+    r"[ ]*(?:\(?[a-h]\))?(?:[.:)]+(?=\s|$)|\s*$|(?=[.:]?\})|(?=[ ][A-Z][a-z]))"
+)
+_EMPHASIS = re.compile(r"(?<![\w)*])(\*\*?)([^\s\d*][^*\n]*[^\s*])\1(?![\w(*])")
+# A bullet, and then a label such as 2. or (b)
 _LABEL = re.compile(
     r"[ ]*(?:(?:[-*•>]|\\item)[ ]+(?=[^\W\d]{2,}[ ,:]+[^\s=*/+^-]|[$*])|[*•][ ]+|\\item\b)?[ ]*"
-    r"(?:(\(?(?:\d{1,2}|[a-h]|[ivx]{1,4})\)|\d{1,2}[.:]|(?i:step|part)[ ]*\(?\w{1,3}\)?[.:])(?:[ ]+(?=[^\s=*/+^-]|-\S)|$))?"
+    r"(?:(\(?(?:\d{1,2}|[a-h]|[ivx]{1,4})\)|\d{1,2}[.:]|(?i:step|part)[ ]*\(?\w{1,3}\)?[.:])"
+    r"(?:[ ]+(?=[^\s=*/+^-]|-\S)|$))?"
 )
+# Comments, fences, rules, units, the star of x*, and the numbers of equations
 _UNSAID = re.compile(
-    r"(?<!\\)#.*|^[ ]*(?:```.*|%.*|[-=_*]{3,}[ ]*$)|(?<=\\\\)[ ]*%.*|`|(?<![\w)])\*\*(?=\S)|(?<=[.:])\*\*"
+    r"(?<!\\)#.*|^[ ]*(?:```.*|%.*|[-=_*]{3,}[ ]*$)|(?<=\\\\)[ ]*%.*|`"
+    r"|(?<=\d)[ ]+(?:cm|mm|km|kg|m/s)(?:\^\d|[²³])?(?![\w(])"
     r"|\\(?:begin|end)\{(?:document|proof|solution|enumerate|itemize)\}|\\(?:documentclass|usepackage).*"
     r"|(?<=\b\w)\*(?=[ ]*[=≈)])|[ ]{3,}\(\d[\d.]*\)[ ]*$|\.{3,}[ ]*\(\d+\)[ ]*$",
     re.M,
@@ -37,14 +44,19 @@ _SYSTEM = re.compile(r"((?:\$|\\\[)\s*)(\\begin\{cases\})(.*?)(\\end\{cases\})",
 _BRACKET = re.compile(
     rf"\\[\[\]()]|(\\begin\{{(?!{WRAPPERS}\}})\w+\}}|[(\[{{])|(\\end\{{(?!{WRAPPERS}\}})\w+\}}|[)\]}}])"
 )
+# What may end a formula, and what must be stepped over in looking for that
 _PIECE = re.compile(
     r"(?P<row>\\\\(?:\[[\w.]+\])?(?!(?:[\s&]|\\q?quad)*[-+])|\$\$|\\[\[\]]"
     rf"|\\(?:begin|end)\{{{WRAPPERS}\}}(?:\{{\d\}})?)|(?P<newline>\n)"
-    r"|(?P<implies><?==?>|(?<!<)->|[⇒⟹∴⇔⟺→]|\\(?:implies|(?:Long|Left|Longleft)?[rR]ightarrow|therefore|iff)\b)"
-    r"|(?P<stop>[.:?](?=[\s$*]|\\[\])\\]|\Z)(?<!\.\.)|[;✓✔∎□■]|,(?!\d)|(?<!\d),|&&|\\(?:qed|square|blacksquare|checkmark)\b)"
+    r"|(?P<implies><?==?>|(?<!<)--?>|[⇒⟹∴⇔⟺→]"
+    r"|\\(?:implies|(?:Long|Left|Longleft)?[rR]ightarrow|therefore|iff)\b)"
+    r"|(?P<stop>[.:?](?=[\s$*]|\\[\])\\]|\Z)(?<!\.\.)"
+    r"|[;✓✔∎□■]|,(?!\d)|(?<!\d),|&&|\\(?:qed|square|blacksquare|checkmark)\b)"
     r"|\\(?:(?:short)?intertext|text(?:bf|it|rm)?|mbox|emph|(?:sub)*section\*?)\{(?P<text>[^{}]*)\}"
     r"|\\(?:[a-zA-Z]+|.)|(?P<bracket>[(\[{])"
-    r"|(?<![\w'^])(?P<word>(?:[a-z]\.){2}|[A-Za-zÀ-ÖØ-öø-ÿ]+(?:['’](?:s|t|ll|ve|re|m|d)\b|-[a-z]{3,}(?![\w(]))*+)(?![\w(\['’{\u0300-\u036f])",
+    r"|(?<![\w'^])(?P<word>(?:[a-z]\.){2,}|"
+    r"[A-Za-zÀ-ÖØ-öø-ÿ]+(?:['’](?:s|t|ll|ve|re|m|d)\b|-[a-z]{3,}(?![\w(]))*+)"
+    r"(?![\w(\['’{\u0300-\u036f])",
 )
 _OPERATOR = r"[-+*/^=<>≈≤≥≠−·×⊙@_|√∂∇∫∑]"
 _BEFORE, _AFTER = (
@@ -69,6 +81,7 @@ class Formula:
     lead: str = ""  # the words since the last claim, in lower case
     tail: str = ""  # those up to the next formula or the end of the row
     question: str = ""  # the number of the question that it belongs to
+    letters: frozenset[str] = frozenset()  # those that stand alone somewhere in the working
     is_labelled: bool = False  # whether it is the first after a label such as (b)
 
     @property
@@ -111,15 +124,14 @@ class _Cutter:
         self.typed, self.is_name, self.file = typed, is_name, file
         self.questions, self.labels, lines = [""], set[int](), []
         for number, line in enumerate(without_macros("\n".join(typed)).replace("\t", " ").split("\n")):
+            line = _EMPHASIS.sub(lambda match: f"{_blank(match[1])}{match[2]}{_blank(match[1])}", line)
             heading = _QUESTION.match(line)
             self.questions.append(heading[1] if heading else self.questions[-1])
             label = _LABEL.match(line)
             assert label is not None
             self.labels |= {number} if label[1] else set()
-            lines.append(_blank(label[0]) + line[label.end() :])
-            if heading and not line.lstrip().startswith(("#", "\\")):
-                end = re.compile(r"[ ]*\(?[a-z]?\)?[.:)]*(?=[\s*]|$)|").match(line, heading.end())
-                lines[-1] = _blank(line[: end.end()]) + line[end.end() :] if end else line
+            end = heading.end() if heading and not line.lstrip().startswith(("#", "\\")) else label.end()
+            lines.append(_blank(line[:end]) + line[end:])
         text = _UNSAID.sub(lambda match: _blank(match[0]), "\n".join(lines))
         self.text = text = _SYSTEM.sub(lambda m: m[1] + _blank(m[2]) + m[3] + _blank(m[4]), text)
         self.starts = [0, *[match.end() for match in re.finditer("\n", text)]]
@@ -159,6 +171,8 @@ class _Cutter:
             return bool(
                 is_last
                 or self.text.endswith("the ", 0, match.start())
+                or word.istitle()
+                and following
                 or (following and not self._is_symbol(following[1]))
             )
         return not self._is_symbol(word)
@@ -269,13 +283,9 @@ def _spelled_out(formula: Formula) -> list[Formula]:
     """x = ±2 and (x, y) = (1, 2) are two claims each."""
     text = formula.text
     if _EITHER_SIGN.search(text):
-        plus, minus = (
-            _EITHER_SIGN.sub(lambda match, sign=sign: sign.ljust(len(match[0])), text) for sign in "+-"
-        )  # type: ignore[misc]
-        return [
-            *_spelled_out(formula.reading(plus)),
-            *_spelled_out(replace(formula.reading(minus), lead=f"{formula.lead} or")),
-        ]
+        plus = _EITHER_SIGN.sub(lambda match: "+".ljust(len(match[0])), text)
+        minus = _EITHER_SIGN.sub(lambda match: "-".ljust(len(match[0])), text)
+        return [*_spelled_out(formula.reading(plus)), *_spelled_out(formula.reading(minus))]
     sides = [formula.reading(side).coordinates for side in text.split("=")]
     if len(sides) == 2 and len(sides[0]) == len(sides[1]) > 1:
         return [formula.reading(f"{name} = {value}") for name, value in zip(*sides, strict=True)]
@@ -316,6 +326,12 @@ def formulas_of(text: str, is_name: Callable[[str], bool], file: str = "") -> It
         is_labelled = any(
             line in cutter.labels for line in range(last.line.source.line if last else 0, number)
         )
-        last = replace(formula, lead=lead, question=cutter.questions[number], is_labelled=is_labelled)
+        last = replace(
+            formula,
+            lead=lead,
+            question=cutter.questions[number],
+            is_labelled=is_labelled,
+            letters=frozenset(cutter.letters),
+        )
         lead = ""
         yield from _spelled_out(last)

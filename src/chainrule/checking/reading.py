@@ -52,10 +52,14 @@ class _WorkingParser(Parser):
     def named(self) -> Expr:
         names, word = self.reader.names, self.tokens[self.at][1]
         name = self.vocabulary.first.get(canonical(word), str(word))
-        if partial := names.partial_called(word):
+        if partial := self.reader.partial_called(word):
             self.at += 1
-            own = tuple(map(sym, names.functions[partial[0]].parameters))
-            return unspecified(*partial, self.bracketed_arguments() if self.kind == "(" else own)
+            name, by = partial
+            if name not in names.functions:
+                return self.differentiated(sym(name), [*map(sym, by)], None)
+            own = names.functions[name].parameters
+            args = self.bracketed_arguments() if self.kind == "(" else tuple(map(sym, own))
+            return unspecified(name, tuple(map(by.count, own)), args)
         order = 0
         while self.peek(order + 1) == "'":
             order += 1
@@ -84,7 +88,7 @@ class _WorkingParser(Parser):
 
     def of_own_function(self) -> Expr | None:
         """∇f or ∇²f, by each variable of a function or a formula of the user's."""
-        names, first = self.reader.names, self.at
+        first = self.at
         self.at += 1
         order = self.order()
         name = (
@@ -92,7 +96,7 @@ class _WorkingParser(Parser):
             if self.kind == "name"
             else ""
         )
-        own = names.functions[name].parameters if name in names.functions else self.reader.variables_of(name)
+        own = self.reader.variables_of(name)
         if order > 2 or not own:
             self.at = first
             return None
@@ -140,17 +144,32 @@ class Reader:
         self.names = names
         self.integrated_by: list[Expr] = []
 
-    def claims(self, line: Line) -> list[list[list[Token]]]:
+    def claims(self, line: Line, letters: frozenset[str]) -> list[list[list[Token]]]:
         """For each claim on the line, the tokens of each side. The first is empty in a continuation."""
         # Gradients stay unknown to the tokenizer, which would take dy/dz for a quotient of two.
         vocabulary = self.names.vocabulary.copy()
         vocabulary.words.add(canonical(self.names.target))
         vocabulary.bold = self.names.vocabulary.bold
         tokens = self._with_gradients(tokenize(line.source, vocabulary, line.latex)[:-1])
-        tokens = self._with_entry_derivatives(tokens)
+        tokens = self._with_entry_derivatives(self._with_products(tokens, letters))
         runs = _cut(tokens, (",", ";"))
         claims = [_cut(run[bool(place) :], _SIGNS) for place, run in enumerate(runs)]
         return claims if all(len(claim) > 1 for claim in claims) else [_cut(tokens, _SIGNS)]
+
+    def _with_products(self, tokens: list[Token], letters: frozenset[str]) -> list[Token]:
+        """xy is a product where x and y each stand alone in the working, and xy is not being defined."""
+        result: list[Token] = []
+        for place, (kind, word, start, end) in enumerate(tokens):
+            is_run = kind == "name" and 1 < len(word) < 4 and word[0] != "d" and set(word) <= letters
+            is_name = is_run and (self.names.vocabulary.knows(word) or spelling_of(word) or word == "pi")
+            is_defined = not place and [token[0] for token in tokens[1:2]] in (["="], [":="], ["("])
+            if is_run and not (
+                is_name or (is_defined and not set(word) <= set("xyz")) or self.names.has_model
+            ):
+                result += [("name", letter, start + k, start + k + 1) for k, letter in enumerate(word)]
+            else:
+                result.append((kind, word, start, end))
+        return result
 
     def _with_gradients(self, tokens: list[Token]) -> list[Token]:
         result: list[Token] = []
@@ -208,8 +227,21 @@ class Reader:
         free = self.names.curve - {name} if name in self.names.curve else self.variables_of(name)
         return sym(min(free)) if len(free) == 1 else sym("x") if "x" in free else None
 
+    def partial_called(self, word: str) -> tuple[str, list[str]] | None:
+        """For f_x or f_xy, what is differentiated and by what."""
+        parts, first = parse_name(word), self.names.vocabulary.first
+        if not parts.sub or self.names.vocabulary.knows(word):
+            return None
+        name = first.get(parts._replace(sub="").spelled(), "")
+        own = {canonical(variable): variable for variable in self.variables_of(name)}
+        letters = [parts.sub] if parts.sub in own else list(parts.sub.replace(",", ""))
+        is_partial = set(letters) <= own.keys() and not self.names.shape(name)
+        return (name, [own[letter] for letter in letters]) if is_partial else None
+
     def variables_of(self, name: str) -> list[str]:
         """The free names that one of the user's depends on."""
+        if name in self.names.functions:
+            return list(self.names.functions[name].parameters)
         if name not in self.names.helpers:
             return []
         free, waiting, seen = set(), [name], {name}
@@ -272,11 +304,7 @@ class Reader:
         is_own = (
             name in self.names.helpers or name in self.names.functions.keys() - self.names.system.functions
         )
-        if (
-            is_builtin
-            or self.names.partial_called(word)
-            or (vocabulary.knows(word) and not (again and is_own))
-        ):
+        if is_builtin or self.partial_called(word) or (vocabulary.knows(word) and not (again and is_own)):
             return None
         parameters = tuple(vocabulary.spelling(token[1]) for token in inside if token[0] == "name")
         return name, parameters if is_function else None

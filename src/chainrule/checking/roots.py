@@ -18,6 +18,7 @@ from chainrule.ir.expr import Expr, num, replace
 from chainrule.rewrite.shapes import length
 
 _BITS, _MOST_STEPS, _MOST_ENTRIES = 320, 50, 40
+_MOST_SLOW_STEPS, _FARTHEST = 5, 1e18
 _STARTS = (0.37, -0.61, 1.7, -2.3, 0.08, 0.93, 4.6, -5.9, 23.0, -31.0, 2.9, 9.7)
 _NEAR = 1e-9  # an equation holds at a root if it does so within this share of the unknowns
 
@@ -98,6 +99,7 @@ def newton(
             root.base, {key: root.values[key] + mp.mpf(s) * times for key, s in zip(keys, step, strict=True)}
         )
 
+    slow = 0
     for _ in range(_MOST_STEPS):
         if gaps is None or any(map(root.is_close_to, known)):
             return None
@@ -127,8 +129,11 @@ def newton(
                     break
             elif times > 1:
                 break
-        if best is root:
+        slow += _size(best_gaps) > 0.8 * _size(gaps)
+        if best is root or slow > _MOST_SLOW_STEPS:
             break
+        if any(abs(x) > _FARTHEST for x in best.values.values()):
+            return None
         root, gaps = best, best_gaps
     else:
         return None

@@ -40,7 +40,7 @@ class Run:
     def _readings(self, comparer: Comparer, line: Equality) -> list[Equality]:
         """A new k, as in x = π/2 + kπ, is any whole number."""
         new = (line.right.names & _WHOLE_NUMBERS) - set(free_names(comparer, *self.conditions.equations))
-        new = {name for name in new if not comparer.env.definition(name)}
+        new = frozenset(name for name in new if not comparer.env.definition(name))
         self.is_choosing |= bool(new)
         turns = [{sym(name): num(turn) for name in new} for turn in (_TURNS if new else _TURNS[:1])]
         return [line._replace(right=replace(line.right, turn)) for turn in turns]
@@ -67,7 +67,7 @@ class Run:
     def right(
         self, comparer: Comparer, lines: Sequence[Equality], row: int, is_value: bool
     ) -> Finding | None:
-        """The finding, if the links of a chain follow. It `is_value` if it evaluates something at a solution."""
+        """The finding, if the links of a chain follow. It `is_value` if it only uses a solution."""
         conditions, line = self.conditions, lines[-1]
         known = [*conditions.equations, *[step.line for step in self.steps if not step.roots]]
         is_restated = all(any(is_multiple(comparer, each, other) for other in known) for each in lines)

@@ -12,10 +12,10 @@ import numpy as np
 from chainrule.backends.module import open_sizes
 from chainrule.backends.program import build_program
 from chainrule.checking.names import Names
-from chainrule.evaluation.probing import Prober
+from chainrule.evaluation.probing import NearerMasks, Prober
 from chainrule.evaluation.sampling import ZEROS, Point
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import size_named, sym
+from chainrule.ir.expr import Rational, size_named, sym
 from chainrule.numeric.compiled import Compiled
 
 _ORDINARY, _ATTEMPTS = 6, 60
@@ -40,6 +40,18 @@ class Trials:
         self.roots = [*map(sym, system.variables), *map(size_named, names.size_names)]
         self.roots += [equation.body for equation in system.equations]
         self.compute = Compiled(self.program, system, gradients)
+
+    @property
+    def unreached_mask(self) -> Rational | None:
+        """The number in a mask that no trial is large enough to get past."""
+        far = NearerMasks(self.roots, ()).swaps
+        point = Point(_ORDINARY - 1, _SPANS[0], self.roots, self.names.variables)
+        if not far or self._past_masks(point) is not point:
+            return None
+        return max(number.value for number in far)
+
+    def _past_masks(self, point: Point) -> Point:
+        return next(Prober(self.roots, ()).past_masks(point, 1_000_000), point)
 
     def __iter__(self) -> Iterator[Trial]:
         ordinary = [trial for seed in range(_ORDINARY) if (trial := self.first("ordinary", "", 1, seed))]
@@ -69,7 +81,7 @@ class Trials:
             if kind == "equal sizes":
                 point.sizes = dict.fromkeys(point.sizes, 3 + attempt // 2)
             elif seed == _ORDINARY - 1:
-                point = next(Prober(self.roots, ()).past_masks(point, 1_000_000), point)
+                point = self._past_masks(point)
             with suppress(ChainruleError):
                 if trial := self._at(point, kind, words, scale):
                     return trial

@@ -190,7 +190,7 @@ def stand_in(e: Expr) -> Expr:
 def entries(
     indices: Sequence[Expr], sizes: Mapping[Any, int], most: int | None, seed: int = 0
 ) -> list[dict[Expr, int]]:
-    """All entries if they are few; else the corners, and a sample that favours equal indices, where δ is 1."""
+    """All entries if they are few; else corners, and a sample that favours equal indices, where δ is 1."""
     lengths = [length(size_of(idx), sizes) for idx in indices]
     if most is None or prod(lengths) <= most:
         places = list(product(*map(range, lengths)))

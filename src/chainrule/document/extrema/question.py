@@ -165,8 +165,9 @@ class Question:
         for name in [name for name in found if name in self.variables]:
             shape, own = self.variables[name].shape, getattr(found[name], "shape", ())
             if len(own) != len(shape) or own != tuple(length(size, sizes) for size in shape):
+                words = shape_text(shape) if shape else "a scalar"
                 raise ChainruleError(
-                    f"{name} is {shape_text(shape) if shape else 'a scalar'} here, and its value does not fit.",
+                    f"{name} is {words} here, and its value does not fit.",
                     'Correct the value, or declare the shapes: --given "X[n,d], w[d]".',
                 )
         if odd := [name for name in problem.sizes if found.get(name, sizes.get(name)) != sizes.get(name)]:
