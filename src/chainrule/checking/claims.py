@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace as changed
 
 from chainrule.checking.chains import Chain, Reading, lower, with_entries
-from chainrule.checking.corrections import printable
 from chainrule.checking.environment import LOCAL, Environment
 from chainrule.checking.equality import Comparer
 from chainrule.checking.findings import Finding
@@ -138,7 +137,7 @@ class Claims:
         for place, found in enumerate(findings, first):
             self.memory.record(self.env, judge.chain, place, number, found.verdict in ("wrong", "follows"))
         terms = judge.chain.terms[0 if shows_head else first :]
-        finding.sides = [(term.side.sign, printable(term.shown)) for term in terms]
+        finding.sides = [(term.side.sign, term.shown) for term in terms]
         if any(term.misfit for term in terms):
             finding.sides = []
         self._continue(judge.chain, findings[-1])
@@ -149,7 +148,7 @@ class Claims:
     def _continue(self, chain: Chain, last: Finding) -> None:
         if self.opening is not None:
             self.opening.verdict, self.opening.reason, self.opening.place = "right", "Starts a chain.", None
-            self.opening.sides, self.opening = [("", printable(chain.terms[0].shown))], None
+            self.opening.sides, self.opening = [("", chain.terms[0].shown)], None
         self.chain = [chain.terms[0].side, chain.terms[-1].side]
         self.earlier = last if last.verdict != "right" else None
 
@@ -173,6 +172,6 @@ class Claims:
         if solver.run:
             solver.run.is_choosing |= self.formula.says(CHOOSING)
         finding.line = number
-        finding.sides = [(t.side.sign, printable(t.shown)) for t in chain.terms[0 if shows_head else first :]]
+        finding.sides = [(t.side.sign, t.shown) for t in chain.terms[0 if shows_head else first :]]
         self._continue(chain, finding)
         return finding

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from chainrule.autodiff.working import resolve
-from chainrule.checking.chains import Chain, Term, is_list
+from chainrule.checking.chains import Chain, Term
 from chainrule.checking.environment import LOCAL, Environment
 from chainrule.checking.equality import Comparer
 from chainrule.checking.integrals import without_conditions
 from chainrule.checking.samples import NoValueError
 from chainrule.evaluation.point import to_float
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, add, diff, digits_leaf, has, node, rewrite, sym, unspecified, walk
+from chainrule.ir.expr import Expr, add, diff, has, node, rewrite, sym, unspecified, walk
 from chainrule.ir.system import Variable, unfold
 from chainrule.printing.numbers import literal
 from chainrule.printing.text import to_text
@@ -132,23 +132,13 @@ def right_number(comparer: Comparer, chain: Chain, term: Term) -> Expr | None:
     for idx in reversed(chain.indices):
         count = entries[-1][idx] + 1
         rows = [numbers[start : start + count] for start in range(0, len(numbers), count)]
-        numbers = [node(ops.TENSOR, tuple(row), "array") for row in rows]
+        numbers = [node(ops.TENSOR, tuple(row), "list") for row in rows]
     return numbers[0]
-
-
-def printable(e: Expr) -> Expr:
-    """The printers know no array of numbers, so each becomes one leaf."""
-
-    def rule(part: Expr) -> Expr:
-
-        return digits_leaf("[" + ", ".join(map(to_text, part.args)) + "]") if is_list(part) else part
-
-    return rewrite(e, rule)
 
 
 def line_text(env: Environment, chain: Chain, left: Expr, right: Expr) -> str:
     head, taken = chain.terms[0], env.names.taken
-    typed = head.side.text if left is head.shown and not head.side.latex else to_text(printable(left), taken)
+    typed = head.side.text if left is head.shown and not head.side.latex else to_text(left, taken)
     if left.op is ops.DIFF and typed != head.side.text and all(arg.op is ops.SYM for arg in left.args):
         typed = "/".join("d" + to_text(arg, taken | left.names) for arg in left.args)
-    return f"{typed} = {to_text(printable(right), taken | add(left, right).names)}"
+    return f"{typed} = {to_text(right, taken | add(left, right).names)}"

@@ -241,7 +241,7 @@ class Judge:
         chain, term, example = self.chain, self.chain.terms[place], finding.counterexample
         before = chain.terms[place - 1]
         if not (before.misfit or term.misfit):
-            finding.linked = (corrections.printable(before.shown), corrections.printable(term.shown))
+            finding.linked = (before.shown, term.shown)
         is_number = term.is_numbers and self.antiderivative_in is None
         number = corrections.right_number(self.comparer, chain, term) if is_number else None
         self._correct(
@@ -266,7 +266,7 @@ class Judge:
 
     def _correct(self, finding: Finding, sides: tuple[Expr, Expr] | None) -> None:
         if sides is not None:
-            finding.corrected = (corrections.printable(sides[0]), corrections.printable(sides[1]))
+            finding.corrected = (sides[0], sides[1])
             finding.correction = corrections.line_text(self.env, self.chain, *sides)
 
 

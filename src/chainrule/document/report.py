@@ -35,7 +35,7 @@ _COLOURS = {"right": "#2a9d57", "wrong": "#e5484d", "follows": "#c77c11", "condi
 _HEADINGS = {
     "wrong": "is wrong",
     "follows": "carries a mistake forward",
-    "conditional": "holds only at these values",
+    "conditional": "holds only in some cases",
     "unreadable": "could not be judged",
 }
 

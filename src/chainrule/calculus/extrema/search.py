@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, product
+from itertools import islice, product, tee
 from typing import Any
 
 import numpy as np
@@ -195,8 +195,8 @@ class Found:
 
     def _exists(self, point: Stationary, equations: Sequence[Expr]) -> bool:
         """Whether it solves the equations wherever it lies inside the domain, and does so somewhere."""
-        seen: list[Trial] = []
-        point.trials = self._kept((seen.append(t) or t for t in self._trials(self.problem, point)), point)  # type: ignore[func-returns-value]
+        tried, seen = tee(self._trials(self.problem, point))
+        point.trials = self._kept(tried, point)
         solves = {point.is_corner or all(map(trial.is_zero, equations)) for trial in point.trials}
         if solves != {True}:
             # With parameters, it may exist at values that were not tried.
@@ -210,8 +210,9 @@ class Found:
             )
             self.outside += [] if solves or point.is_corner or point.conditions else [point]
             return False
+        some = list(islice(seen, _MOST_TRIALS // 3))
         limiting = [
-            c for c in self._needs(point) if c.op is ops.CMP and not all(trial.holds(c) for trial in seen)
+            c for c in self._needs(point) if c.op is ops.CMP and not all(trial.holds(c) for trial in some)
         ]
         point.where = list(dict.fromkeys(put_in(condition, point.solution) for condition in limiting))
         return True
