@@ -197,12 +197,20 @@ def test_a_kind_that_depends_on_a_parameter_is_left_open():
         ("sum(x^4 - 2x^2)", "x", {"given": "x[n]"}),  # each entry has three choices
         ("x", "x,y", {"subject_to": "y^2 = x^3"}),  # the least x is at the cusp
         ("abs(x) + abs(y)", "x,y", {}),
-        ("x^3 - 3x + y^2", "x,y", {"time_limit": 1e-9}),
     ],
 )
 def test_a_list_that_may_lack_points_says_so(formula, wrt, options):
     found = cr.extrema(formula, wrt, **options)
     assert not found.is_complete and "no other" not in str(found) and "There is no st" not in str(found)
+
+
+def test_a_search_that_runs_out_of_time_is_not_complete(monkeypatch):
+    def expire(seconds, work):
+        raise TimeoutError
+
+    monkeypatch.setattr("chainrule.rewrite.deadline.within", expire)
+    found = cr.extrema("x^3 - 3x + y^2")
+    assert not found.is_complete and "No closed form was found in 5 s" in found.notes[0]
 
 
 def test_families_that_share_a_point_are_all_kept():

@@ -27,6 +27,7 @@ from chainrule.rewrite.terms import magnitude
 _SCALAR_POINTS, _ARRAY_POINTS, _ROUND_POINTS, _ENOUGH = 36, 3, 8, 2
 _SMOOTH_POINTS, _MOST_CHANGED, _SOLVING_POINTS = 4, 16, 8
 _SHORT_DIGITS = 4
+_MOST_MASK_WORK = 1_000  # for one entry. A mask further out is tested with a smaller number
 
 
 class Comparer:
@@ -94,7 +95,9 @@ class Comparer:
         prober, point = Prober([left, right], self._given(left, right)), self.samples[1].point
         if any(part.op is ops.INTEGRAL for part in prober.parts):
             return
-        yield from (Sample.at_point(self.env, wide, self.freed) for wide in prober.past_masks(point))
+        yield from (
+            Sample.at_point(self.env, wide, self.freed) for wide in prober.past_masks(point, _MOST_MASK_WORK)
+        )
         is_kinked = not has_points or any(map(has_branches, prober.parts))
         if prober.has_far_corners or (is_kinked and not self.has_arrays):
             if prober.guards not in self._probed:
@@ -137,7 +140,9 @@ class Comparer:
         )
         if outcome.counterexample and is_dropped:
             return outcome
-        if any(Prober([left, right], self._given(left, right)).past_masks(self.samples[1].point)):
+        if any(
+            Prober([left, right], self._given(left, right)).past_masks(self.samples[1].point, _MOST_MASK_WORK)
+        ):
             return None
         raise ChainruleError(
             f"This cannot be judged: a mask at {max(n.value for n in nearer.swaps)} is too far out to test.",
