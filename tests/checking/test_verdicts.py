@@ -130,9 +130,7 @@ def test_a_dropped_mask_is_wrong_however_far_it_lies(reach):
     ]
     report = cr.check("\n".join(f"dx[j] = sum({term}, i)" for term in [*masks, "A[i,j]"]), model)
     found = [line.verdict for line in report.lines]
-    assert found[:2] == ["right", "right"] and found[2] != "right" and found[3] in ("wrong", "follows"), str(
-        report
-    )
+    assert found[:2] == ["right", "right"] and found[2] != "right" and found[3] == "wrong", str(report)
 
 
 def test_code_is_not_called_right_short_of_a_mask():

@@ -102,7 +102,9 @@ class Judge:
             where = "the model's values" if self.names.has_model else "the values given"
             reason = f"{link[0]} = {link[1]} holds at {where}, but not in general."
             return Finding("conditional", reason, link=link, counterexample=example)
-        if lines := self._carried_from(place, earlier):
+        # Where the samples see no difference, they cannot tell whose mistake it is either.
+        is_seen = term.misfit or self.agreement(self.comparer, self.head, term) is not True
+        if is_seen and (lines := self._carried_from(place, earlier)):
             reason = f"This follows from {lines_named(lines)}, and only carries that mistake forward."
             return Finding("follows", reason, link=link, counterexample=example, follows_from=tuple(lines))
         reason = term.misfit or f"{link[0]} is not equal to {link[1]}."
