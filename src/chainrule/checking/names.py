@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,10 @@ class Names:
         self.gradients: dict[str, str] = {}  # for each gradient's name, what it is taken by
         self.derived: dict[str, tuple[str, str, bool]] = {}  # of what, by what, and whether local
         self.helpers: dict[str, Equation] = {}
+        self.bounds: dict[tuple[str, bool], Expr] = {}  # by name and side: 1 where it is met, and else 0
+        self.curve: frozenset[str] = frozenset()  # the names that one equation ties together
+        self.implicit: dict[str, tuple[str, str]] = {}  # for y on such a curve: x, and the name of dy/dx
+        self.states: set[str] = set()  # what an optimiser carries from step to step
         self.functions: dict[str, Definition] = dict(self.system.functions)
         self.values: dict[str, Any] = {
             name: np.array(v.value, float) if v.shape else v.value
@@ -60,6 +65,14 @@ class Names:
                 self.declare(variable)
         if "lr" in self.system.train and not self.vocabulary.knows("lr"):
             self.define(Equation("lr", (), num(exact(float(self.system.train["lr"])))))
+
+    def copy(self) -> Names:
+        twin = copy(self)
+        vars(twin).update(
+            {key: copy(value) for key, value in vars(self).items() if type(value) in (dict, set)}
+        )
+        twin.vocabulary = self.vocabulary.copy()
+        return twin
 
     @property
     def size_names(self) -> list[str]:
