@@ -16,6 +16,7 @@ from chainrule.ir.expr import (
     ZERO,
     Expr,
     as_number,
+    compare,
     digits_leaf,
     has,
     index,
@@ -24,6 +25,7 @@ from chainrule.ir.expr import (
     replace,
     unspecified,
     walk,
+    where,
 )
 from chainrule.ir.indices import renumber, shape_of, size_of, substitute
 from chainrule.ir.system import Variable
@@ -35,6 +37,7 @@ from chainrule.read.shapes import has_matrix_notation, needs_shapes, take_shapes
 from chainrule.read.statements import Statement
 from chainrule.read.subscripts import resolve_subscripts
 from chainrule.read.vocabulary import Vocabulary
+from chainrule.rewrite.forms import expand
 from chainrule.rewrite.shapes import length, placements, same_shape
 
 _MISFITS = ("do not match", "does not fit", "it subscripts axes of sizes")
@@ -136,7 +139,7 @@ class ChainLowering(Lowering):
                     value = value._replace(body=node(ops.DIFF, (formula, x), LOCAL))
         if own and self.reading.entrywise and same_shape(shape_of(own), shape_of(value.axes[len(own) :])):
             uses = {p.args for p in walk(env.opened(formula, x.name)) if p.op is ops.SYM and p.name == x.name}
-            if uses == {own}:
+            if uses == {(*x.args[: len(x.args) - len(own)], *own)}:
                 self.has_slopes = True
                 return Value(own, value.at(own + own), value.written)
         self.has_jacobian |= bool(own) and value.rank > max(2, len(own))
@@ -204,9 +207,25 @@ def lower(env: Environment, vocabulary: Vocabulary, sides: Sequence[Side], readi
                 terms.append(Term(side, ZERO, written, error.cause[0].upper() + error.cause[1:]))
                 continue
             body = renumber(substitute(body, dict(zip((*named, *axes), indices, strict=True))), indices)
+            if terms and not any(part.name in ("kronecker", "==") for part in walk(written)):
+                body = _but_for_the_end(body, terms[0].body, env)
             typed = {number: digits_leaf(digits) for number, digits in side.digits.items()}
             terms.append(Term(side, body, replace(value.written, typed)))
     return Chain(terms, indices, reading, list(dict.fromkeys(lowering.choices)), lowering.has_slopes)
+
+
+def _but_for_the_end(body: Expr, head: Expr, env: Environment) -> Expr:
+    """A rule such as dh[t] = a*dh[t+1] says nothing of the last step, if that has a condition of its own."""
+    names = env.names
+    if head.op is not ops.SYM or head.name not in names.recurrent.intersection(names.gradients):
+        return body
+    form = names.backward.working(names.gradients[head.name]).step_form
+    if form is None or not head.args[form.place].free or body.names.isdisjoint(names.recurrent):
+        return body
+    for position, _ in form.exceptions:
+        is_there = compare("==", head.args[form.place], expand(position - names.variables[head.name].origin))
+        body = where(is_there, head, body)
+    return body
 
 
 def _laid_along(value: Value, axes: tuple[Expr, ...], side: Side, head: Side, env: Environment) -> Expr:

@@ -86,7 +86,7 @@ class Claims:
                         raise undefined(side, of, self.env)
                     if by not in names.variables and (of == names.target or of in names.system.variables):
                         raise undefined(side, by, self.env)
-                    if self.env.depends(by, of):
+                    if self.env.depends(by, of) and not self.env.depends(of, by):
                         cause = f"{by} is worked out from {of}, so {of} has no derivative by it."
                         raise unreadable(side, cause, f"Write d{by}/d{of}.", part)
         head = sides[0].written

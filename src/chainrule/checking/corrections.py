@@ -26,7 +26,7 @@ def gradient_formula(env: Environment, by: str) -> tuple[Expr, Expr]:
     working = env.names.backward.working(by)
     if working.matrix is None:
         return working.question, working.entry
-    return sym(working.question.name), working.matrix
+    return env.names.backward.left_side(by), working.matrix
 
 
 def right_formula(env: Environment, chain: Chain) -> tuple[Expr, Expr] | None:

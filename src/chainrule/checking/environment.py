@@ -12,12 +12,28 @@ from chainrule.autodiff.working import differentiate
 from chainrule.checking.names import Names
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import ONE, ZERO, Expr, add, diff, has, mul, node, replace, rewriter, sym, walk
+from chainrule.ir.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    as_number,
+    diff,
+    has,
+    mul,
+    node,
+    replace,
+    rewriter,
+    sym,
+    walk,
+)
 from chainrule.ir.indices import fresh, renumber, total
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Equation, unfold
 from chainrule.lowering import Lowering, Scope
+from chainrule.rewrite.forms import expand
 from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.recurrences import cycles_in, recurrence_of
 
 LOCAL = "local"  # marks a diff node that holds the other names of an equation fixed
 FunctionKey = tuple[str, tuple[int, ...]]
@@ -62,6 +78,8 @@ class Environment:
     @recursive
     def definition(self, name: str) -> Equation | None:
         if name not in self.definitions and name not in self._free:
+            if name in self._open and name in self.names.recurrent:
+                return None
             if name in self._open:
                 raise CircularError(f"{name} is defined through itself.", "Give the new value a new name.")
             self._open.add(name)
@@ -73,7 +91,18 @@ class Environment:
                     self.definitions[name] = equation.with_body(self.resolve(equation.body))
             finally:
                 self._open.discard(name)
+            if name in self.beliefs and name in self.names.recurrent:
+                self._refuse_standstill(name)
         return self.definitions.get(name)
+
+    def _refuse_standstill(self, name: str) -> None:
+        """A belief about a recurrence may need the very step that it gives."""
+        own = {each: self.beliefs.get(each) or self._equation(each) for each in self.names.recurrent}
+        equations = {each: equation for each, equation in own.items() if equation}
+        for cycle in cycles_in({each: equation.body.names for each, equation in equations.items()}):
+            if recurrence_of([equations[each] for each in cycle]) is None:
+                del self.definitions[name]
+                raise CircularError(f"{name} is defined through itself.", "Use another step on the right.")
 
     def _equation(self, name: str) -> Equation | None:
         names = self.names
@@ -84,7 +113,7 @@ class Environment:
         by = names.gradients[name]
         if by == names.system.output:
             return None if names.shape(by) else Equation(name, (), ONE)
-        if self.by_paths:
+        if self.by_paths and name not in names.recurrent:
             at = fresh(names.shape(by))
             return Equation(name, at, add(*self.paths(by, at)))
         if name not in names.backward.equations:
@@ -128,7 +157,10 @@ class Environment:
         if (name, on) not in known:
             equation = self.truth.definition(name)
             used = equation.body.names if equation else frozenset()
-            known[name, on] = on in used or any(self.depends(other, on) for other in used)
+            if self.names.recurrent:
+                known[name, on] = on in self.truth.reach(*map(sym, used))
+            else:
+                known[name, on] = on in used or any(self.depends(other, on) for other in used)
         return known[name, on]
 
     def has_detour(self, of: str, by: str) -> bool:
@@ -147,6 +179,8 @@ class Environment:
         if formula.op is ops.SYM and formula.name == names.target and by in names.backward.names:
             return self.resolve(sym(names.backward.names[by], *x.args))
         if formula.op is ops.SYM and self.depends(formula.name, by):
+            if not is_local and not self._open:
+                self._refuse_many_steps(formula, x)
             name = names.derivative_name(formula.name, by, is_local or not self.has_detour(formula.name, by))
             return self.resolve(sym(name, *formula.args, *x.args))
         terms = [_partial(formula, x)]
@@ -158,6 +192,22 @@ class Environment:
         if not has(formula, ops.IDX) and not has(add(formula, *helpers), ops.INTEGRAL):
             terms.append(mul(ZERO, formula))  # a derivative has no value where the formula has none
         return add(*terms)
+
+    def _refuse_many_steps(self, entry: Expr, x: Expr) -> None:
+        """Inside a recurrence, a derivative is followed within one step, or from a state to its last."""
+        recurrences = self.names.backward.recurrences
+        between = [name for name in self.reach(entry) if name in recurrences and self.depends(name, x.name)]
+        if not between:
+            return
+        if entry.name in recurrences and x.name in recurrences and entry.args and x.args:
+            later, earlier = (e.args[recurrences[e.name].places[e.name]] for e in (entry, x))
+            gap = as_number(expand(later - earlier))
+            if gap == 0 or (entry.name == x.name and gap in (1, -1)):
+                return
+        raise CircularError(
+            f"The derivative of {entry.name} by {x.name} runs through many steps, and is not checked.",
+            f"Write the derivative for one step, or the gradient of {self.names.target}.",
+        )
 
     def _function(self, key: FunctionKey) -> Expr:
         """A user's function, or a derivative of it, in its own parameters."""
@@ -193,8 +243,10 @@ class Environment:
 
     def opened(self, e: Expr, by: str, kept: tuple[str, ...] = ()) -> Expr:
         """The formula with every name that depends on `by` written out."""
-        while names := {name for name in e.names if name not in kept and self.depends(name, by)}:
+        closed = {by, *kept}
+        while names := {name for name in e.names - closed if self.depends(name, by)}:
             e = unfold(e, {name: self.definition(name) for name in names}.get)
+            closed |= names & self.names.recurrent
         return e
 
     def spelled(self, e: Expr) -> Expr:

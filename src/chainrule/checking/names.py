@@ -60,6 +60,10 @@ class Names:
                 gradient = self.backward.name_of(variable.name)
                 self.gradients[gradient] = variable.name
                 self.variables[gradient] = self.backward.variables[gradient]
+        # These use other steps of themselves. A gradient's end condition comes with its derivation.
+        self.recurrent = {*self.backward.recurrences, *map(self.backward.name_of, self.backward.recurrences)}
+        self.backward.derive(self.backward.recurrences)
+        self.vocabulary.shaped |= {canonical(name) for name in self.recurrent}
         if given.strip():
             for variable in read_declarations(Source(given), 0, "input", self.vocabulary):
                 self.declare(variable)

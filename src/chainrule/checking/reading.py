@@ -304,6 +304,9 @@ class Reader:
         is_own = (
             name in self.names.helpers or name in self.names.functions.keys() - self.names.system.functions
         )
+        stem = vocabulary.first.get(parse_name(word)._replace(sub="").spelled(), "")
+        if stem in self.names.recurrent and not vocabulary.knows(word):
+            return None  # one step of it
         if is_builtin or self.partial_called(word) or (vocabulary.knows(word) and not (again and is_own)):
             return None
         parameters = tuple(vocabulary.spelling(token[1]) for token in inside if token[0] == "name")

@@ -17,7 +17,7 @@ from chainrule.checking.samples import NoValueError
 from chainrule.evaluation.point import to_float
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, Expr, add, as_number, mul, neg, num, replace, rewrite, sym, walk
-from chainrule.ir.names import GREEK, parse_name
+from chainrule.ir.names import GREEK, canonical, parse_name
 from chainrule.ir.system import Equation, Variable, unfold
 from chainrule.printing.numbers import exact
 from chainrule.read.vocabulary import Token
@@ -155,7 +155,8 @@ def without_step_numbers(names: Names, runs: list[list[Token]]) -> list[list[Tok
         if name is None or not {name.sub, name.sup} & _STEP_NUMBERS:
             return token
         stem = name._replace(sup="") if name.sup in _STEP_NUMBERS else name._replace(sub="")
-        return ("name", stem.spelled(), *token[2:])
+        is_array = canonical(stem.spelled()) in map(canonical, names.recurrent)
+        return token if is_array else ("name", stem.spelled(), *token[2:])
 
     head, right = plain(runs[0][0]), [plain(token) for token in runs[1][1:]]
     if head == runs[0][0] or head[1] not in [token[1] for token in right] or not is_step(names, right):

@@ -62,7 +62,7 @@ def with_starts(arrays: Arrays, whole: Expr, entry: Expr, starts: Sequence[Start
     for start in starts:
         subscript = _innermost(entry).args[start.place]
         gap = expand(add(subscript, neg(start.position)))
-        if gap is ZERO:
+        if gap is ZERO and arrays.scope.variables[whole.name].role != "gradient":
             raise arrays.error(
                 whole,
                 f"{brief(whole)} is a stated value outside the axis, and subscripts never wrap around.",

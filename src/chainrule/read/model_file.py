@@ -96,6 +96,7 @@ class _Reader:
             self.draft.variables[variable.name] = variable
             self.vocabulary.declared.add(canonical(variable.name))
             if variable.shape or variable.classes:
+                self.vocabulary.sizes.update(sizes_in(*variable.shape))
                 self.vocabulary.declare(sizes_in(*variable.shape, *filter(None, [variable.classes])))
 
     def head(self, line: Line, keyword: str) -> tuple[Expr, list[Token]]:

@@ -17,6 +17,7 @@ class Vocabulary:
     def __init__(self) -> None:
         self.declared: set[str] = set()  # declared, defined, given a value, or differentiated by
         self.shaped: set[str] = set()
+        self.sizes: set[str] = set()
         self.functions: set[str] = set()  # the user's own
         self.wrt: set[str] = set()
         self.labels: set[str] = set()  # declared as whole numbers from 0

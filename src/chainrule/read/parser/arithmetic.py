@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, PI, E, Expr, call, compare, has, mul, neg, node, num, sym, typed_product
-from chainrule.ir.names import canonical
+from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.ops import Op
 from chainrule.ir.stack import deeper
 from chainrule.read.parser.cursor import Cursor
@@ -267,7 +267,10 @@ class Arithmetic(Cursor):
 
     def transpose_or_power(self, base: Expr, first: int) -> Expr:
         vocabulary, names = self.vocabulary, set(map(canonical, base.names))
-        is_array = not names.isdisjoint(vocabulary.shaped | vocabulary.bold) or has(
+        # Where T counts the steps, h_t^T is a transpose. Where it is a temperature, x_i^T is a power.
+        entries = [name for name in names if "T" in vocabulary.sizes and not vocabulary.knows(name)]
+        wholes = {parse_name(name)._replace(sub="").spelled() for name in entries}
+        is_array = not (names | wholes).isdisjoint(vocabulary.shaped | vocabulary.bold) or has(
             base, ops.TRANSPOSE, ops.TENSOR
         )
         if "T" in vocabulary.declared and not is_array:
