@@ -1,18 +1,23 @@
-"""Training against PyTorch eager, from equations to parameters, and loading a table against pandas."""
+"""Training against PyTorch eager, curve fitting against SciPy, and loading a table against pandas.
 
+Run it with: python benchmarks/training.py [descent] [hard] [large] [tables]
+"""
+
+import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import torch
-from timing import duration, once, race, report
+from scipy.optimize import curve_fit, least_squares
+from timing import duration, race, report
 
 import chainrule as cr
 from chainrule.examples import bundled
-from chainrule.training import bulk
+from chainrule.training import by_row
 from chainrule.training.dataset import load
 
 NETWORK = """
@@ -85,35 +90,139 @@ def network():
     )
 
 
-def table(digits):
+# A formula in a, b, c and so on; the range of x; the true values; the noise, as a share of the mean of y.
+HARD = [
+    ("a*(1 - exp(-b*x))", (50, 900), [3e4, 4e-4], 3e-3),
+    ("a*(1 - exp(-b*x))", (1, 12), [180, 0.6], 0.05),
+    ("a*x/(b + x)", (1e3, 4e5), [2e-7, 1e5], 0.02),
+    ("(a + b*x + c*x^2)/(1 + d*x + f*x^2)", (5, 400), [2, -0.1, 3e-3, -2e-3, 2e-5], 3e-3),
+    ("(a + b*x^2)/(1 + c*x + d*x^3)", (10, 900), [1e5, 3, 5e-3, 1e-7], 3e-3),
+    ("a*(x^2 + b*x)/(x^2 + c*x + d)", (0.05, 3), [0.3, 0.4, 0.1, 0.15], 0.01),
+    ("a + b*exp(-c*x) + d*exp(-f*x)", (0, 300), [0.5, 2, 0.01, -1.5, 0.03], 1e-3),
+    ("a*exp(-b*x) + c*exp(-d*x) + f*exp(-g*x)", (0, 2), [0.3, 0.7, 1, 3, 2, 8], 1e-5),
+    ("a*exp(-b*x) + c*exp(-d*x)", (0, 2e6), [1e5, 2e-5, 3e3, 4e-7], 3e-3),
+    ("a*exp(b/(x + c))", (40, 130), [8e-3, 5000, 300], 3e-4),
+    ("a/(1 + exp(b - c*x))^(1/d)", (1, 16), [600, 5, 0.8, 1.4], 0.01),
+    ("a*(b + x)^(-1/c)", (5, 15), [-2000, 30, 0.9], 1e-5),
+    ("a*exp(-(x - b)^2/c^2) + d", (400, 500), [4, 450, 9, 0.3], 0.03),
+]
+LARGE = [
+    ("a*exp(-b*x) + c", (0, 5), [2.5, 1.3, 0.5], [1, 1, 1]),
+    ("a*exp(-b*x) + c*exp(-d*x)", (0, 5), [3, 4, 1, 0.5], [2, 3, 2, 1]),
+    ("a*exp(-(x - b)^2/c^2) + d", (0, 10), [4, 5, 1.2, 0.3], [3, 4, 2, 0]),
+    ("(a + b*x)/(1 + c*x + d*x^2)", (0, 10), [1, 3, 0.4, 0.2], [1, 1, 1, 1]),
+]
+
+
+def curve(formula, count):
+    """The names, the model's text, and the same as a NumPy function."""
+    names = "abcdfg"[:count]
+    text = f"input x, y\nparam {', '.join(names)}\nloss L = (y - ({formula}))^2"
+    return names, text, eval(f"lambda x, {', '.join(names)}: {formula.replace('^', '**')}", {"exp": np.exp})
+
+
+def scipy_fit(function, x, y, start):
+    def jacobian(at):
+        return np.transpose([function(x, *at + 1e-40j * way).imag * 1e40 for way in np.eye(len(at))])
+
+    tight = {"xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15, "max_nfev": 5000}
+    try:
+        return least_squares(lambda at: function(x, *at) - y, start, jacobian, **tight).x
+    except ValueError:  # not finite at the start
+        return start
+
+
+@np.errstate(all="ignore")
+def hard_fits(spread):
+    """A success ends as low as a fit that starts at the true values."""
+    random, ours, theirs, count = np.random.default_rng(0), 0, 0, 0
+    for formula, span, truth, noise in HARD:
+        names, text, function = curve(formula, len(truth))
+        x = np.linspace(*span, 40)
+        y = function(x, *truth)
+        y += noise * np.abs(y).mean() * random.normal(size=len(x))
+        best = scipy_fit(function, x, y, np.array(truth, float))
+        for _ in range(8):
+            start = truth * spread ** random.uniform(-1, 1, len(truth))
+            try:
+                run = cr.Model.parse(text).train(
+                    {"x": x, "y": y}, values=dict(zip(names, start, strict=True))
+                )
+            except cr.ChainruleError:
+                run = None
+            fits = (best, run.params.values() if run else start, scipy_fit(function, x, y, start))
+            least, *sums = (np.sum((function(x, *fit) - y) ** 2) for fit in fits)
+            mine, peer = (total <= least * (1 + 1e-6) for total in sums)
+            ours, theirs, count = ours + mine, theirs + peer, count + 1
+    work = f"{count} hard fits, each start up to {spread} times off"
+    report(work, f"{ours} succeed, against {theirs}", "as many as least_squares", ours >= theirs)
+
+
+def large_fit(formula, span, truth, start):
+    names, text, function = curve(formula, len(truth))
+    x = np.linspace(*span, 100_000)
+    y = function(x, *truth) + 0.1 * np.random.default_rng(0).normal(size=len(x))
+
+    def ours():
+        run = cr.Model.parse(text).train({"x": x, "y": y}, values=dict(zip(names, start, strict=True)))
+        return list(run.params.values()), run.standard_errors
+
+    contenders = {"ours": ours, "curve_fit": lambda: curve_fit(function, x, y, start)}
+    np.testing.assert_allclose(*[work()[0] for work in contenders.values()], rtol=1e-4)
+    mine, peer, first = race(
+        contenders | {"first": lambda: (by_row._compiled.cache_clear(), ours())}
+    ).values()
+    measured = f"{duration(mine)} against {duration(peer)}: {peer / mine:.1f} times as fast"
+    report(f"{formula} on 10^5 rows, from its text", measured, "2 times curve_fit", peer >= 2 * mine)
+    measured = f"{duration(first)}: {peer / first:.1f} times as fast"
+    report("The same, with the Jacobian still to derive", measured, "2 times curve_fit", peer >= 2 * first)
+
+
+def table(digits, rows=10**6, is_mixed=False):
+    """A mixed table has a column of labels, and some missing values."""
     headers = [f"c{k}" for k in range(10)]
-    part = np.random.default_rng(0).normal(size=(50_000, 10))
-    lines = "".join(",".join(f"{value:.{digits}g}" for value in row) + "\n" for row in part.tolist())
+    part = [
+        [f"{value:.{digits}g}" for value in row] for row in np.random.default_rng(0).normal(size=(50_000, 10))
+    ]
+    for number, row in enumerate(part if is_mixed else ()):
+        row[0], row[1] = ('"Good"', '"Fair"', '"Ideal"')[number % 3], row[1] if number % 100 else "NA"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.csv"
-        path.write_text(",".join(headers) + "\n" + lines * 20)
+        path.write_text(
+            ",".join(headers) + "\n" + "".join(",".join(row) + "\n" for row in part) * (rows // len(part))
+        )
         text = f'data "{path}": X = ({", ".join(headers)})\ninput X[n,d]\nparam w[d]\nloss L = mean(X @ w)'
         system = cr.Model.parse(text)._system
-        ours, peer = np.median(
-            [[once(lambda: load(system)), once(lambda: pd.read_csv(path))] for _ in range(3)], 0
-        )
-        with patch.object(bulk, "find_spec", lambda name: None):
-            alone = once(lambda: load(system))
+        contenders = {"ours": lambda: load(system, drop_missing=True), "pandas": lambda: pd.read_csv(path)}
+        ours, peer = race(contenders, rounds=5).values()
+        pyarrow.set_memory_pool(pool := pyarrow.proxy_memory_pool(usual := pyarrow.default_memory_pool()))
         tracemalloc.start()
-        size = load(system).arrays["X"].nbytes
-        peak = tracemalloc.get_traced_memory()[1] / size
+        size = contenders["ours"]().arrays["X"].nbytes
+        peak = (tracemalloc.get_traced_memory()[1] + pool.max_memory()) / size
         tracemalloc.stop()
-    work = f"Loading 10^6 rows by 10 columns, of {digits} digits"
+        pyarrow.set_memory_pool(usual)
+    work = f"Loading {rows:,} rows by 10 columns, of {digits} digits" + ", with labels and gaps" * is_mixed
     measured = f"{duration(ours)} against {duration(peer)}: {ours / peer:.2f} times as long"
-    report(work, measured, "at most 2 times pandas.read_csv", ours <= 2 * peer)
-    measured = f"{duration(alone)}: {alone / peer:.2f} times as long"
-    report(f"{work}, without pandas installed", measured, "at most 2 times", alone <= 2 * peer)
-    report(work, f"{peak:.1f} times the array's memory", "at most 4 times", peak <= 4)
+    report(work, measured, "at most 1.2 times pandas.read_csv", ours <= 1.2 * peer)
+    if rows == 10**6:
+        report(work, f"{peak:.1f} times the array's memory", "at most 4 times", peak <= 4)
+
+
+def main(parts):
+    if "descent" in parts:
+        torch.set_num_threads(1)  # at these sizes more threads only slow it down
+        and_gate()
+        network()
+    for spread in (3, 30) if "hard" in parts else ():
+        hard_fits(spread)
+    for case in LARGE if "large" in parts else ():
+        large_fit(*case)
+    if "tables" in parts:
+        table(7)
+        table(17)
+        table(7, is_mixed=True)
+        table(4, 50_000)
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)  # at these sizes more threads only slow it down
-    and_gate()
-    network()
-    table(7)
-    table(17)
+    main(sys.argv[1:] or ["descent", "hard", "large", "tables"])

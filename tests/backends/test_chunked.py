@@ -122,7 +122,7 @@ def test_on_a_cluster_of_two_processes(monkeypatch):
     ):
         for backend in ("numpy", "numba"):
             assert_close(model.compile(backend)(**values), model.compile()(**in_memory))
-        monkeypatch.setattr("chainrule.training.streaming.FEW_ENTRIES", 0)
+        monkeypatch.setattr("chainrule.training.tables.streaming.FEW_ENTRIES", 0)
         start = model.with_values({"w": values["w"]})
         runs = [start.train({"X": data["X"], "y": data["y"]}, epochs=2) for data in (values, in_memory)]
     np.testing.assert_allclose(runs[0].params["w"], runs[1].params["w"], rtol=1e-12)

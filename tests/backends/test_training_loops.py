@@ -1,4 +1,4 @@
-"""Every training loop against the NumPy one, which the tests of training hold to PyTorch's numbers."""
+"""The compiled loop against the interpreted one, which the tests of training hold to PyTorch's numbers."""
 
 import tracemalloc
 
@@ -7,7 +7,7 @@ import pytest
 
 import chainrule as cr
 from chainrule.numeric import backends
-from chainrule.training import choice, descent
+from chainrule.training import choice
 
 random = np.random.default_rng(0)
 X = random.normal(size=(45, 3))
@@ -46,7 +46,7 @@ OPTIONS = [
 
 def train(name, data=None, **options):
     text, rows = CASES[name]
-    return cr.Model.parse(text).train(data or rows, **{"epochs": 3, **options})
+    return cr.Model.parse(text).train(data or rows, **{"optimizer": "sgd", "epochs": 3, **options})
 
 
 def assert_same_run(run, expected, rtol=1e-9):
@@ -65,7 +65,7 @@ def test_the_compiled_loop(name, options):
 @pytest.mark.parametrize("name", ["hidden layer", "a row at a time"])
 def test_fused_functions_for_updates_too_large_for_one_loop(name, monkeypatch):
     pytest.importorskip("numba")
-    monkeypatch.setattr(choice, "_MOST_IN_ONE_LOOP", 0)
+    monkeypatch.setattr(choice, "_LARGEST_UPDATE", 0)
     assert_same_run(train(name, backend="numba", **OPTIONS[1]), train(name, backend="numpy", **OPTIONS[1]))
 
 
@@ -96,22 +96,26 @@ def test_the_choice_goes_by_the_size_of_the_job(monkeypatch):
     pytest.importorskip("numba")
 
     def chosen(name, data=None, **options):
-        def stop(job):
-            raise LookupError(choice.loop_maker(job).__name__)
+        def stop(job, kind=None):
+            raise LookupError(kind.__name__ if kind else "Compiled")
 
-        monkeypatch.setattr(descent, "choose_loop", stop)
+        def stop_machine(job):
+            raise LookupError("machine")
+
+        monkeypatch.setattr(choice, "interpreted_loop", stop)
+        monkeypatch.setattr("chainrule.training.machine.machine_loop", stop_machine)
         with pytest.raises(LookupError) as stopped:
             train(name, data, **options)
         return str(stopped.value)
 
     many = {"X": np.tile(X, (2000, 1)), "y": np.tile(Y, 2000)}
-    assert chosen("scalars", batch=1) == "python_loop"
-    assert chosen("scalars", batch=1, epochs=10**5) == "whole_loop"
-    assert chosen("hidden layer") == chosen("hidden layer", many) == "plain_loop"
-    assert chosen("hidden layer", epochs=10**5) == "whole_loop"
-    assert chosen("hidden layer", many, epochs=5000) == "fused_loop"
+    assert chosen("scalars", batch=1) == "Compiled"
+    assert chosen("scalars", batch=1, epochs=10**5) == "machine"
+    assert chosen("hidden layer") == chosen("hidden layer", many) == "Compiled"
+    assert chosen("hidden layer", epochs=10**5) == "machine"
+    assert chosen("hidden layer", many, epochs=5000) == "Fused"
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
-    assert chosen("hidden layer", epochs=10**5) == "plain_loop"
+    assert chosen("hidden layer", epochs=10**5) == "Compiled"
     with pytest.raises(cr.ChainruleError, match=r"\[fast\]"):
         chosen("hidden layer", backend="numba")
 
@@ -119,7 +123,7 @@ def test_the_choice_goes_by_the_size_of_the_job(monkeypatch):
 @pytest.fixture
 def da(monkeypatch):
     pytest.importorskip("dask")
-    monkeypatch.setattr("chainrule.training.streaming.FEW_ENTRIES", 0)
+    monkeypatch.setattr("chainrule.training.tables.streaming.FEW_ENTRIES", 0)
     with pytest.importorskip("dask").config.set(scheduler="synchronous"):
         yield pytest.importorskip("dask.array")
 
@@ -137,6 +141,14 @@ def test_dask_arrays_train_as_arrays_in_memory_do(da, name, options):
         assert isinstance(run.predict(), da.Array)
         np.testing.assert_allclose(run.predict(), expected.predict())
         np.testing.assert_allclose(run.predict(data), expected.predict())
+
+
+@pytest.mark.parametrize("batch", [None, 9])
+def test_dask_arrays_with_no_optimiser_named(da, batch):
+    model, y = cr.Model.parse("input X[n,d], y[n]\nparam w[d]\nloss L = mean((X @ w - y)^2)"), Y + X[:, 2]
+    run = model.train({"X": da.from_array(X, (23, 3)), "y": y}, batch=batch, epochs=40)
+    np.testing.assert_allclose(run.params["w"], np.linalg.lstsq(X, y)[0], atol=0.02 if batch else 1e-7)
+    assert run.converged or batch
 
 
 def test_dask_arrays_with_held_out_rows(da):
@@ -171,7 +183,7 @@ def test_training_memory_goes_by_the_chunk(da, batch):
     rows = da.random.default_rng(0).normal(size=(120_000, 40), chunks=(6000, 40))
     model, data = cr.Model.parse(CASES["hidden layer"][0]), {"X": rows, "y": (rows[:, 0] > 0) * 1.0}
     tracemalloc.start()
-    model.train(data, epochs=1, batch=batch, backend="numpy")
+    model.train(data, lr=0.1, epochs=1, batch=batch, backend="numpy")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 3

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chainrule as cr
-from chainrule.training import descent, loops
+from chainrule.training import descent
 
 RANDOM = np.random.default_rng(3)
 X, Y = RANDOM.normal(size=(23, 2)), RANDOM.normal(size=23)
@@ -65,18 +65,14 @@ def test_every_loop_follows_pytorch(optimizer, batch):
     st.integers(1, 6),
     st.integers(0, 9),
 )  # fmt: skip
-def test_the_python_loop_agrees_with_the_numpy_loop(function, batch, seed):
+def test_the_two_loops_agree(function, batch, seed):
+    pytest.importorskip("numba")
     model = cr.Model.parse(
         f"input x, y\nparam a, b\nz = a*x + b\nloss L = ({function.replace('#', 'z')} - y)^2"
     )
-    results = []
-    for loop in (loops.python_loop, loops.numpy_loop):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(descent, "choose_loop", loop)
-            results.append(
-                flat(model.train({"x": X[:, 0], "y": Y}, lr=0.01, epochs=2, batch=batch, seed=seed).params)
-            )
-    np.testing.assert_allclose(*results, rtol=1e-8)
+    options = {"lr": 0.01, "epochs": 2, "batch": batch, "seed": seed}
+    runs = [model.train({"x": X[:, 0], "y": Y}, backend=name, **options) for name in ("numpy", "numba")]
+    np.testing.assert_allclose(*[flat(run.params) for run in runs], rtol=1e-8)
 
 
 def test_a_gradient_that_is_another_parameter_is_read_before_that_moves():
@@ -96,7 +92,7 @@ def test_the_seed_decides_the_run_and_the_stretches_do_not(monkeypatch):
     model = cr.Model.parse("input X[n,d], y[n]\nparam w[d]\nloss L = mean((X @ w - y)^2)")
 
     def run(seed):
-        return model.train({"X": X, "y": Y}, batch=4, seed=seed, holdout=0.2, epochs=300)
+        return model.train({"X": X, "y": Y}, lr=0.1, batch=4, seed=seed, holdout=0.2, epochs=300)
 
     first = run(1)
     assert first.to_dict() == run(1).to_dict() != run(2).to_dict()
@@ -161,7 +157,8 @@ def test_the_epoch_of_divergence_is_the_first_without_a_finite_loss():
         (LINE, {"lr": float("nan")}, "lr must be"),
         (LINE, {"epochs": 2.5}, "whole number"),
         (LINE, {"epoch": 2}, "Did you mean epochs"),
-        (LINE, {"momentum": 0.5}, "sgd has no use for momentum"),
+        (LINE, {"momentum": 0.5}, "no use for momentum"),
+        (LINE, {"momentum": 0.5, "lr": 1}, "sgd has no use for momentum"),
         (LINE, {"optimizer": "adm"}, "Did you mean adam"),
         (LINE + "\ndata x = [1, 2], y = [1, 2]", {"holdout": 0.1}, "none to test"),
         ("input x[n]\nparam u[n]\ndata x = [1, 2]\nloss L = sum(u*x)", {"batch": 1}, "shape of u fixes"),

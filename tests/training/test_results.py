@@ -141,7 +141,7 @@ def test_new_rows_cannot_bring_labels_of_their_own():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "Upgrade"),
+        ('"version": 1', '"version": 3', "Upgrade"),
         ("chainrule-params", "other", "not a file of parameters"),
         ("]],", "]", "is JSON"),
         ('"b"', '"c"', "holds W and c"),
@@ -173,4 +173,4 @@ def test_the_bar_shows_only_when_wanted(capsys):
     model.train()
     assert capsys.readouterr().err == ""
     model.train(progress=True)
-    assert re.search(r"\[[#-]+\] epoch 1/200", capsys.readouterr().err)
+    assert re.search(r"\d%.* epoch 1/200", capsys.readouterr().err)

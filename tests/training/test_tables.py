@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chainrule as cr
-from chainrule.training import bulk, delimited
 from chainrule.training.dataset import load
+from chainrule.training.tables import delimited
 
 SYSTEM = cr.Model.parse(
     'data "rows.csv": X = (leaf_length, width), Y = tree\n'
@@ -17,13 +17,11 @@ COLUMNS = {"leaf_length": [1.5, -2, 0.125], "width": [1200.25, 3, 4.5], "tree": 
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture(params=["numpy", "pandas", "small blocks"])
+@pytest.fixture(params=["whole", "small blocks"])
 def read(request, tmp_path, monkeypatch):
-    if request.param == "pandas":
-        pytest.importorskip("pandas")
-        monkeypatch.setattr(bulk, "_WORTH_IMPORTING_PANDAS", 0)
     if request.param == "small blocks":
-        monkeypatch.setattr(delimited, "_MOST_BLOCK_BYTES", 60)
+        monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1)
+        monkeypatch.setattr(delimited, "_HEAD_BYTES", 200)
 
     def read(content):
         (tmp_path / "rows.csv").write_bytes(content.encode() if isinstance(content, str) else content)
@@ -71,7 +69,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(read, content):
         (CLEAN.replace("width", "wide"), "no column width.*leaf_length, wide and tree"),
         ('leaf_length,width,tree\n1,"1,234",ash\n', "may be 1.234 or 1234"),
         ("leaf_length,width,tree\n1,$5,ash\n2,$6,elm\n", 'row 2 of column width holds "\\$5"'),
-        ("id,leaf_length,width,tree\n1,1,2,a\nTotal,1,2,a\n", 'row 3 is marked "Total"'),
+        ("id,leaf_length,width,tree\n1,1,2,a\nTotal,5,7,a\n", 'row 3 is marked "Total"'),
         ("leaf_length,width,width,tree\n1,2,3,a\n", "columns 2 and 3"),
         ("leaf_length,width,tree\n", "no rows"),
         ("", "is empty"),
@@ -89,14 +87,13 @@ def test_a_fault_far_down_has_its_own_row_number(read):
         read("\n".join(["leaf_length,width,tree", *rows]))
 
 
-@pytest.mark.parametrize("reader", [bulk.with_numpy, bulk.with_pandas])
 @settings(max_examples=40, deadline=None, derandomize=True)
-@given(values=st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30))
-def test_numbers_are_read_to_the_last_bit(reader, values):
-    if reader is bulk.with_pandas:
-        pytest.importorskip("pandas")
-    (column,) = reader("\n".join(map(repr, values)).encode(), ",", [bulk.NUMBER])
-    assert column.tolist() == values
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=30), st.sampled_from(["", "\n"]))
+def test_numbers_are_read_to_the_last_bit(tmp_path_factory, values, gap):
+    path = tmp_path_factory.mktemp("table") / "rows.csv"
+    path.write_text(f"x,y\n1,0.5\n{gap}" + "".join(f"{value!r},7\n" for value in values))
+    system = cr.Model.parse("input x, y\nparam w\nloss L = w*x*y")._system
+    assert load(system, path).arrays["x"].tolist() == [1, *values]
 
 
 def test_arrays_and_archives(tmp_path):
@@ -131,6 +128,18 @@ def test_a_damaged_file_is_refused(tmp_path, name):
     (tmp_path / name).write_text("PK no archive")
     with pytest.raises(cr.ChainruleError, match=name):
         load(SYSTEM, tmp_path / name)
+
+
+def test_an_archive_damaged_anywhere_is_refused_or_read_rightly(tmp_path):
+    np.savez_compressed(tmp_path / "rows.npz", **COLUMNS)
+    whole, refused = (tmp_path / "rows.npz").read_bytes(), 0
+    for place in range(0, len(whole), 3):
+        (tmp_path / "rows.npz").write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            assert_clean(load(SYSTEM, tmp_path / "rows.npz"))
+        except cr.ChainruleError:
+            refused += 1
+    assert refused > len(whole) / 6
 
 
 def test_a_misnamed_column_does_not_fall_back_on_the_models_value():

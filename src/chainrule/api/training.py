@@ -17,15 +17,19 @@ from chainrule.ir.errors import ChainruleError, Source, listed
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Data
 from chainrule.numeric.values import by_name, key_of
-from chainrule.read.settings import read_columns
-from chainrule.training.dataset import Dataset, Labels, load
+from chainrule.read.settings import option_value, read_columns
+from chainrule.training.dataset import Coding, Dataset, load
+from chainrule.training.errors import Errors, standard_errors
 from chainrule.training.fit import fit
 from chainrule.training.job import fixing_rows, refuse_untrainable
 from chainrule.training.options import options_from
+from chainrule.training.outcome import outcome_of
 from chainrule.training.progress import Bar
 from chainrule.training.record import Mark, Record
 from chainrule.training.rows import keyed, own_copy
+from chainrule.training.rules import RULES
 from chainrule.training.saved import Saved, read_params, write_params
+from chainrule.training.summary import counted, method_title
 
 if TYPE_CHECKING:
     from chainrule.document.blocks import Block
@@ -34,8 +38,8 @@ if TYPE_CHECKING:
 _WORKED_ROWS = 3
 
 
-def _labels_of(model: ModelState) -> Labels | None:
-    return model._saved.labels if model._saved else None
+def _coding_of(model: ModelState) -> Coding | None:
+    return model._saved.coding if model._saved else None
 
 
 def with_saved_params(model: M, path: str | Path) -> M:
@@ -64,7 +68,9 @@ def with_columns(model: M, columns: str | Mapping[Any, Any]) -> M:
     if isinstance(columns, str):
         found = read_columns(Source(columns, file="--columns"), 0, model._vocabulary.copy())
     else:
-        found = {name: (held,) if isinstance(held, str) else tuple(held) for name, held in columns.items()}
+        found = {
+            name: tuple(map(str, np.atleast_1d(np.array(held, object)))) for name, held in columns.items()
+        }
     own = model._system.data or Data()
     listing = {**own.columns, **{model._name(name): headers for name, headers in found.items()}}
     return model._changed(replace(model._system, data=replace(own, columns=listing)))
@@ -77,6 +83,7 @@ def train_model(
     values: Mapping[Any, Any] | None = None,
     columns: str | Mapping[Any, Any] | None = None,
     progress: bool | None = None,
+    drop_missing: bool | None = None,
     **options: Any,
 ) -> Run:
     """`values` start parameters and fix inputs. `progress` forces the bar on or off."""
@@ -86,11 +93,12 @@ def train_model(
     refuse_untrainable(system)
     fixed = [model._name(name) for name in values or ()]
     chosen = options_from(system.train, options)
-    dataset = load(system, data, model._folder, _labels_of(model), (), fixed)
+    drop_missing = None if drop_missing is None else option_value("drop_missing", drop_missing)
+    dataset = load(system, data, model._folder, _coding_of(model), (), fixed, drop_missing)
     dataset = replace(dataset, columns={**dict.fromkeys(fixed, ()), **dataset.columns})
     bar = Bar(progress)
     try:
-        return Run(model, fit(model._backward, dataset, chosen, bar))
+        return Run(model, fit(system, model._backward, dataset, chosen, bar))
     finally:
         bar.clear()
 
@@ -123,6 +131,31 @@ class Run:
         self.labels = dict(record.job.data.labels)
         self.interrupted = record.is_interrupted
         self.notes = list(record.notes)
+
+    @property
+    def method(self) -> str:
+        return method_title(self._record)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the gradient shows the trained parameters to be at a minimum."""
+        return self._record.is_converged
+
+    @property
+    def outcome(self) -> str:
+        """One of converged, unfinished, stalled, swinging and interrupted."""
+        return outcome_of(self._record).word
+
+    @cached_property
+    def _errors(self) -> Errors | None:
+        return standard_errors(self._record)
+
+    @property
+    def standard_errors(self) -> dict[str, Any] | None:
+        """Like `params`. None unless the fit converged, and the data determine every parameter."""
+        return (
+            keyed(self._model._system, self._record.job.params(self._errors.values)) if self._errors else None
+        )
 
     @property
     def loss(self) -> float:
@@ -160,11 +193,15 @@ class Run:
     @property
     def _saved(self) -> Saved:
         data = self._model._system.data
-        return Saved(self.params, self.labels, self._record.predictor.levels, data.columns if data else {})
+        levels, indicators = self._record.predictor.levels, self._record.job.data.indicators
+        return Saved(self.params, self.labels, levels, data.columns if data else {}, "", indicators)
 
     def _about(self) -> dict[str, Any]:
         return {
             "title": self._model.title,
+            "method": self.method,
+            "converged": self.converged,
+            "outcome": self.outcome,
             "options": self.options,
             "rows": self._record.job.data.count,
             "epochs": len(self.losses),
@@ -175,11 +212,16 @@ class Run:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        params = {name: np.asarray(value).tolist() for name, value in self.params.items()}
+        def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+        errors = self.standard_errors
         return {
-            "params": params,
+            "params": plain(self.params),
+            "standard_errors": plain(errors) if errors else None,
             **self._about(),
             "labels": self.labels,
+            "indicators": dict(self._record.job.data.indicators),
             "notes": self.notes,
             "losses": self.losses,
         }
@@ -217,7 +259,8 @@ class Run:
         return f'<iframe title="Training" srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'
 
     def __repr__(self) -> str:
-        return f"<Run of {self.options['optimizer']}: {len(self.losses):,} epochs, loss {self.loss:.6g}>"
+        count = counted(len(self.losses), self._record.job.options.unit)
+        return f"<Run of {self.method}, {self.outcome}: {count}, loss {self.loss:.6g}>"
 
 
 def explained_training(
@@ -233,13 +276,13 @@ def explained_training(
     missing = [v for v in system.arguments if given[v.name].value is None]
     if model._saved:
         start: Mapping[str, Any] = {}
-        data = load(system, None, model._folder, _labels_of(model)) if missing else Dataset()
+        data = load(system, None, model._folder, _coding_of(model)) if missing else Dataset()
     else:
         # The caller's inputs choose the point to explain. Only those that no column feeds reach training.
         columns = load(system, None, model._folder).columns if values else {}
         kept = {key: value for key, value in values.items() if key not in map(key_of, columns)}
-        rate = {} if system.train["optimizer"] == "lbfgs" else {"lr": lr}
-        record = train_model(model, None, values=kept, columns=None, progress=None, **rate)._record
+        rate = lr if system.train["optimizer"] in RULES else None
+        record = train_model(model, None, values=kept, lr=rate)._record
         data, start = record.job.data, record.job.start
     rows = _worked_rows(model, data, given)
     found = {**data.take(slice(rows)).values, **start}

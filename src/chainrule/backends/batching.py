@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from chainrule.backends.cse import Assignment, Scatter
 from chainrule.backends.program import Program
+from chainrule.backends.scans import in_groups
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, index, rewriter, size_named, sym
 from chainrule.ir.indices import fresh, total
@@ -18,6 +19,9 @@ _POINT = index(999, POINTS)  # beyond the indices of any formula
 def over_points(program: Program, arguments: Collection[str]) -> Program:
     """These arguments, and all that depends on them, gain a first axis."""
     varying = set(arguments)
+    for group in in_groups(program.assignments):
+        if any(not varying.isdisjoint(a.names) for a in group):
+            varying.update(a.name for a in group)
     subscripted = rewriter(
         lambda e: sym(e.name, _POINT, *e.args) if e.op is ops.SYM and e.name in varying else e
     )
@@ -27,11 +31,18 @@ def over_points(program: Program, arguments: Collection[str]) -> Program:
         return Scatter((_POINT, *scatter.over), (_POINT, *subscripts), subscripted(scatter.value))
 
     assignments = []
-    for a in program.assignments:
-        if not varying.isdisjoint(a.names):
-            varying.add(a.name)
-            a = Assignment(a.name, (_POINT, *a.indices), subscripted(a.body), tuple(map(widened, a.scatters)))
-        assignments.append(a)
+    for group in in_groups(program.assignments):
+        if group[0].name not in varying:
+            assignments += group
+            continue
+        recurrence = group[0].recurrence
+        if recurrence:
+            recurrence = recurrence._replace(places={name: k + 1 for name, k in recurrence.places.items()})
+        for a in group:
+            scatters = tuple(map(widened, a.scatters))
+            assignments.append(
+                Assignment(a.name, (_POINT, *a.indices), subscripted(a.body), scatters, "", recurrence)
+            )
     shapes = {name: (POINTS, *shape) if name in varying else shape for name, shape in program.shapes.items()}
     variables = [replace(v, shape=shapes[v.name]) for v in program.arguments]
     return replace(program, arguments=variables, forward=assignments, backward=[], shapes=shapes)
@@ -50,8 +61,8 @@ def averaged(program: Program) -> Program:
         body = sym(name, _POINT, *indices)
         if name in made and name not in read and not made[name].scatters:
             # Summed as it is made, a gradient needs no copy for each point.
-            assignment = made.pop(name)
-            indices, body = assignment.indices[1:], assignment.body
+            summed = made.pop(name)
+            indices, body = summed.indices[1:], summed.body
         means[name] = Assignment(mean, indices, total(body, [_POINT]) / POINTS)
     names = {name: assignment.name for name, assignment in means.items()}
     return replace(

@@ -23,7 +23,7 @@ from chainrule.read.vocabulary import Vocabulary
 from chainrule.training.dataset import load
 from chainrule.training.rows import Evaluated, evaluate_rows, keyed, shown_columns
 from chainrule.training.saved import read_params
-from chainrule.training.sources import open_table
+from chainrule.training.tables.sources import open_table
 
 
 def formula_values(options: Namespace, typed: dict[str, Any]) -> dict[str, Any]:
@@ -44,8 +44,12 @@ def formula_values(options: Namespace, typed: dict[str, Any]) -> dict[str, Any]:
     names = formula.equation.body.names
     inputs = {n: v for n, v in formula.variables.items() if n in names and canonical(n) not in given}
     columns = {name: listing[canonical(name)] for name in inputs if canonical(name) in listing}
-    data = load(System(inputs, (formula.equation,), "", data=Data(columns=columns)), options.data)
-    for note in data.label_notes():
+    data = load(
+        System(inputs, (formula.equation,), "", data=Data(columns=columns)),
+        options.data,
+        drop_missing=options.drop_missing,
+    )
+    for note in [*data.notes, *data.label_notes()]:
         shared.note(note)
     return {**data.arrays, **data.constants, **values}
 
@@ -62,7 +66,7 @@ def evaluate_table(model: Model, options: Namespace, typed: dict[str, Any]) -> N
     system = model._system
     if inputs and options.data is None:
         system = replace(system, data=None)
-    rows = evaluate_rows(system, source, model._folder, model._saved, fixed)
+    rows = evaluate_rows(system, source, model._folder, model._saved, fixed, bool(options.drop_missing))
     slopes = _slopes(model, rows, options.wrt) if options.wrt else {}
     if options.json:
         extras: dict[str, Any] = {"classes": rows.classes, "loss": rows.loss, "accuracy": rows.accuracy}

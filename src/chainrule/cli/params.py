@@ -19,7 +19,10 @@ def add_data(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--columns",
         metavar="LIST",
-        help='the columns of each input, such as "X = (a, b), y = c" (default: by name)',
+        help='the columns of each input, by name or by place: "X = (a, b), y = c", "X = 1..4, y = 5"',
+    )
+    parser.add_argument(
+        "--drop-missing", action="store_true", default=None, help="leave out rows that lack a value"
     )
 
 

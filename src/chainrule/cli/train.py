@@ -1,6 +1,6 @@
 """examples:
 chainrule train and_gate -o and_gate.html
-chainrule train line_fit --optimizer lbfgs --save line.json
+chainrule train line_fit --optimizer auto --save line.json
 chainrule train logistic --data rows.csv --columns "X = (age, dose), y = cured" --holdout 0.2
 """
 
@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
+
+import numpy as np
 
 from chainrule.api.training import Run
 from chainrule.cli import options as shared
@@ -17,11 +19,12 @@ from chainrule.document.numbers import check_digits
 from chainrule.ir.errors import ChainruleError, Source
 from chainrule.read.declarations import read_value
 from chainrule.read.settings import OPTIMIZERS
-from chainrule.training.summary import counted, method_words, spread_out
+from chainrule.training.outcome import outcome_of
+from chainrule.training.summary import counted, entry_meanings, method_words, spread_out
 
 _NUMBERS = {
-    "lr": "the rate (default: 0.1 for sgd, else 0.001)",
-    "epochs": "passes over the rows (default: 100); for lbfgs, a limit on iterations",
+    "lr": "the rate (default: 0.1 for sgd, else 0.001); with no optimizer, it asks for sgd",
+    "epochs": "passes over the rows (default: 100); for lm, bfgs and lbfgs, a limit on iterations",
     "batch": "rows in each update, or all (the default)",
     "seed": "for the random start, the shuffling and the held-out rows (default: 0)",
     "holdout": "the share of rows to keep out of training and score, such as 0.2",
@@ -38,7 +41,9 @@ def configure(parser: ArgumentParser) -> None:
     shared.add_model(parser)
     params.add_data(parser)
     group = parser.add_argument_group("in place of the model's train line")
-    group.add_argument("--optimizer", "--optimiser", metavar="NAME", help=", ".join(OPTIMIZERS))
+    group.add_argument(
+        "--optimizer", "--optimiser", metavar="NAME", help=", ".join(OPTIMIZERS) + " (default: auto)"
+    )
     for name, meaning in _NUMBERS.items():
         group.add_argument(f"--{name}", metavar="N", help=meaning)
     group.add_argument(
@@ -72,6 +77,7 @@ def run(options: Namespace) -> int:
         options.data,
         values=shared.values_of(options),
         columns=options.columns,
+        drop_missing=options.drop_missing,
         optimizer=options.optimizer,
         shuffle=options.shuffle,
         backend=options.backend,
@@ -108,17 +114,13 @@ def _unused_path(model: str) -> Path:
 
 def _lines(result: Run, digits: int) -> list[str]:
     record = result._record
-    lines = [*filter(None, [result._model.title]), method_words(record), ""]
+    lines = [*filter(None, [result._model.title]), outcome_of(record).headline, method_words(record), ""]
     if record.marks:
         epochs = [record.marks[k].epoch for k in spread_out(record, 3, 7)]
         rows = [[str(epoch), number_text(result.losses[epoch], digits)] for epoch in epochs]
-        unit = "iteration" if result.options["optimizer"] == "lbfgs" else "epoch"
+        unit = record.job.options.unit
         lines += [table_text([unit, "mean loss" if record.job.batches > 1 else "loss"], rows), ""]
-    for name, value in list(result.params.items())[:_MOST_PARAMS]:
-        lines.append(f"{name} = {number_text(value, digits)}".replace(" \n", "\n"))
-    if len(result.params) > _MOST_PARAMS:
-        lines.append(f"... and {len(result.params) - _MOST_PARAMS:,} more, which --json lists")
-    lines.append("")
+    lines += [*_parameters(result, digits), ""]
     for kind, data, score in (
         ("training", record.job.data, record.score),
         ("held-out", record.held, record.held_score),
@@ -128,3 +130,31 @@ def _lines(result: Run, digits: int) -> list[str]:
             where = f"On {counted(data.count, kind + ' row')}" if data.arrays else "At the end"
             lines.append(f"{where}: loss {number_text(score.loss, digits)}{accuracy}")
     return lines
+
+
+def _parameters(result: Run, digits: int) -> list[str]:
+    record, errors = result._record, result._errors
+    if errors is None:
+        lines = [
+            f"{name} = {number_text(value, digits)}".replace(" \n", "\n")
+            for name, value in result.params.items()
+        ]
+    else:
+        names = [
+            name + str(list(at)) * bool(at)
+            for name, value in result.params.items()
+            for at in np.ndindex(np.shape(value))
+        ]
+        cells = [[_significant(x, digits) for x in column] for column in (record.theta, errors.values)]
+        title = "robust standard error" if errors.kind == "robust" else "standard error"
+        columns = {"parameter": names, "column": entry_meanings(record), "value": cells[0], title: cells[1]}
+        columns = {header: column for header, column in columns.items() if any(column)}
+        lines = table_text(list(columns), list(zip(*columns.values(), strict=True))).splitlines()
+    more = [f"... and {len(lines) - _MOST_PARAMS:,} more, which --json lists"] * (len(lines) > _MOST_PARAMS)
+    return [*lines[:_MOST_PARAMS], *more]
+
+
+def _significant(value: float, digits: int) -> str:
+    """Parameters come in every size, so a small one gets more decimals."""
+    zeros = -int(np.floor(np.log10(abs(value)))) - 1 if 1e-3 <= abs(value) < 0.1 else 0
+    return number_text(value, digits + zeros)

@@ -14,8 +14,10 @@ from chainrule.read.declarations import QUOTED, items, read_value
 from chainrule.read.tokens import name_of
 from chainrule.read.vocabulary import Vocabulary
 
-OPTIMIZERS = ("sgd", "momentum", "adam", "lbfgs")
-TRAIN_OPTIONS = ("lr", "epochs", "batch", "shuffle", "seed", "momentum", "beta1", "beta2", "eps", "holdout")
+OPTIMIZERS = ("auto", "lm", "bfgs", "lbfgs", "sgd", "momentum", "adam")
+_SWITCHED = ("shuffle", "drop_missing")
+TRAIN_OPTIONS = ("lr", "epochs", "batch", "seed", "momentum", "beta1", "beta2", "eps", "holdout", *_SWITCHED)
+_MOST_COLUMNS = 1_000_000
 # The least value of each option, and what it must stay below.
 _RANGES = {
     "epochs": (1, 20_000_000),
@@ -81,9 +83,9 @@ def optimizer_named(word: str) -> str:
 
 def option_value(option: str, value: Any) -> Any:
     """An option's value as training takes it, whether it came from a file, a flag or a call."""
-    if option == "shuffle":
+    if option in _SWITCHED:
         if str(value).lower() not in _SWITCHES:
-            raise ChainruleError("shuffle is yes or no.", "Write shuffle = no.")
+            raise ChainruleError(f"{option} is yes or no.", f"Write {option} = yes.")
         return _SWITCHES[str(value).lower()]
     if option == "batch" and str(value) == "all":
         return None
@@ -99,14 +101,14 @@ def option_value(option: str, value: Any) -> Any:
 
 def read_train(source: Source, start: int) -> dict[str, Any]:
     word = re.compile(r"([\w-]++)(?!\s*=)\s*[,:]?").match(source.text, start)
-    options: dict[str, Any] = {"optimizer": "sgd"}
+    options: dict[str, Any] = {}
     if word:
         with _placed(source, *word.span(1)):
             options["optimizer"] = optimizer_named(word[1])
     for name, first, begin, end in _assignments(
         source, word.end() if word else start, "train sgd lr = 0.1, epochs = 100"
     ):
-        option, text = name.lower(), source.text[begin:end].strip().lower()
+        option, text = name.lower().replace("-", "_"), source.text[begin:end].strip().lower()
         if option not in TRAIN_OPTIONS or option in options:
             remedy = (
                 nearest(option, TRAIN_OPTIONS)
@@ -114,10 +116,10 @@ def read_train(source: Source, start: int) -> dict[str, Any]:
             )
             raise source.error(first, first + len(name), f"{name} is not an option here.", remedy)
         if (option, text) != ("batch", "all"):
-            value = text if option == "shuffle" else read_value(source, begin, end)
+            value = text if option in _SWITCHED else read_value(source, begin, end)
             with _placed(source, begin, end):
                 options[option] = option_value(option, value)
-    return options
+    return {"optimizer": "sgd" if "lr" in options else "auto", **options}
 
 
 def read_columns(source: Source, start: int, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
@@ -129,8 +131,16 @@ def read_columns(source: Source, start: int, vocabulary: Vocabulary) -> dict[str
         parts = items(source.text, begin + 1, end - 1) if listing else [(begin, end)]
         if name in columns:
             raise source.error(first, end, f"{name} is given columns twice.", f"Write {name} = (a, b).")
-        columns[name] = tuple(_unquoted(source.text[a:b]) for a, b in parts)
+        columns[name] = tuple(header for a, b in parts for header in _headers(source.text[a:b]))
     return columns
+
+
+def _headers(text: str) -> list[str]:
+    """One column, or a run of places such as 2..5."""
+    run = re.fullmatch(r"\s*([0-9]{1,9})\s*\.\.\s*([0-9]{1,9})\s*", text)
+    if run and 0 <= int(run[2]) - int(run[1]) < _MOST_COLUMNS:
+        return [str(place) for place in range(int(run[1]), int(run[2]) + 1)]
+    return [_unquoted(text)]
 
 
 def _inline(source: Source, begin: int, end: int) -> Any:

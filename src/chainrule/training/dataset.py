@@ -7,23 +7,30 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import ONE, Expr, as_number
-from chainrule.ir.limits import MAX_ENTRIES
 from chainrule.ir.system import System, Variable
 from chainrule.numeric.soundness import is_chunked
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.text import shape_text
-from chainrule.training.cells import bad_cell, label_text, numbered
-from chainrule.training.sources import open_table
-from chainrule.training.tables import Arrays, Table, refuse_totals
+from chainrule.training.labels import as_labelled, has_intercept, numbered, refuse_names, spread, unordered
+from chainrule.training.tables.cells import bad_cell, label_text
+from chainrule.training.tables.selection import Labelled, Selection
+from chainrule.training.tables.sources import open_table
+from chainrule.training.tables.table import Arrays, Table
 
 Labels = Mapping[str, Sequence[Any]]  # by input; for one of its several columns, by "X[2]"
-_ROWS_IN_CACHE = 4096
+
+
+class Coding(NamedTuple):
+    """How training turned labels into numbers. Its parameters mean nothing with another coding."""
+
+    labels: Labels
+    indicators: Labels  # for a column that became several, the label that each stands for
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Dataset:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the headers behind each input
     name: str = ""
     spare: Sequence[str] = ()  # the columns that no input reads
+    indicators: Labels = field(default_factory=dict)
+    notes: Sequence[str] = ()  # on rows that were left out
 
     @cached_property
     def count(self) -> int:
@@ -48,12 +57,17 @@ class Dataset:
     def take(self, rows: Any) -> Dataset:
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         if self.is_chunked:
-            from chainrule.training.streaming import aligned, in_memory
+            from chainrule.training.tables.streaming import aligned, in_memory
 
             whole, part = next(iter(self.arrays.values())), next(iter(arrays.values()))
             is_few = part.ndim < whole.ndim or len(part) <= whole.chunksize[0]
             arrays = in_memory(arrays) if is_few else aligned(arrays)
         return replace(self, arrays=arrays)
+
+    @property
+    def alone(self) -> Dataset:
+        """With no rows, for what does not depend on them."""
+        return Dataset({}, self.constants, by_row=False)
 
     def having(self, arrays: Mapping[str, Any]) -> Dataset:
         return replace(self, arrays={**self.arrays, **arrays})
@@ -63,25 +77,48 @@ class Dataset:
         """What the model takes at once: the first row, or all rows."""
         return {**self.constants, **(self.take(0) if self.by_row else self).arrays}
 
+    def title(self, key: str) -> str:
+        """The header behind a key of `labels`."""
+        name, _, place = key.removesuffix("]").partition("[")
+        headers = self.columns.get(name) or [name]
+        header = headers[int(place or 0)] if int(place or 0) < len(headers) else key
+        return f"column {header}" if header.isdigit() else header
+
+    def entries(self, name: str) -> list[str]:
+        """What each column of an input holds, indicators included."""
+        headers, found = self.columns[name], []
+        for place in range(len(headers)):
+            key = name if len(headers) == 1 else f"{name}[{place}]"
+            labels = self.indicators.get(key)
+            found += [f"{self.title(key)} = {label}" for label in labels] if labels else [self.title(key)]
+        return found
+
     def label_notes(self) -> list[str]:
-        return [
-            f"The labels of {name} are numbered from 0: {listed(map(label_text, labels), 12)}."
-            for name, labels in self.labels.items()
-            if list(labels) != list(range(len(labels)))
-        ]
+        notes = []
+        for key, labels in self.labels.items():
+            if own := self.indicators.get(key):
+                against = f", against {labels[0]}" if len(own) < len(labels) else ""
+                notes.append(
+                    f"{self.title(key)} has a column of 0 and 1 for each of {listed(own, 12)}{against}."
+                )
+            elif list(labels) != list(range(len(labels))):
+                words = listed(map(label_text, labels), 12)
+                notes.append(f"The labels of {self.title(key)} are numbered from 0: {words}.")
+        return notes
 
 
 def load(
     system: System,
     data: Any = None,
     folder: Path = Path(),
-    labels: Labels | None = None,
+    coding: Coding | None = None,
     optional: Collection[str] = (),
     fixed: Collection[str] = (),
+    drop_missing: bool | None = None,
 ) -> Dataset:
     """`data` stands in for the model's own. The table may lack `optional` inputs; `fixed` ones ignore it.
 
-    `labels` are those of an earlier run, whose parameters depend on how they were numbered.
+    `coding` is that of an earlier run. Unless `drop_missing` is given, the train line decides it.
     """
     inputs = [v for v in system.arguments if v.role == "input"]
     own, listing = system.data, system.data.columns if system.data else {}
@@ -92,7 +129,8 @@ def load(
             raise ChainruleError(f"{name} is not an input of this model.", remedy, own.source.place_of())
     if data is None and own:
         data = folder / own.path if own.path else own.inline or None
-    wanted = [name for v in inputs for name in (v.name, *listing.get(v.name, ()))]
+    wanted = [header for v in inputs for header in listing.get(v.name, ())]
+    wanted += [v.name for v in inputs if not all(map(str.isdigit, listing.get(v.name, ["by name"])))]
     table = open_table({} if data is None else data, wanted)
     places = {}
     for v in inputs:
@@ -107,11 +145,19 @@ def load(
             places[v.name] = found
     if data is not None and not places:
         raise _missing(next((v.name for v in inputs if v.name not in fixed), "for this model"), table)
-    return _bound(system, table, places, labels)
+    drop_missing = system.train.get("drop_missing", False) if drop_missing is None else drop_missing
+    used = list(dict.fromkeys(place for found in places.values() for place in found))
+    return _bound(system, Selection(table, used, drop_missing), places, coding)
 
 
 def _missing(header: str, table: Table, hint: str = "") -> ChainruleError:
-    present = list(filter(None, table.headers))
+    present, count = list(filter(None, table.headers)), len(table.headers) - table.margin
+    if header.isdigit() or (count and not present):
+        return ChainruleError(
+            f"There is no column {header} in {table.name}, which has {count} columns"
+            f"{'' if present else ' and no header'}.",
+            'Give each input its columns by place, counting from 1: --columns "x = 1, y = 2", or "X = 1..4".',
+        )
     return ChainruleError(
         f"There is no column {header} in {table.name}. Its columns are {listed(present, 40) or 'none'}.",
         nearest(header, present) + (hint or "Name the columns in the first row, or correct the data line."),
@@ -137,39 +183,79 @@ def _places(variable: Variable, headers: Sequence[str] | None, table: Table, is_
     )
 
 
-def _bound(system: System, table: Table, places: Mapping[str, list[int]], known: Labels | None) -> Dataset:
-    used = list(dict.fromkeys(place for found in places.values() for place in found))
-    columns = dict(zip(used, table.columns(used), strict=True))
-    if type(table) is not Arrays:
-        refuse_totals(table, list(columns.values()))
-    labels, arrays = dict(known or {}), {}
-    for name, found in places.items():
-        variable, parts = system.variables[name], []
-        is_class = variable.onehot or variable.classes is not None
-        for number, place in enumerate(found):
-            key, column = name if len(found) == 1 else f"{name}[{number}]", columns[place]
-            if not column.size:
-                raise ChainruleError(f"There are no rows in {table.name}.", "Add some below the header.")
-            if len(found) > 1 and column.ndim not in (1, 2):
-                raise ChainruleError(
-                    f"In {table.name}, {table.headers[place]} is not a column.",
-                    "Give it a value for each row.",
-                )
-            if column.dtype == object and known is not None and key not in known and not is_class:
-                raise bad_cell(column[0], table.where(place)(0))  # training had numbers here
-            if is_chunked(column):
-                is_spread = variable.onehot and len(found) == 1 and column.size == len(column)
-                parts.append(_lazy_onehot(variable, column, system) if is_spread else column)
-                continue
-            classes = _classes(variable, column, system) if len(found) == 1 else None
-            if column.dtype == object or classes is not None or _spells(column, labels.get(key, ())):
-                column, labels[key] = numbered(
-                    column.reshape(-1), labels.get(key) or classes or None, is_class, table.where(place)
-                )
-                column = _onehot(name, column, len(labels[key])) if classes is not None else column
-            parts.append(column)
-        _refuse_unequal({table.headers[place]: part for place, part in zip(found, parts, strict=True)})
-        arrays[name] = _side_by_side(parts) if len(parts) > 1 else parts[0]
+class _Coder:
+    """Turns the columns of each input into one array of numbers."""
+
+    def __init__(self, system: System, selection: Selection, known: Coding | None, by_row: bool) -> None:
+        self.system, self.selection, self.known, self.by_row = system, selection, known, by_row
+        self.labels, self.indicators = (dict(known.labels), dict(known.indicators)) if known else ({}, {})
+
+    def array(self, variable: Variable, places: Sequence[int]) -> Any:
+        name, table = variable.name, self.selection.table
+        keys = [name] if len(places) == 1 else [f"{name}[{number}]" for number in range(len(places))]
+        parts = [self.part(variable, key, place, places) for key, place in zip(keys, places, strict=True)]
+        _refuse_unequal({table.title(place): part for place, part in zip(places, parts, strict=True)})
+        array = _side_by_side(parts) if len(parts) > 1 else parts[0]
+        spread_out = [
+            table.title(place) for key, place in zip(keys, places, strict=True) if key in self.indicators
+        ]
+        if spread_out and (count := _last_size(variable, self.system)) not in (0, array.shape[1]):
+            raise ChainruleError(
+                f"The categories of {listed(spread_out)} become columns of 0 and 1, so {name} has "
+                f"{array.shape[1]} columns, and the model gives it {count}.",
+                f"Make that size {array.shape[1]}, or leave it open: {name}[n,d], with no starting values.",
+                variable.source.place_of(name),
+            )
+        return array
+
+    def part(self, variable: Variable, key: str, place: int, places: Sequence[int]) -> Any:
+        table, column, is_alone = self.selection.table, self.selection.columns[place], len(places) == 1
+        is_text, is_class = isinstance(column, Labelled), variable.onehot or variable.classes is not None
+        cells = column.codes if is_text else column
+        if not cells.size:
+            raise ChainruleError(f"There are no rows in {table.name}.", "Add some below the header.")
+        if not is_alone and cells.ndim not in (1, 2):
+            raise ChainruleError(
+                f"In {table.name}, {table.title(place)} is not a column.", "Give it a value for each row."
+            )
+        is_onehot = variable.onehot and is_alone and cells.size == (len(cells) if cells.ndim else 1)
+        if is_chunked(column):
+            return _lazy_onehot(variable, column, self.system) if is_onehot else column
+        where, known = self.selection.where(place), self.labels.get(key)
+        if is_text and self.known and known is None and not is_class:
+            raise bad_cell(column.labels[column.codes[0]], where(0))  # training had numbers here
+        if not (is_text or is_onehot or key in self.indicators or _spells(column, known or ())):
+            return column
+        if is_onehot and not is_text and not known:
+            count = _last_size(variable, self.system)
+            known = list(map(float, range(count))) if np.isin(column, np.arange(count)).all() else None
+        numbers, labels = numbered(as_labelled(column), known, is_class, where)
+        self.labels[key] = labels
+        if is_onehot:
+            return spread(variable.name, numbers, len(labels))
+        if len(labels) > 2 and not is_class and not self.known:
+            title = f"In {table.name}, column {table.title(place)}"
+            if is_alone and len(variable.shape) + self.by_row < 2:
+                raise unordered(variable, title, labels)
+            refuse_names(title, labels, len(numbers))
+            self.indicators[key] = labels[self.has_baseline() :]
+        if key in self.indicators:
+            return spread(variable.name, numbers, len(labels), len(labels) - len(self.indicators[key]))
+        return numbers
+
+    def has_baseline(self) -> bool:
+        """Whether the model can already give the first category a level of its own."""
+        arrays = [column for column in self.selection.columns.values() if isinstance(column, np.ndarray)]
+        has_ones = any(column.ndim == 1 and (column == 1).all() for column in arrays)
+        return bool(self.indicators) or has_ones or has_intercept(self.system)
+
+
+def _bound(
+    system: System, selection: Selection, places: Mapping[str, list[int]], known: Coding | None
+) -> Dataset:
+    table = selection.table
+    coder = _Coder(system, selection, known, any(not system.variables[name].shape for name in places))
+    arrays = {name: coder.array(system.variables[name], found) for name, found in places.items()}
     constants = {
         v.name: np.asarray(v.value, float)[()]
         for v in system.arguments
@@ -180,23 +266,32 @@ def _bound(system: System, table: Table, places: Mapping[str, list[int]], known:
     _refuse_unequal(arrays)
     constants = {name: np.asarray(value)[()] for name, value in constants.items()}
     if any(map(is_chunked, arrays.values())):
-        from chainrule.training.streaming import aligned
+        from chainrule.training.tables.streaming import aligned
 
         arrays = aligned(arrays)
-    headers = {name: [table.headers[place] for place in found] for name, found in places.items()}
-    spare = [header for place, header in enumerate(table.headers) if header and place not in columns]
-    return Dataset(arrays, constants, by_row, labels, headers, table.name if places else "", spare)
+    headers = {name: [table.title(place) for place in found] for name, found in places.items()}
+    spare = [
+        header for place, header in enumerate(table.headers) if header and place not in selection.columns
+    ]
+    name = table.name if places else ""
+    return Dataset(
+        arrays, constants, by_row, coder.labels, headers, name, spare, coder.indicators, selection.notes
+    )
 
 
 def _side_by_side(parts: Sequence[Any]) -> Any:
-    """np.column_stack, in stretches of rows that stay in the cache."""
-    if any(map(is_chunked, parts)):
-        return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
-    stacked = np.empty((len(parts[0]), sum(part[0].size for part in parts)))
-    for first in range(0, len(stacked), _ROWS_IN_CACHE):
-        rows = slice(first, first + _ROWS_IN_CACHE)
-        stacked[rows] = np.column_stack([part[rows] for part in parts])
-    return stacked
+    """np.column_stack, with each column in one piece, and with no copy if they were read that way."""
+    first, whole = parts[0], getattr(parts[0], "base", None)
+    if isinstance(whole, np.ndarray) and first.ndim == 1 and first.flags.c_contiguous:
+        places = [first.ctypes.data + number * first.nbytes for number in range(len(parts))]
+        is_alike = all(
+            getattr(part, "base", None) is whole and part.strides == first.strides for part in parts
+        )
+        if is_alike and places == [part.ctypes.data for part in parts]:
+            return np.lib.stride_tricks.as_strided(
+                first, (len(first), len(parts)), (first.itemsize, first.nbytes)
+            )
+    return np.concatenate([part.reshape(len(part), -1).T for part in parts]).T
 
 
 def _spells(column: Any, labels: Sequence[Any]) -> bool:
@@ -204,18 +299,8 @@ def _spells(column: Any, labels: Sequence[Any]) -> bool:
     return bool(labels) and column.ndim == 1 and any(label_text(cell) in labels for cell in np.unique(column))
 
 
-def _classes(variable: Variable, column: Any, system: System) -> list[Any] | None:
-    """For one column that a one-hot input must spread out: its labels, or [] if the data decides them."""
-    if not variable.onehot or column.size != len(np.atleast_1d(column)):
-        return None
-    count = _class_count(variable, system)
-    if count and column.dtype != object and np.isin(column, np.arange(count)).all():
-        return [float(label) for label in range(count)]
-    return []
-
-
-def _class_count(variable: Variable, system: System) -> int:
-    """As the model fixes it, or 0."""
+def _last_size(variable: Variable, system: System) -> int:
+    """The size of its last axis as the model fixes it, or 0."""
     given = {v.name: np.asarray(v.value) for v in system.parameters if v.value is not None}
     size = variable.shape[-1]
     return int(as_number(size) or {**system.sizes, **sizes_from(system.parameters, given)}.get(size.name, 0))
@@ -223,18 +308,8 @@ def _class_count(variable: Variable, system: System) -> int:
 
 def _lazy_onehot(variable: Variable, column: Any, system: System) -> Any:
     """A Dask column holds the classes' numbers. Any other number makes a row of zeros, which is refused."""
-    count = _class_count(variable, system) or int(column.max()) + 1
+    count = _last_size(variable, system) or int(column.max()) + 1
     return (column.reshape(-1, 1) == np.arange(count)).astype(float)
-
-
-def _onehot(name: str, numbers: Any, count: int) -> Any:
-    if len(numbers) * count > MAX_ENTRIES:
-        raise ChainruleError(
-            f"{name} would have {len(numbers):,} rows of {count:,} classes, "
-            f"past the limit of {MAX_ENTRIES:,} entries.",
-            f"Check that its column holds classes. For many, declare: input {name}[n] in K",
-        )
-    return (numbers[:, None] == np.arange(count)).astype(float)
 
 
 def _arrange(system: System, arrays: dict[str, Any], constants: dict[str, Any]) -> bool:

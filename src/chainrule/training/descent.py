@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from chainrule.training.choice import choose_loop, loop_maker
+from chainrule.training.choice import choose_loop
 from chainrule.training.faults import divergence
 from chainrule.training.job import Job, Loop, State
 from chainrule.training.record import FEW_ROWS, Mark, Progress, Record, marked_epochs
@@ -24,9 +24,15 @@ def _is_sound(state: State, totals: Any) -> bool:
     )
 
 
+def descent_for(record: Record, progress: Progress, updates: int) -> Descent:
+    """`updates` counts those of the whole run, of which this may be a stage."""
+    kind = StreamedDescent if record.job.data.is_chunked and record.job.batches > 1 else Descent
+    return kind(record, progress, updates)
+
+
 class Descent:
-    def __init__(self, record: Record, progress: Progress) -> None:
-        self.record, self.job, self.progress = record, record.job, progress
+    def __init__(self, record: Record, progress: Progress, updates: int) -> None:
+        self.record, self.job, self.progress, self.updates = record, record.job, progress, updates
         self.state = self.job.first_state()
         self.most_updates = max(1, _WORK_IN_STRETCH // self.job.work)
         is_shuffled = self.job.options.shuffle and self.job.batches > 1
@@ -34,7 +40,7 @@ class Descent:
 
     @cached_property
     def loop(self) -> Loop:
-        return choose_loop(self.job)
+        return choose_loop(self.job, self.updates)
 
     def run(self) -> None:
         job, losses = self.job, self.record.losses
@@ -42,7 +48,7 @@ class Descent:
         for epoch in marked_epochs(job.options.epochs, len(self.state.theta)):
             while len(losses) < epoch:
                 self.epochs(min(epoch - len(losses), max(1, self.most_updates // job.batches)))
-            before = self.state
+            before, self.record.previous = self.state, self.state.theta
             orders = self.epochs(1)
             replay = (before, None if orders is None else orders[0]) if is_replayed else (None, None)
             self.record.marks.append(Mark(epoch, self.state.theta, *replay))
@@ -104,16 +110,16 @@ class StreamedDescent(Descent):
     """Batches from Dask arrays. Updates follow one another, so they run here, on one chunk after another."""
 
     def epochs(self, count: int) -> Any:
-        from chainrule.training.streaming import pieces
+        from chainrule.training.tables.streaming import pieces
 
-        job, record, make = self.job, self.record, loop_maker(self.job)
+        job, record = self.job, self.record
         for _ in range(count):
             total, done = 0.0, 0
             for arrays, numbers in pieces(job.data.arrays, job.batch, self.random):
                 if record.first_rows is None:
                     record.first_rows = numbers[: job.batch].copy()
                 piece = replace(job, data=job.data.having(arrays))
-                loop = make(piece)
+                loop = choose_loop(piece, self.updates)
                 state, totals = loop(self.state, 1, None)
                 if not _is_sound(state, totals):
                     _, theta, rows = _first_failure(piece, loop, self.state, 1, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from chainrule.training.forward import Forward
 from chainrule.training.job import Job
 from chainrule.training.record import Record
 
+_BOTTOMLESS = -1e12  # times the size of the first loss
+
 
 def _first_fault(job: Job, data: Dataset, theta: Any) -> tuple[Equation, Any] | None:
     """The first equation with no finite value on the way to the loss or else to a gradient, and its value."""
-    system, gradients = job.system, list(job.backward.equations.values())
+    system, gradients = job.system, job.backward.derive(job.start)
     results = [system.output, *map(job.gradient_name, job.start)]
     equations = needed([*system.equations, *gradients], results)
     forward = Forward(system, [equation.name for equation in equations], job.sizes, (), gradients)
@@ -73,4 +76,40 @@ def _advice(job: Job) -> str:
     return (
         f"The rate, {job.options.lr:g}, is probably too high: try lr = {job.options.lr / 10:g} or less. "
         "Inputs scaled to about 1 help too."
+    )
+
+
+def refuse_bottomless(record: Record, earlier: Any) -> None:
+    """Go on far beyond the run: the way that it has been moving, or with one parameter grown or shrunk.
+
+    A loss that still falls as fast at the end of that has no lowest value.
+    """
+    theta, surface = record.theta, record.surface
+    loss, gradient = surface.at(theta)
+    if loss < _BOTTOMLESS * max(1, abs(record.first_loss), np.abs(surface.at(surface.start)[1]).max()):
+        raise bottomless(record, loss)
+    far, entries = 1000.0 ** np.arange(1, 6), np.arange(len(theta))
+    paths = [[theta + (theta - earlier) * length for length in far]]
+    for entry in np.argsort(gradient * theta)[:3]:
+        paths.append([np.where(entries == entry, theta * length, theta) for length in far])
+    for entry in np.flatnonzero(np.abs(theta) < 1e-6 * np.abs(surface.start))[:3]:
+        paths.append([np.where(entries == entry, surface.start * 1e-20 / length**2, theta) for length in far])
+    for path in paths:
+        losses = [math.inf]
+        for point in path:
+            losses.append(record.loss_at(point))
+            if not losses[-1] < losses[-2]:
+                break
+        else:
+            falls = -np.diff(losses)
+            if losses[-1] < 0 and falls[-1] >= 0.9 * falls[-2]:
+                raise bottomless(record, min(loss, losses[-1]))
+
+
+def bottomless(record: Record, loss: float) -> ChainruleError:
+    system = record.job.system
+    return ChainruleError(
+        f"Training diverged: {system.output} falls to {loss:.3g} and beyond, so it has no lowest value.",
+        "Check its sign, and the range of the target. A likelihood has none if a spread can shrink to 0.",
+        system.definitions[system.output].source.place_of(),
     )

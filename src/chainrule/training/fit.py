@@ -3,52 +3,119 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from threading import Lock
 
 from chainrule.autodiff.backprop import Backward
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.system import System
+from chainrule.training.bfgs import Bfgs
 from chainrule.training.dataset import Dataset
-from chainrule.training.descent import Descent, StreamedDescent
+from chainrule.training.descent import descent_for
 from chainrule.training.faults import divergence, runaway
 from chainrule.training.job import make_job
 from chainrule.training.lbfgs import Lbfgs
+from chainrule.training.least_squares import LeastSquares
+from chainrule.training.method import with_method, with_sound_start
 from chainrule.training.options import Options
 from chainrule.training.predictions import Predictor, roles_of
 from chainrule.training.record import Progress, Record
+from chainrule.training.residuals import FEW_PARAMETERS
+from chainrule.training.scaled_adam import ScaledAdam
+from chainrule.training.surface import Surface
+from chainrule.training.targets import refuse_target_out_of_range
+from chainrule.training.verdict import is_strict_minimum
 
+_limiting = Lock()
 _RUNAWAY = 1e6  # a loss that ends so many times higher than it began has diverged, finite or not
 
 
-def fit(backward: Backward, data: Dataset, options: Options, progress: Progress) -> Record:
-    system = backward.system
-    notes = [*constant_notes(system, data), *data.label_notes()]
+def fit(system: System, backward: Backward, data: Dataset, options: Options, progress: Progress) -> Record:
+    """`system` is the model as it was written, whose names a reader knows."""
+    notes = [*constant_notes(system, data), *data.notes, *data.label_notes()]
     job, held = make_job(backward, data, options)
     predictor = Predictor(system, job.sizes, data, roles_of(system, data.arrays))
-    record = Record(job, held, predictor, job.first_state().theta, notes=notes)
-    # The loops check nothing, so the checked code sees every row first, and the shortest batch.
-    first_loss = predictor.loss(job.data, job.start)
+    job = with_sound_start(job, predictor) if options.is_chosen else job
+    surface = Surface(job)
+    job = with_method(job, surface)
+    record = Record(job, held, predictor, job.first_state().theta, surface, notes=notes)
     if held:
         predictor.loss(held, job.start)
-    if job.batches > 1:
-        predictor.loss(job.data.take(slice(job.data.count % job.batch or job.batch)), job.start)
-    descent = StreamedDescent if job.data.is_chunked and job.batches > 1 else Descent
     try:
-        (Lbfgs if options.optimizer == "lbfgs" else descent)(record, progress).run()
+        if job.options.optimizer == "lm":
+            _least_squares(record, progress)
+        else:
+            _descend(record, progress)
     except KeyboardInterrupt:
         record.is_interrupted = True
         notes.append(f"Stopped after {len(record.losses):,} whole epochs. What was learned so far is kept.")
-    last_loss = predictor.loss(job.data, record.params)
+    if job.options.unit == "iteration" and not record.is_interrupted:
+        record.losses = record.losses or [record.first_loss]
+        record.mark_last()
+    return record
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On matrices this small, LAPACK's threads gain nothing, and on a busy machine they cost twentyfold."""
+    from threadpoolctl import threadpool_limits
+
+    is_first = _limiting.acquire(blocking=False)  # only one run may put the host's setting back
+    try:
+        with threadpool_limits(1, "blas") if is_first else nullcontext():
+            yield
+    finally:
+        if is_first:
+            _limiting.release()
+
+
+def _least_squares(record: Record, progress: Progress) -> None:
+    residuals = record.surface.residuals
+    assert residuals
+    squares = residuals.squares
+    with _one_thread() if len(record.theta) > FEW_PARAMETERS else nullcontext():
+        is_found = LeastSquares(record, residuals, progress).run()
+    if squares.is_coupled:
+        is_found = Bfgs(record, progress).run()
+    elif squares.others:
+        is_found &= Bfgs(record, progress, squares.others).run()
+    # A kink, or a minimum where the Jacobian loses rank, is beyond the Gauss-Newton model.
+    if not is_found and record.surface.has_kinks and not record.is_at_limit:
+        is_found = Bfgs(record, progress).run()
+    record.verdict = is_found or is_strict_minimum(record.surface, record.theta)
+
+
+def _descend(record: Record, progress: Progress) -> None:
+    job, options, predictor = record.job, record.job.options, record.predictor
+    # The loops check nothing, so the checked code sees every row first, and the shortest batch.
+    first_loss = record.first_loss
+    if job.batches > 1:
+        predictor.loss(job.data.take(slice(job.data.count % job.batch or job.batch)), job.start)
+    refuse_target_out_of_range(record)
+    if options.optimizer == "bfgs":
+        record.verdict = Bfgs(record, progress).run()
+    elif options.optimizer == "lbfgs":
+        Lbfgs(record, progress).run()
+    elif record.is_staged:
+        ScaledAdam(record, progress).run()
+    else:
+        descent_for(record, progress, job.updates).run()
+        _refuse_divergence(record, first_loss)
+
+
+def _refuse_divergence(record: Record, first_loss: float) -> None:
+    last_loss = record.loss_at(record.theta)
     if not math.isfinite(last_loss):
         raise divergence(record, max(0, len(record.losses) - 1), record.theta)
     ceiling = _RUNAWAY * max(1.0, abs(first_loss))
-    if last_loss > ceiling and not record.is_interrupted:
+    if last_loss > ceiling:
         raise runaway(record, first_loss, last_loss, ceiling)
     if last_loss - first_loss > 0.01 * abs(first_loss) + 1e-12:
-        notes.append(
+        record.notes.append(
             f"The loss rose from {first_loss:.4g} to {last_loss:.4g}. "
-            f"The rate is probably too high: try lr = {options.lr / 10:g}."
+            f"The rate is probably too high: try lr = {record.job.options.lr / 10:g}."
         )
-    return record
 
 
 def constant_notes(system: System, data: Dataset) -> list[str]:

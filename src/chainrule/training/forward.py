@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.backends.batching import over_points
+from chainrule.backends.batching import POINTS, over_points
 from chainrule.backends.program import build_program
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.system import Equation, System, needed
 from chainrule.numeric.compiled import Compiled
-from chainrule.numeric.soundness import is_chunked
 from chainrule.training.dataset import Dataset
 
 
@@ -35,7 +34,7 @@ class Forward:
         results = {name: name for name in names}
         program = build_program(arguments, equations, gradients, names[0], results, sizes)
         self.compiled = Compiled(program, replace(system, equations=tuple(equations), sizes=sizes), gradients)
-        self.program = program
+        self.program, self._batched = program, dict[frozenset[str], Compiled]()
 
     def __call__(self, data: Dataset, params: Mapping[str, Any], strict: bool = False) -> dict[str, Any]:
         """A model that takes one row at a time gives each result for each row.
@@ -43,31 +42,30 @@ class Forward:
         If `strict`, a result that is not finite is refused, with its cause.
         """
         known = {**data.constants, **params}
-        if data.is_chunked and data.by_row:
-            return self._lazily(data, known)
         if not data.by_row:
-            return self._once(known | dict(data.arrays), strict)
-        if self.program.is_scalar:
-            found = self._once(known | dict(data.arrays), strict)
+            return self._once(self.compiled, known | dict(data.arrays), strict)
+        if self.program.is_scalar and not data.is_chunked:
+            found = self._once(self.compiled, known | dict(data.arrays), strict)
             return {name: np.broadcast_to(value, data.count) for name, value in found.items()}
-        rows = [self._once(known | dict(data.take(row).arrays), strict) for row in range(data.count)]
-        return {name: np.array([row[name] for row in rows]) for name in self.program.results}
+        compiled = self._over_rows(frozenset(data.arrays))
+        found = self._once(compiled, known | dict(data.arrays), False)
+        for name, value in found.items():
+            if compiled.program.shapes[name][:1] != (POINTS,):
+                found[name] = np.broadcast_to(value, (data.count, *np.shape(value)))
+            if strict and not data.is_chunked:
+                for row in np.argwhere(~np.isfinite(found[name]))[:1, 0]:
+                    self._once(self.compiled, known | dict(data.take(row).arrays), True)
+        return found
 
-    def _lazily(self, data: Dataset, known: Mapping[str, Any]) -> dict[str, Any]:
-        program = over_points(self.program, data.arrays)
-        found = Compiled(program, self.compiled.system).unchecked(self._keyed({**known, **data.arrays}))[1]
-        return {
-            name: value if is_chunked(value) else np.broadcast_to(value, (data.count, *np.shape(value)))
-            for name, value in found.items()
-        }
+    def _over_rows(self, varying: frozenset[str]) -> Compiled:
+        if varying not in self._batched:
+            self._batched[varying] = Compiled(over_points(self.program, varying), self.compiled.system)
+        return self._batched[varying]
 
-    def _keyed(self, known: Mapping[str, Any]) -> dict[str, Any]:
-        return {v.key: known[v.name] for v in self.program.arguments if v.name in known}
-
-    def _once(self, known: Mapping[str, Any], strict: bool) -> dict[str, Any]:
-        values = self._keyed(known)
+    def _once(self, compiled: Compiled, known: Mapping[str, Any], strict: bool) -> dict[str, Any]:
+        values = {v.key: known[v.name] for v in self.program.arguments if v.name in known}
         try:
-            results = (self.compiled(**values) if strict else self.compiled.unchecked(values))[1]
+            results = (compiled(**values) if strict else compiled.unchecked(values))[1]
         except MemoryError:
             raise ChainruleError("The model's arrays do not fit in memory.", "Use fewer rows.") from None
         return results

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod, sqrt
@@ -44,7 +44,6 @@ Loop = Callable[[State, int, Any], tuple[State, Any]]
 @dataclass(frozen=True, eq=False)
 class Job:
     backward: Backward
-    program: Program
     data: Dataset  # the rows to train on
     options: Options
     rule: UpdateRule
@@ -66,11 +65,15 @@ class Job:
         return -(-self.data.count // self.batch)
 
     @property
+    def updates(self) -> int:
+        return self.options.epochs * self.batches
+
+    @property
     def row_size(self) -> str | None:
         """The size that counts a batch's rows, if the model has one."""
         return row_size(self.system, self.data)
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, float]:
         return {name: getattr(self.options, option) for name, option in self.rule.settings.items()}
 
@@ -80,6 +83,10 @@ class Job:
         ends = np.cumsum([0, *map(np.size, self.start.values())]).tolist()
         return {name: slice(ends[k], ends[k + 1]) for k, name in enumerate(self.start)}
 
+    def entries(self, names: Iterable[str]) -> Any:
+        """Where some parameters lie in theta."""
+        return np.concatenate([np.arange(self.places[name].start, self.places[name].stop) for name in names])
+
     @cached_property
     def work(self) -> int:
         """Roughly what one update costs, in entries computed."""
@@ -87,15 +94,20 @@ class Job:
         shapes = [self.program.shapes[a.name] for a in self.program.assignments]
         shapes += [self.program.shapes[name] for name in self.start]
         entries = sum(prod(length(size, sizes) for size in shape) for shape in shapes)
-        if self.program.is_scalar:
-            return entries * min(100 * self.batch, self.batch + _CALL_COST)
-        return (entries + _CALL_COST * len(shapes)) * (self.batch if self.data.by_row else 1)
+        return entries * (self.batch if self.data.by_row else 1) + _CALL_COST * len(shapes)
+
+    @cached_property
+    def program(self) -> Program:
+        return gradient_program(self.backward)
+
+    @property
+    def sized(self) -> Program:
+        return replace(self.program, sizes=self.sizes)
 
     @cached_property
     def batched(self) -> Program:
         """The loss and the gradients of a batch, whether the model takes it at once or a row at a time."""
-        program = replace(self.program, sizes=self.sizes)
-        return averaged(over_points(program, self.data.arrays)) if self.data.by_row else program
+        return averaged(over_points(self.sized, self.data.arrays)) if self.data.by_row else self.sized
 
     def gradient_name(self, name: str) -> str:
         return self.program.results[self.system.variables[name].key]
@@ -136,7 +148,14 @@ def make_job(backward: Backward, data: Dataset, options: Options) -> tuple[Job, 
         data, held = data.take(np.sort(order[count:])), data.take(np.sort(order[:count]))
         sizes |= {name: data.count for name in [row_size(system, data)] if name}
     rule = RULES.get(options.optimizer, GRADIENT_ONLY)
-    return Job(backward, gradient_program(backward), data, options, rule, sizes, start), held
+    return Job(backward, data, options, rule, sizes, start), held
+
+
+def spread_rows(count: int, most: int) -> Any:
+    """Rows from all over a table. Steps of the golden ratio keep time with no pattern in it."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.arange(most) * (sqrt(5) - 1) / 2 % 1 * count).astype(int)
 
 
 def refuse_untrainable(system: System) -> None:

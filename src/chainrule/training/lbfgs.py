@@ -7,57 +7,56 @@ from typing import Any
 
 import numpy as np
 
-from chainrule.ir.errors import ChainruleError
-from chainrule.training.choice import choose_loop
-from chainrule.training.faults import divergence
-from chainrule.training.record import Mark, Progress, Record, marked_epochs
+from chainrule.training.faults import divergence, refuse_bottomless
+from chainrule.training.record import Progress, Record
 
-_BOTTOMLESS = -1e12  # times the size of the first loss
 _MOST_RESTARTS = 20
 
 
 class Lbfgs:
-    """An epoch is one iteration. `job.options.epochs` is only a limit."""
+    """An epoch is one iteration. SciPy sees each parameter times its unit."""
 
     def __init__(self, record: Record, progress: Progress) -> None:
-        self.record, self.job, self.progress = record, record.job, progress
-        self.loop, self.state = choose_loop(self.job), self.job.first_state()
-        self.marked = set(marked_epochs(self.job.options.epochs, len(record.theta)))
-        self.loss, self.gradient = self.measure(record.theta)
-        self.latest = self.gradient
+        self.record, self.surface, self.progress = record, record.surface, progress
+        self.loss, self.gradient = self.surface.at(record.theta)
+        self.latest, self.checked = self.gradient, record.theta
+        self.units: Any = 1.0
 
-    def measure(self, theta: Any) -> tuple[float, Any]:
-        state, totals = self.loop(self.state._replace(theta=theta), 1, None)
-        is_finite = math.isfinite(totals[0]) and np.isfinite(state.memory).all()
-        return float(totals[0]) if is_finite else math.nan, state.memory[0]
-
-    def objective(self, theta: Any) -> tuple[float, Any]:
-        loss, gradient = self.measure(theta)
+    def objective(self, scaled: Any) -> tuple[float, Any]:
+        theta = scaled / self.units
+        loss, gradient = self.surface.at(theta)
         if math.isnan(loss):
             # Outside the domain, show the line search the far side of a valley, so that it backs off.
-            return self.loss + abs(self.gradient @ (theta - self.record.theta)), -self.gradient
+            return self.loss + abs(self.gradient @ (theta - self.record.theta)), -self.gradient / self.units
         self.latest = gradient
-        return loss, gradient
+        return loss, gradient / self.units
 
     def accept(self, intermediate_result: Any) -> None:
-        record, theta = self.record, intermediate_result.x.copy()
-        record.losses.append(self.loss)
-        record.theta, self.loss, self.gradient = theta, float(intermediate_result.fun), self.latest
-        if len(record.losses) - 1 in self.marked:
-            record.marks.append(Mark(len(record.losses) - 1, theta))
-        self.progress(len(record.losses), 0, self.loss)
+        record = self.record
+        record.add_iteration(self.loss, intermediate_result.x / self.units)
+        self.loss, self.gradient = float(intermediate_result.fun), self.latest
+        record.last_loss, count = self.loss, len(record.losses)
+        self.progress(count, 0, self.loss)
+        if count >= 16 and count.bit_count() == 1:
+            refuse_bottomless(record, self.checked)
+            self.checked = record.theta
+        if record.job.options.is_chosen and record.is_separated:
+            raise StopIteration
 
     def run(self) -> None:
         from scipy.optimize import minimize
 
-        record, limit = self.record, self.job.options.epochs
+        record, options = self.record, self.record.job.options
         if math.isnan(self.loss):
             raise divergence(record, 0, record.theta)
-        steepness = float(np.abs(self.gradient).max())
-        flat = 1e-12 * min(1.0, steepness)
+        usual = self.surface.steepness(record.theta) if options.is_chosen else None
+        if usual is not None and usual.any():
+            self.units = np.maximum(usual / np.median(usual[usual > 0]), 1e-6)
+            self.units[usual == 0] = 1
+        flat = 1e-12 * min(1.0, float(np.abs(self.gradient / self.units).max()))
         # On badly scaled data a search can stall early. A fresh one from there shows whether it did.
         for _ in range(_MOST_RESTARTS):
-            before, left = self.loss, limit - len(record.losses)
+            before, left = self.loss, options.epochs - len(record.losses)
             settings = {
                 "maxiter": left,
                 "maxfun": 50 * left,
@@ -67,30 +66,10 @@ class Lbfgs:
                 "gtol": flat,
             }
             with np.errstate(all="ignore"):
+                start = record.theta * self.units
                 minimize(
-                    self.objective,
-                    record.theta,
-                    jac=True,
-                    method="L-BFGS-B",
-                    callback=self.accept,
-                    options=settings,
+                    self.objective, start, jac=True, method="L-BFGS-B", callback=self.accept, options=settings
                 )
-            if len(record.losses) >= limit or before - self.loss <= 1e-13 * abs(before):
+            if record.is_at_limit or record.is_separated or before - self.loss <= 1e-13 * abs(before):
                 break
-        if record.losses and self.loss < _BOTTOMLESS * max(1, abs(record.losses[0]), steepness):
-            raise self.bottomless()
-        if len(record.losses) >= limit:
-            record.notes.append(f"L-BFGS reached its limit of {limit:,} iterations before it converged.")
-        if not record.losses:
-            record.losses.append(self.loss)
-        if not record.marks or record.marks[-1].epoch != len(record.losses) - 1:
-            record.marks.append(Mark(len(record.losses) - 1, record.theta))
-
-    def bottomless(self) -> ChainruleError:
-        system = self.job.system
-        return ChainruleError(
-            f"Training diverged: by iteration {len(self.record.losses)}, "
-            f"{system.output} had fallen to {self.loss:.3g}.",
-            "The loss seems to have no lowest value. Check its sign.",
-            system.definitions[system.output].source.place_of(),
-        )
+        refuse_bottomless(record, self.surface.start)

@@ -15,9 +15,10 @@ from chainrule.ir.names import parse_name
 from chainrule.ir.system import Equation, System
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.terms import summands
-from chainrule.training.cells import label_text
 from chainrule.training.dataset import Dataset
 from chainrule.training.forward import Forward
+from chainrule.training.structure import sources_of
+from chainrule.training.tables.cells import label_text
 
 _TARGET_NAMES = ("y", "t", "target", "targets", "label", "labels")
 
@@ -34,10 +35,7 @@ class Roles:
 def roles_of(system: System, varying: Collection[str] | None = None) -> Roles | None:
     """None if the model does not compare one of its inputs with a prediction from others."""
     inputs = [v.name for v in system.arguments if v.role == "input" and v.name in system.consumers]
-    params = {v.name for v in system.arguments if v.role == "param"}
-    sources = {v.name: frozenset([v.name if v.name not in params else ""]) for v in system.arguments}
-    for equation in system.live:
-        sources[equation.name] = frozenset().union(*[sources[name] for name in equation.body.names])
+    sources = sources_of(system, is_merged=True)
     place = {equation.name: number for number, equation in enumerate(system.live)}
 
     def likelihood(name: str) -> tuple[Any, ...]:

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainrule.training.choice import plain_loop
 from chainrule.training.dataset import Dataset
+from chainrule.training.interpreted import interpreted_loop
 from chainrule.training.job import Job, State
 from chainrule.training.predictions import Predictor, Score
+from chainrule.training.residuals import Linear
 from chainrule.training.rules import GRADIENT_ONLY
+from chainrule.training.surface import Surface
+from chainrule.training.verdict import BATCH_TOLERANCE, TOLERANCE, is_minimum, is_strict_minimum
 
 Progress = Callable[[float, int, float], None]  # epochs done, epochs in all, and the latest loss
 FEW_ROWS = 6
@@ -40,17 +43,93 @@ def marked_epochs(epochs: int, entries: int) -> list[int]:
     return sorted(count - 1 for count in counts if count <= epochs)
 
 
+@dataclass
+class Search:
+    """How a least-squares fit came by its result."""
+
+    tries: int = 1
+    is_own_start: bool = True  # whether the best try began at the starting values
+    sampled: int = 0  # the rows of the sample that the tries ran on, if they did
+    iterations: int = 0  # the first so many of the run; any later ones are of BFGS
+    end: Linear | None = None
+
+
 @dataclass(eq=False)
 class Record:
     job: Job
     held: Dataset | None
     predictor: Predictor
     theta: Any
+    surface: Surface
     losses: list[float] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     first_rows: Any = None  # those of the first update
     is_interrupted: bool = False
     notes: list[str] = field(default_factory=list)
+    previous: Any = None  # theta before the last epoch
+    last_loss: float | None = None  # at theta, for a method that knows it
+    verdict: bool | None = None  # whether theta is a minimum, for a method that has judged it
+    search: Search = field(default_factory=Search)
+
+    @cached_property
+    def _marked(self) -> set[int]:
+        return set(marked_epochs(self.job.options.epochs, len(self.theta)))
+
+    def add_iteration(self, loss_before: float, theta: Any) -> None:
+        self.theta = theta
+        if len(self.losses) in self._marked:
+            self.marks.append(Mark(len(self.losses), theta))
+        self.losses.append(loss_before)
+
+    def mark_last(self) -> None:
+        if not self.marks or self.marks[-1].epoch != len(self.losses) - 1:
+            self.marks.append(Mark(len(self.losses) - 1, self.theta))
+
+    def loss_at(self, theta: Any) -> float:
+        return self.predictor.loss(self.job.data, self.job.params(theta))
+
+    @cached_property
+    def first_loss(self) -> float:
+        return self.predictor.loss(self.job.data, self.job.start)
+
+    @property
+    def is_at_limit(self) -> bool:
+        return len(self.losses) >= self.job.options.epochs
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether Adam's rate and axes were chosen, stage by stage."""
+        options = self.job.options
+        return options.is_chosen and options.optimizer == "adam" and self.surface.is_dense
+
+    @property
+    def is_separated(self) -> bool:
+        """Whether a classifier's loss has come to 0, perhaps only as its parameters grow without end."""
+        roles, loss = self.predictor.roles, self.last_loss
+        if loss is None or not 0 <= loss <= 1e-10 * min(1, self.first_loss) or not roles or roles.is_residual:
+            return False
+        return self.predictor.classifies
+
+    @cached_property
+    def is_converged(self) -> bool:
+        if self.is_interrupted or self.verdict is not None:
+            return bool(self.verdict) and not self.is_interrupted
+        theta, tolerance = self.theta.astype(float), TOLERANCE
+        if self.job.batches > 1 or self.job.options.dtype != "float64":
+            tolerance = BATCH_TOLERANCE
+        if self.is_separated:
+            return True
+        if not is_minimum(self.surface, theta, tolerance=tolerance):
+            return False
+        # The Jacobian also shows a plateau, or a valley that runs off to infinity.
+        residuals = self.surface.residuals
+        if residuals is None or self.surface.has_kinks:
+            return True
+        first, last = (residuals.at(at[residuals.entries]) for at in (self.surface.start, theta))
+        if first is None or last is None or last.total <= 1e-20 * first.total:
+            return True
+        is_flat = residuals.is_minimum(last, first.rank, 10 * tolerance, 1e-8)
+        return is_flat or is_strict_minimum(self.surface, theta)
 
     @cached_property
     def params(self) -> dict[str, Any]:
@@ -67,11 +146,11 @@ class Record:
     def first_gradient(self) -> Any:
         data = self.job.data if self.first_rows is None else self.job.data.take(self.first_rows)
         job = replace(self.job, rule=GRADIENT_ONLY, data=data)
-        return plain_loop(job)(job.first_state(), 1, None)[0].memory[0]
+        return interpreted_loop(job)(job.first_state(), 1, None)[0].memory[0]
 
     @cached_property
     def _loop(self) -> Any:
-        return plain_loop(self.job)
+        return interpreted_loop(self.job)
 
     def seen_predictions(self, mark: Mark) -> Any:
         """Each row's prediction just before the update that it was part of, or None if not kept."""

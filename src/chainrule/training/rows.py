@@ -12,13 +12,13 @@ import numpy as np
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.system import System
 from chainrule.numeric.soundness import is_chunked
-from chainrule.training.cells import label_text
 from chainrule.training.dataset import Dataset, load
 from chainrule.training.fit import constant_notes
 from chainrule.training.forward import Forward
 from chainrule.training.job import row_size, sizes_of
 from chainrule.training.predictions import Predictor, roles_of
 from chainrule.training.saved import Saved
+from chainrule.training.tables.cells import label_text
 
 
 @dataclass
@@ -35,7 +35,12 @@ class Evaluated:
 
 
 def evaluate_rows(
-    system: System, source: Any, folder: Path, saved: Saved | None, fixed: Collection[str] = ()
+    system: System,
+    source: Any,
+    folder: Path,
+    saved: Saved | None,
+    fixed: Collection[str] = (),
+    drop_missing: bool = False,
 ) -> Evaluated:
     """`fixed` inputs keep the model's value, whatever the table holds."""
     declared = [v for v in system.arguments if v.role == "param"]
@@ -46,9 +51,8 @@ def evaluate_rows(
         )
     params = {v.name: np.asarray(v.value, float)[()] for v in declared}
     roles = roles_of(system) if system.is_loss else None
-    data = load(
-        system, source, folder, saved.labels if saved else None, [roles.target] if roles else [], fixed
-    )
+    optional = [roles.target] if roles else []
+    data = load(system, source, folder, saved.coding if saved else None, optional, fixed, drop_missing)
     unknown = {roles.target} - {*data.columns, *fixed} if roles and data.arrays else set()
     notes = _notes(system, data, unknown, fixed)
     sizes = sizes_of(system, data)
@@ -95,7 +99,7 @@ def own_copy(predicted: Any) -> Any:
 
 def _notes(system: System, data: Dataset, absent: Collection[str], fixed: Collection[str]) -> list[str]:
     others = {name: value for name, value in data.constants.items() if name not in (*absent, *fixed)}
-    return constant_notes(system, replace(data, constants=others))
+    return [*constant_notes(system, replace(data, constants=others)), *data.notes]
 
 
 def shown_columns(system: System, data: Dataset, names: Iterable[str], most: int = 12) -> dict[str, Any]:
@@ -105,12 +109,17 @@ def shown_columns(system: System, data: Dataset, names: Iterable[str], most: int
         array, headers = data.arrays[name], data.columns[name]
         if system.variables[name].onehot and name in data.labels:
             array = array.argmax(axis=-1)
-        parts = array.reshape(len(array), -1).T
+        parts = list(array.reshape(len(array), -1).T)
+        for place in range(len(headers)):
+            key = name if len(headers) == 1 else f"{name}[{place}]"
+            if count := len(data.indicators.get(key, ())):
+                numbers = np.arange(len(data.labels[key]))[-count:]
+                parts[place : place + count] = [numbers @ np.array(parts[place : place + count])]
         for place, part in enumerate(parts[:most]):
             key = name if len(parts) == 1 else f"{name}[{place}]"
             if key in data.labels:
                 part = np.array([label_text(label) for label in data.labels[key]], object)[part.astype(int)]
-            shown[headers[place] if len(headers) == len(parts) else key] = part
+            shown[data.title(key) if len(headers) == len(parts) else key] = part
     return dict(list(shown.items())[:most])
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from chainrule.files import write_files
 from chainrule.ir.errors import ChainruleError
-from chainrule.training.dataset import Labels
+from chainrule.training.dataset import Coding, Labels
 
-FORMAT, VERSION = "chainrule-params", 1
+FORMAT, VERSIONS = "chainrule-params", (1, 2)
 
 
 class Saved(NamedTuple):
@@ -23,6 +23,11 @@ class Saved(NamedTuple):
     levels: Sequence[float] = ()  # the two values of a target that had only two
     columns: Mapping[str, Sequence[str]] = MappingProxyType({})  # as they were bound for training
     name: str = ""  # of the file
+    indicators: Labels = MappingProxyType({})
+
+    @property
+    def coding(self) -> Coding:
+        return Coding(self.labels, self.indicators)
 
 
 def write_params(path: str | Path, saved: Saved, about: Mapping[str, Any]) -> None:
@@ -30,7 +35,10 @@ def write_params(path: str | Path, saved: Saved, about: Mapping[str, Any]) -> No
         return f"{json.dumps(key, ensure_ascii=False)}: {json.dumps(value, ensure_ascii=False)}"
 
     params = ",\n    ".join(line(name, np.asarray(value).tolist()) for name, value in saved.params.items())
-    fields = [line("format", FORMAT), line("version", VERSION), f'"params": {{\n    {params}\n  }}']
+    # A reader of version 1 would number the categories, so it must refuse a file with indicators.
+    version = 2 if saved.indicators else 1
+    fields = [line("format", FORMAT), line("version", version), f'"params": {{\n    {params}\n  }}']
+    fields += [line("indicators", dict(saved.indicators))] if saved.indicators else []
     fields += [line("labels", saved.labels), line("levels", list(saved.levels))]
     fields += [line("columns", dict(saved.columns)), line("about", about)]
     write_files({Path(path): ("{\n  " + ",\n  ".join(fields) + "\n}\n").encode()})
@@ -46,9 +54,9 @@ def read_params(path: str | Path) -> Saved:
         raise ChainruleError(f"{path} is not a file of parameters, which is JSON: {error}.", remedy) from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ChainruleError(f'{path} is not a file of parameters: it lacks "format": "{FORMAT}".', remedy)
-    if content.get("version") != VERSION:
+    if content.get("version") not in VERSIONS:
         raise ChainruleError(
-            f"{path} is in version {content.get('version')} of the format, and this release reads {VERSION}.",
+            f"{path} is in version {content.get('version')} of the format, and this release reads 1 and 2.",
             "Upgrade chainrule.",
         )
     params, labels = content.get("params"), content.get("labels", {})
@@ -60,8 +68,13 @@ def read_params(path: str | Path) -> Saved:
     columns = content.get("columns", {})
     if not isinstance(columns, dict) or not all(map(_is_headers, columns.values())):
         raise ChainruleError(f'In {path}, "columns" is damaged.', remedy)
+    indicators = content.get("indicators", {})
+    if not isinstance(indicators, dict) or not all(
+        own and own in (labels.get(key), labels.get(key, [])[1:]) for key, own in indicators.items()
+    ):
+        raise ChainruleError(f'In {path}, "indicators" is damaged.', remedy)
     arrays = {name: _array(name, value, path) for name, value in params.items()}
-    return Saved(arrays, labels, levels, columns, str(path))
+    return Saved(arrays, labels, levels, columns, str(path), indicators)
 
 
 def _is_labels(labels: Any) -> bool:

@@ -4,11 +4,42 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 from chainrule.training.record import Record
+
+_TITLES = {"lm": "Levenberg-Marquardt", "bfgs": "BFGS", "lbfgs": "L-BFGS"}
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def method_title(record: Record) -> str:
+    optimizer = record.job.options.optimizer
+    is_finished_by_bfgs = optimizer == "lm" and 0 < record.search.iterations < len(record.losses)
+    return _TITLES.get(optimizer, record.job.rule.title) + ", then BFGS" * is_finished_by_bfgs
+
+
+def _reason(record: Record) -> str:
+    options = record.job.options
+    if not options.is_chosen:
+        return ""
+    reasons = {
+        "lm": "the loss is a sum of squares",
+        "bfgs": "the loss is not a sum of squares",
+        "lbfgs": "there are many parameters",
+        "adam": "the rows come in batches" if record.job.batches > 1 else f"the numbers are {options.dtype}",
+    }
+    if (
+        options.optimizer == "lm"
+        and record.surface.residuals
+        and not record.surface.residuals.squares.is_whole
+    ):
+        reasons["lm"] = "the loss is lowest where a sum of squares is"
+    if record.job.data.is_chunked:
+        reasons["bfgs"] = "the rows are in Dask arrays"
+    return f" It was chosen because {reasons[options.optimizer]}."
 
 
 def method_words(record: Record) -> str:
@@ -16,11 +47,12 @@ def method_words(record: Record) -> str:
     rows = counted(job.data.count, "row") if job.data.arrays else "the model's own values"
     if job.data.arrays and job.data.name != "the data":
         rows += f" of {Path(job.data.name).name}"
-    if options.optimizer == "lbfgs":
-        words = f"Trained on {rows} by L-BFGS, in {counted(len(record.losses), 'iteration')}."
+    words, count = f"Trained on {rows} by {method_title(record)}", counted(len(record.losses), options.unit)
+    if options.unit == "iteration":
+        words += f", in {count}.{_reason(record)}"
     else:
-        words = f"Trained on {rows} by {job.rule.title} at the rate {options.lr:g}, "
-        words += f"for {counted(len(record.losses), 'epoch')}."
+        rate = "with rates set stage by stage" if record.is_staged else f"at the rate {options.lr:g}"
+        words += f" {rate}, for {count}.{_reason(record)}"
         if job.batches > 1:
             each = "one row" if job.batch == 1 else f"a batch of {job.batch:,} rows"
             order = "shuffled in each epoch" if options.shuffle else "in the order given"
@@ -34,6 +66,25 @@ def method_words(record: Record) -> str:
     if record.held or is_shuffled or any(v.value is None for v in job.system.parameters):
         words += f" The seed is {options.seed}."
     return words
+
+
+def entry_meanings(record: Record) -> list[str]:
+    """For each entry of theta, the column that it goes with: one of its axes is an input's columns."""
+    job, found = record.job, []
+    columns = {
+        job.system.variables[name].shape[-1]: job.data.entries(name)
+        for name, array in job.data.arrays.items()
+        if array.ndim == 2
+        and len(job.data.entries(name)) == array.shape[1]
+        and job.data.entries(name) != [name]
+    }
+    for name, value in job.start.items():
+        shape = job.system.variables[name].shape
+        axis = next((k for k, size in enumerate(shape) if size in columns), None)
+        found += [
+            "" if axis is None else columns[shape[axis]][at[axis]] for at in np.ndindex(np.shape(value))
+        ]
+    return found
 
 
 def spread_out(record: Record, first: int, later: int) -> list[int]:

@@ -61,7 +61,7 @@ def loss_plot(record: Record) -> list[Plot]:
     )
     everything = np.concatenate([losses, held])
     is_logarithmic = everything.min() > 0 and everything.max() > 30 * everything.min()
-    unit = "iteration" if job.options.optimizer == "lbfgs" else "epoch"
+    unit = job.options.unit
 
     def draw(figure: Any) -> None:
         from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -87,12 +87,7 @@ def surface_plots(record: Record) -> list[Plot]:
     if len(record.theta) != 2:
         return []
     job = record.job
-    is_slow = job.data.by_row and not job.program.is_scalar
-    data = (
-        job.data
-        if fixing_rows(job.system, job.data)
-        else _sample(job.data, 20 if is_slow else _MOST_SURFACE_ROWS)
-    )
+    data = job.data if fixing_rows(job.system, job.data) else _sample(job.data, _MOST_SURFACE_ROWS)
     path = np.array([job.first_state().theta, *[mark.theta for mark in record.marks], record.theta])
     across, up = (np.linspace(*_span(values, 0.35), 45) for values in path.T)
 
@@ -127,7 +122,7 @@ def surface_plots(record: Record) -> list[Plot]:
         else f" over a sample of {data.count:,} rows"
     )
     caption = f"The loss surface: each curve joins parameters with the same loss{rows}. "
-    caption += "The dots are the parameters after the first epochs, then at intervals."
+    caption += f"The dots are the parameters after the first {job.options.unit}s, then at intervals."
     return [Plot(draw, [caption], "The loss surface, with the path that training took", (5.6, 4.0))]
 
 
@@ -137,7 +132,9 @@ def fit_plots(record: Record) -> list[Plot]:
         return []
     is_number = data.arrays[roles.target][0].size == 1 and not record.predictor.has_scores
     width = sum(data.arrays[name][0].size for name in roles.features)
-    is_smooth = not any(record.job.system.variables[name].classes for name in roles.features)
+    is_smooth = not data.indicators and not any(
+        record.job.system.variables[name].classes for name in roles.features
+    )
     if is_smooth and width == 1 and is_number:
         return [_fitted_curve(record)]
     if is_smooth and width == 2 and record.predictor.classifies:
@@ -224,7 +221,7 @@ def _fitted_curve(record: Record) -> Plot:
 def _against_target(record: Record) -> Plot:
     roles = record.predictor.roles
     assert roles
-    ends = _span(record.job.data.arrays[roles.target], 0.02)
+    ends = _span(np.concatenate([data.arrays[roles.target] for data in _sets(record)]), 0.02)
     names = ["prediction", *_axis_names(record, [roles.target])]
     draw = _points_plot(
         record,
@@ -241,7 +238,7 @@ def _boundary(record: Record) -> list[Plot]:
     predictor, sets = record.predictor, _sets(record)
     assert predictor.roles
     points = [(_features(record, data), predictor.true_classes(data)) for data in sets]
-    steps = 120 if record.job.program.is_scalar or not record.job.data.by_row else 50
+    steps = 120
     across, up = (
         np.linspace(*_span(values, 0.15), steps) for values in np.concatenate([p for p, _ in points]).T
     )

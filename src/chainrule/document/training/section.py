@@ -4,15 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from chainrule.document.blocks import Block, Equations, Inline, Literal, Paragraph, Section, say, series
+from chainrule.document.blocks import (
+    Block,
+    Equations,
+    Inline,
+    Literal,
+    Paragraph,
+    Section,
+    Strong,
+    say,
+    series,
+)
 from chainrule.document.model.equations import sides_of
 from chainrule.document.numbers import check_digits, number
 from chainrule.document.subject import model_style
+from chainrule.document.training.methods import error_blocks
 from chainrule.document.training.pictures import fit_plots, loss_plot, surface_plots
 from chainrule.document.training.tables import epoch_blocks, params_blocks, prediction_blocks, symbol
 from chainrule.document.training.update import update_blocks
 from chainrule.document.working import row
 from chainrule.ir.system import Variable
+from chainrule.training.errors import standard_errors
+from chainrule.training.outcome import outcome_of
 from chainrule.training.predictions import Score
 from chainrule.training.record import Record
 from chainrule.training.summary import method_words
@@ -20,14 +33,17 @@ from chainrule.training.summary import method_words
 
 def run_blocks(record: Record, digits: int = 4) -> list[Block]:
     check_digits(digits)
-    blocks: list[Block] = [Paragraph([method_words(record), " ", *_outcome(record, digits)])]
+    headline = Strong(outcome_of(record).headline)
+    blocks: list[Block] = [Paragraph([headline, " ", method_words(record), " ", *_outcome(record, digits)])]
     blocks += [Paragraph([note], is_aside=True) for note in record.notes]
     blocks.append(Section(["The update rule"], update_blocks(record, digits)))
     if record.marks:
-        title = "Iteration by iteration" if record.job.options.optimizer == "lbfgs" else "Epoch by epoch"
+        title = "Iteration by iteration" if record.job.options.unit == "iteration" else "Epoch by epoch"
         course = [*epoch_blocks(record, digits), *loss_plot(record), *surface_plots(record)]
         blocks.append(Section([title], course))
-    learned = [*params_blocks(record, digits), *fit_plots(record), *prediction_blocks(record, digits)]
+    errors = standard_errors(record)
+    params = error_blocks(record, errors, digits) if errors else params_blocks(record, digits)
+    learned = [*params, *fit_plots(record), *prediction_blocks(record, digits)]
     return [*blocks, Section(["What was learned"], learned)]
 
 
@@ -41,7 +57,7 @@ def _outcome(record: Record, digits: int) -> list[Inline]:
     words = say(
         "The loss{} goes from {} to {}{}.",
         " over all training rows" if job.data.count > 1 else "",
-        number(record.predictor.loss(job.data, job.start), digits),
+        number(record.first_loss, digits),
         number(record.score.loss, digits),
         right(record.score, job.data.count),
     )
@@ -54,7 +70,7 @@ def _outcome(record: Record, digits: int) -> list[Inline]:
 
 def model_blocks(record: Record) -> list[Block]:
     """The model's equations, for a page that is about the run alone."""
-    system, style = record.job.system, model_style(record.job.backward)
+    system, style = record.predictor.system, model_style(record.job.backward)
     if len(system.equations) > 20:
         return []
     rows = [row(f.left, [f.body], style) for f in system.functions.values()]

@@ -52,8 +52,7 @@ def _table(columns: list[tuple[Rich, list[Rich]]], caption: Rich = ()) -> Table:
 
 def epoch_blocks(record: Record, digits: int) -> list[Block]:
     job, marks = record.job, [record.marks[k] for k in spread_out(record, 10, 6)]
-    is_lbfgs = job.options.optimizer == "lbfgs"
-    unit = "iteration" if is_lbfgs else "epoch"
+    unit = job.options.unit
     columns: list[tuple[Rich, list[Rich]]] = [([unit.capitalize()], [[str(mark.epoch)] for mark in marks])]
     words: list[Inline] = [f"{unit.capitalize()}s count from 0."]
     if len(record.theta) <= _MOST_ENTRIES:
@@ -125,7 +124,9 @@ def prediction_blocks(record: Record, digits: int) -> list[Block]:
 
     features = [name for name in data.arrays if name != roles.target]
     columns = inputs(features)
-    is_cut = len(columns) < sum(data.arrays[name][0].size for name in features)
+    is_cut = len(columns) < sum(
+        len(data.columns[name]) if data.indicators else data.arrays[name][0].size for name in features
+    )
     name = symbol(roles.prediction)
     if predictor.has_scores:
         columns.append((["Class"], [[predictor.class_name(k)] for k in predictor.true_classes(data)[:count]]))

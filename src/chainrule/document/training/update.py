@@ -8,6 +8,7 @@ import numpy as np
 
 from chainrule.document.blocks import Block, Equations, Fold, Inline, Math, Paragraph, Row, say, series
 from chainrule.document.numbers import substituted
+from chainrule.document.training.methods import method_blocks, stage_words
 from chainrule.document.training.tables import symbol
 from chainrule.document.working import math, row
 from chainrule.evaluation.point import lookup_in, to_float
@@ -23,21 +24,17 @@ _MOST_WORKED, _MOST_PLAIN_LINES, _ARROW = 6, 8, r"\leftarrow"
 
 def update_blocks(record: Record, digits: int) -> list[Block]:
     job = record.job
-    if job.options.optimizer == "lbfgs":
-        words = (
-            "L-BFGS estimates the curvature of the loss from its latest gradients, and searches along "
-            "the direction that this gives, so it needs no rate. SciPy takes the steps, with the derived "
-            "gradient over all rows, until the loss stops falling."
-        )
-        return [Paragraph([words])]
+    if job.options.unit == "iteration":
+        return method_blocks(record)
     rule = job.rule
+    settings = {name: value for name, value in job.settings.items() if name != "eta" or not record.is_staged}
     over = "" if job.data.count == 1 else " for the row" if job.batch == 1 else " on the batch"
     if job.data.by_row and job.batch > 1:
         over = ", averaged over the batch's rows"
     opening = say(
         "Each update treats every parameter {} alike, where {} is the gradient of {} by it{}. Here {}.",
         symbol("theta"), symbol("g"), symbol(job.system.output), over,
-        series([_equals(name, full_digits(value)) for name, value in job.settings.items()]),
+        series([_equals(name, full_digits(value)) for name, value in settings.items()]),
     )  # fmt: skip
     if rule.memory:
         verb = "starts" if len(rule.memory) == 1 else "start"
@@ -49,6 +46,8 @@ def update_blocks(record: Record, digits: int) -> list[Block]:
     general = [
         row(eq.left, [eq.body], PLAIN, [eq.caption] if eq.caption else [], _ARROW) for eq in rule.equations
     ]
+    if record.is_staged:
+        return [Paragraph(stage_words(record)), Paragraph(opening), Equations(general)]
     return [Paragraph(opening), Equations(general), *_first_update(record, digits)]
 
 

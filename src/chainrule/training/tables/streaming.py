@@ -12,7 +12,7 @@ import numpy as np
 from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.chunked import with_known_chunks
 from chainrule.numeric.soundness import is_chunked
-from chainrule.training.cells import bad_cell
+from chainrule.training.tables.cells import bad_cell
 
 FEW_ENTRIES = 1_000_000
 

@@ -1,0 +1,138 @@
+"""Standard errors of a converged fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainrule.training.by_row import RowFunction
+from chainrule.training.record import Record
+from chainrule.training.surface import Axes
+
+_LEAST_CURVATURE = 1e-13
+
+
+class Errors(NamedTuple):
+    values: Any  # like theta
+    kind: str  # "squares", "ridge", "likelihood" or "robust"
+    freedom: int = 0  # of a least-squares fit
+
+
+def standard_errors(record: Record) -> Errors | None:
+    """None unless the run converged to a smooth minimum at which the data fix every parameter."""
+    surface = record.surface
+    if not record.is_converged or record.is_separated or not surface.is_dense or record.job.data.is_chunked:
+        return None
+    with np.errstate(all="ignore"):
+        residuals = surface.residuals
+        found = _of_squares(record) if residuals and not residuals.squares.others else _of_likelihood(record)
+    return found if found and np.isfinite(found.values).all() else None
+
+
+def _of_squares(record: Record) -> Errors | None:
+    """From JᵀJ, the Hessian's expected value, and the scatter of the residuals."""
+    residuals, theta = record.surface.residuals, record.theta.astype(float)
+    assert residuals
+    linear = (
+        record.search.end
+        if record.search.iterations == len(record.losses)
+        else residuals.at(theta[residuals.entries])
+    )
+    if linear is None or linear.rank < len(theta) or not residuals.count:
+        return None
+    root = linear.inverse_root()
+    if all(block.is_data for block in residuals.blocks):
+        freedom = residuals.count - len(theta)
+        errors = np.hypot.reduce(root, axis=0, initial=0) * math.sqrt(linear.total / max(freedom, 1))
+        return Errors(errors, "squares", freedom) if freedom > 0 else None
+    data = residuals.at(theta, only_data=True)
+    assert data
+    half = data.R @ root.T
+    hat = half @ half.T
+    freedom = residuals.count - np.trace(2 * hat - hat @ hat)
+    errors = np.hypot.reduce(half @ root, axis=0, initial=0) * np.sqrt(data.total / freedom)
+    return Errors(errors, "ridge") if freedom >= 1 else None
+
+
+def _of_likelihood(record: Record) -> Errors | None:
+    surface, theta = record.surface, record.theta.astype(float)
+    hessian = surface.hessian(theta) if surface.shares and not surface.is_at_kink(theta) else None
+    if hessian is None or surface.shares is None or record.job.data.count <= len(theta):
+        return None
+    axes = Axes(hessian)
+    if axes.values[0] < _LEAST_CURVATURE:
+        return None
+    inverse, spread = (
+        axes.vectors / axes.values @ axes.vectors.T,
+        surface.spread(theta, record.job.data.count),
+    )
+    if spread is None:
+        return None
+    robust = np.sqrt(np.diag(inverse @ spread @ inverse))
+    scale = _likelihood_scale(
+        record, surface.shares, [theta, theta + robust * np.cos(np.arange(len(theta))) / 4]
+    )
+    return Errors(np.sqrt(scale * np.diag(inverse)), "likelihood") if scale else Errors(robust, "robust")
+
+
+def _likelihood_scale(record: Record, shares: RowFunction, thetas: list[Any]) -> float | None:
+    """The c for which a row's share of the loss is c times a negative log-likelihood, if there is one.
+
+    Then exp(-share/c), summed over all that the target could be, does not depend on the parameters.
+    That holds whatever constants were dropped, and however the density was spelled.
+    """
+    job, roles = record.job, record.predictor.roles
+    targets = [roles.target] if roles else shares.varying
+    scales = [factor / rows for rows in (1, job.data.count) for factor in (1, 2, 0.5, 1 / math.log(2))]
+    rows = [shares.data.take(row).arrays for row in {0, job.data.count // 2, job.data.count - 1}]
+    for target in filter(shares.varying.__contains__, targets):
+        for outcomes, measure in _supports(record, target):
+            losses = [[_shares(shares, job.params(t), row, target, outcomes) for t in thetas] for row in rows]
+            if all(np.allclose(first, second, rtol=1e-9, atol=0) for first, second in losses):
+                continue
+            fitting = {scale for scale in scales if _is_normalised(measure - np.array(losses) / scale)}
+            if fitting:
+                # Every c fits a loss of the residual alone, such as Huber's, so none is known to be right.
+                return fitting.pop() if len(fitting) == 1 else None
+    return None
+
+
+def _is_normalised(weights: Any) -> bool:
+    """Whether the total stays, though the weights shift. They are logarithms, by row, theta and outcome."""
+    totals = np.logaddexp.reduce(weights, axis=-1)
+    shift = np.abs(np.diff(np.exp(weights - totals[..., None]), axis=1)).sum()
+    return bool(np.abs(np.diff(totals)).sum() < 1e-4 * shift)
+
+
+def _shares(
+    shares: RowFunction, params: Mapping[str, Any], row: Mapping[str, Any], target: str, outcomes: Any
+) -> Any:
+    arrays = {name: np.broadcast_to(cell, (len(outcomes), *np.shape(cell))) for name, cell in row.items()}
+    losses = shares(params, arrays | {target: outcomes})[-1]
+    return np.where(np.isnan(losses), np.inf, losses)
+
+
+def _supports(record: Record, target: str) -> Iterator[tuple[Any, Any]]:
+    """What the target could be, with the logarithm of each outcome's weight in a sum or an integral."""
+    variable, column = record.job.system.variables[target], record.job.data.arrays[target]
+    if variable.onehot and column.ndim == 2:
+        yield np.eye(column.shape[1]), 0.0
+    if column.ndim > 1:
+        return
+    levels = np.unique(column)
+    if variable.classes or len(levels) == 2:
+        yield levels, 0.0
+    if variable.classes:
+        return
+    if levels[0] >= 0 and not (levels % 1).any() and levels[-1] < 100_000:
+        counts = np.arange(3 * levels[-1] + 200)
+        yield counts, -np.cumsum(np.log(np.maximum(counts, 1)))  # a Poisson loss often leaves out log(y!)
+        yield counts, 0.0
+    grid = np.linspace(-1, 1, 20_001)
+    yield column.mean() + column.std() * np.sinh(16 * grid), np.log(np.cosh(16 * grid))
+    if levels[0] >= 0:
+        for measure in (30 * grid, 0.0):  # a log-normal loss often leaves out log(y)
+            yield column.mean() * np.exp(30 * grid), measure

@@ -1,0 +1,65 @@
+"""The choice of a method, and of a start, for a run that names no optimiser and no rate."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from chainrule.ir.errors import ChainruleError
+from chainrule.training.job import Job, fixing_rows, spread_rows
+from chainrule.training.predictions import Predictor
+from chainrule.training.rules import RULES
+from chainrule.training.surface import DENSE, Surface
+
+_SAMPLE_ROWS = 1000
+_MOST_WORK = 2e10  # entries in a run, which limit its iterations
+
+
+def with_method(job: Job, surface: Surface) -> Job:
+    options = job.options
+    if options.optimizer == "lm" and not surface.residuals:
+        raise ChainruleError(
+            f"lm needs a sum of squares with at most {DENSE} parameters, and rows that are in memory.",
+            "Name no optimiser, and one that suits the loss is chosen.",
+        )
+    if options.optimizer != "auto":
+        return job
+    if job.batches > 1 or options.dtype != "float64":
+        return replace(
+            job, options=replace(options, optimizer="adam", epochs=options.epochs or 100), rule=RULES["adam"]
+        )
+    optimizer = "lm" if surface.residuals else "bfgs" if surface.is_dense else "lbfgs"
+    count = len(surface.start)
+    work = count * (job.data.count * (count + 30) + 30 * count**2) if optimizer == "lm" else job.work
+    limit = 100 * round(np.clip(_MOST_WORK / work, 100, 2000) / 100)
+    return replace(job, options=replace(options, optimizer=optimizer, epochs=options.epochs or limit))
+
+
+def with_sound_start(job: Job, predictor: Predictor) -> Job:
+    """A random start suits columns of about 1, so each weight is divided by the size of its column.
+
+    If the model is still saturated, or outside its domain, the start is shrunk or made positive.
+    """
+    drawn = {v.name: v.shape for v in job.system.parameters if v.value is None}
+    if not drawn:
+        return job
+    is_whole = fixing_rows(job.system, job.data) or job.data.count <= _SAMPLE_ROWS
+    data = job.data if is_whole else job.data.take(spread_rows(job.data.count, _SAMPLE_ROWS))
+    start, roles = dict(job.start), predictor.roles
+    for feature in [name for name in (roles.features if roles else ()) if data.arrays[name].ndim == 2]:
+        axis, rows = job.system.variables[feature].shape[-1], np.asarray(data.arrays[feature])
+        sizes = np.maximum(1, np.abs(rows).mean(axis=0))
+        for name in {name for user in job.system.consumers[feature] for name in user.body.names} & set(drawn):
+            if drawn[name].count(axis) == 1:
+                start[name] = start[name] / sizes.reshape([-1 if size is axis else 1 for size in drawn[name]])
+    starts = [
+        start | {name: shrink * sign(start[name]) for name in drawn}
+        for shrink in (1, 1e-2, 1e-4, 1e-6)
+        for sign in (np.positive, np.abs)
+    ]
+    losses = np.array([predictor.loss(data, candidate) for candidate in starts])
+    if not np.isfinite(losses).any():
+        return job
+    lowest = losses[np.isfinite(losses)].min()
+    return replace(job, start=starts[np.argmax(losses - lowest <= 4 * abs(lowest))])

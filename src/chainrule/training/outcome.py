@@ -1,0 +1,62 @@
+"""How a run ended, in a word and in a sentence."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chainrule.training.record import Record
+
+
+class Outcome(NamedTuple):
+    word: str  # converged, unfinished, stalled, swinging or interrupted
+    headline: str
+
+
+def outcome_of(record: Record) -> Outcome:
+    options = record.job.options
+    if record.is_interrupted:
+        return Outcome("interrupted", "Did not converge: the run was interrupted.")
+    if record.is_converged and record.is_separated:
+        words = (
+            "Converged, to a loss of 0: the classes are separated, so larger parameters would fit as well."
+        )
+        return Outcome("converged", words)
+    if record.is_converged:
+        return Outcome("converged", "Converged.")
+    named = (
+        ""
+        if options.is_chosen
+        else " With no optimiser and no rate named, a method is chosen that usually does."
+    )
+    if options.unit == "iteration":
+        if record.is_at_limit:
+            return Outcome(
+                "unfinished",
+                f"Did not converge: it ran out of iterations. Raise epochs, or start closer.{named}",
+            )
+        return Outcome(
+            "stalled",
+            f"Did not converge: it stalled short of a minimum. Try other starting values.{named}",
+        )
+    losses = np.array([*record.losses[-20:], *[record.score.loss] * (record.job.batches == 1)])
+    changes, level = np.diff(losses), 1e-12 * np.abs(losses).max()
+    is_still = len(changes) > 0 and (np.abs(changes[-5:]) <= level).all()
+    has_moved = record.previous is not None and not np.allclose(
+        record.previous, record.theta, rtol=1e-9, atol=0
+    )
+    quarters = [part.mean() for part in np.array_split(record.losses, 4) if len(part)]
+    has_trend = (
+        len(quarters) < 4 or quarters[3] < quarters[2] - 3 * np.abs(changes).mean() / len(losses) ** 0.5
+    )
+    is_erratic = (
+        np.sum(changes > level) >= max(2, len(changes) / 3) and not has_trend and not options.is_chosen
+    )
+    if (is_still and has_moved) or is_erratic:
+        return Outcome(
+            "swinging", f"Did not converge: the loss swings instead of falling. Lower the rate.{named}"
+        )
+    if is_still:
+        return Outcome("stalled", f"Did not converge: it stalled, and the parameters no longer move.{named}")
+    return Outcome("unfinished", f"Did not converge: it ran out of epochs.{named or ' Raise epochs.'}")

@@ -1,0 +1,140 @@
+"""The loss over all training rows as a function of one vector, with what its derivatives say of its shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import calls, has
+from chainrule.training.by_row import RowFunction, row_axis, row_function
+from chainrule.training.choice import choose_loop
+from chainrule.training.job import Job, Loop, fixing_rows, spread_rows
+from chainrule.training.residuals import Residuals
+from chainrule.training.rules import GRADIENT_ONLY
+from chainrule.training.second import SecondPass
+from chainrule.training.structure import Structure
+
+DENSE = 400  # the most parameters for which a matrix over all pairs of them is kept
+_SAMPLE_ROWS, _LIKELY_CALLS = 2000, 100
+_KINKED = ("abs", "max", "min", "relu", "leaky_relu", "clip")
+
+
+class Surface:
+    def __init__(self, job: Job) -> None:
+        self.job = replace(
+            job, options=replace(job.options, batch=None, dtype="float64"), rule=GRADIENT_ONLY, compiled={}
+        )
+        self.start = self.job.first_state().theta
+        self.is_dense = len(self.start) <= DENSE
+        self._latest: tuple[Any, Any] = (None, None)
+        self._passes: dict[tuple[str, ...], SecondPass] = {}
+
+    @cached_property
+    def _loop(self) -> Loop:
+        return choose_loop(self.job, _LIKELY_CALLS)
+
+    def at(self, theta: Any, loop: Loop | None = None) -> tuple[float, Any]:
+        """The loss and its gradient. The loss is NaN where either is not finite."""
+        state, totals = (loop or self._loop)(self.job.first_state()._replace(theta=theta), 1, None)
+        is_finite = math.isfinite(totals[0]) and np.isfinite(state.memory[0]).all()
+        return float(totals[0]) if is_finite else math.nan, state.memory[0]
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.job.system)
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        bodies = [equation.body for equation in self.job.system.live if self.structure.moving(equation.body)]
+        return any(has(body, ops.WHERE, ops.MAX, ops.MIN) or calls(body, *_KINKED, "|") for body in bodies)
+
+    def is_at_kink(self, theta: Any) -> bool:
+        """Whether the gradient jumps close by, so that the Hessian says nothing of the loss's shape."""
+        hessian = self.hessian(theta) if self.has_kinks else None
+        if hessian is None:
+            return self.has_kinks
+        axes, loss = Axes(hessian), self.at(theta)[0]
+        step = 1e-5 * abs(loss) ** 0.5 / axes.units * np.cos(np.arange(len(theta)))
+        turn = (self.at(theta + step)[1] - self.at(theta - step)[1]) / 2
+        return not np.linalg.norm((turn - hessian @ step) / axes.units) < 0.1 * np.linalg.norm(
+            turn / axes.units
+        )
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        """None unless the loss is a sum of squares, of few enough parameters."""
+        data = self.job.data
+        if not self.is_dense or data.is_chunked:
+            return None
+        squares = self.structure.squares(data.by_row and data.count > 1)
+        found = Residuals(self.job, self.structure, squares) if squares else None
+        return found if found and found.has_positive_weights else None
+
+    @cached_property
+    def shares(self) -> RowFunction | None:
+        """What each row adds to the loss, if the loss is such a sum."""
+        job = self.job
+        share = self.structure.row_loss(row_axis(job), job.data.count)
+        return row_function(job, self.structure, share, list(job.start)) if share else None
+
+    def spread(self, theta: Any, most: int = _SAMPLE_ROWS) -> Any:
+        """The sum of ggᵀ over the rows' own gradients g, from so many rows. None if there are none."""
+        if self.shares is None:
+            return None
+        data, params = self.shares.data, self.job.params(theta)
+        rows = spread_rows(data.count, most)
+        parts = (data.take(rows[k : k + _SAMPLE_ROWS]).arrays for k in range(0, len(rows), _SAMPLE_ROWS))
+        with np.errstate(all="ignore"):
+            blocks = (self.shares(params, arrays)[:-1] for arrays in parts)
+            found = sum(block @ block.T for block in blocks) * data.count / len(rows)
+        return found if np.isfinite(found).all() else None
+
+    def steepness(self, theta: Any) -> Any:
+        """The usual size of each entry's gradient on a part of the rows. None if they cannot be split."""
+        job = self.job
+        if job.data.count < 2 or fixing_rows(job.system, job.data):
+            return None
+        data = job.data.take(spread_rows(job.data.count, _SAMPLE_ROWS))
+        parts = [replace(job, data=data.take(slice(k, None, 16))) for k in range(min(16, data.count))]
+        slopes = np.array([self.at(theta, choose_loop(part, 0))[1] for part in parts])
+        return np.hypot.reduce(slopes, axis=0) / len(parts) ** 0.5
+
+    def hessian(self, theta: Any, names: Sequence[str] = ()) -> Any:
+        """By these parameters, or by all. None where it has no finite value, or is too large."""
+        job, names = self.job, tuple(names or self.job.start)
+        if not self.is_dense or job.data.is_chunked:
+            return None
+        if (theta.tobytes(), names) != self._latest[0]:
+            try:
+                if names not in self._passes:
+                    self._passes[names] = SecondPass(job, job.backward, names, names, is_mean=True)
+                found = self._passes[names].columns(job.params(theta))
+            except ChainruleError:
+                return None
+            self._latest = (
+                (theta.tobytes(), names),
+                (found + found.T) / 2 if np.isfinite(found).all() else None,
+            )
+        return self._latest[1]
+
+
+class Axes:
+    """The principal axes of a symmetric matrix, once each parameter is in units that make its diagonal 1."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.units = np.sqrt(np.abs(np.diag(matrix)))
+        self.units[self.units < 1e-150] = 1
+        self.values, vectors = np.linalg.eigh(matrix / self.units / self.units[:, None])
+        self.vectors = vectors / self.units[:, None]
+
+    def whitening(self, least: float) -> Any:
+        """P, with PPᵀ the inverse. Flatter axes count as `least`, and those that are wholly flat as 1."""
+        sizes = np.abs(self.values)
+        return self.vectors / np.sqrt(np.where(sizes < 1e-14 * len(sizes), 1, np.maximum(sizes, least)))

@@ -1,0 +1,214 @@
+"""The columns that a model reads, as numbers or labels, in the rows that are data."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainrule.ir.errors import ChainruleError, listed
+from chainrule.numeric.soundness import is_chunked
+from chainrule.training.tables import cells
+from chainrule.training.tables.cells import Where, bad_cell
+from chainrule.training.tables.table import Column, Table, folded
+from chainrule.training.tables.totals import refuse_bare_totals, summaries
+
+_SAMPLE = 300
+_REMARK = re.compile(r"(sources?|notes?|quelle)\b.*|[*#©`].*|.*: .*|\(\d+ rows?.*\)", re.I)
+
+
+class Labelled(NamedTuple):
+    """A column of labels: for each row, the place of its own among them."""
+
+    codes: Any
+    labels: list[Any]
+
+
+class Selection:
+    """`columns` has, by place, an array of finite numbers or a `Labelled`."""
+
+    def __init__(self, table: Table, places: Sequence[int], drop_missing: bool = False) -> None:
+        self.table, self.notes = table, list[str]()
+        read = table.read(places)
+        lazy = {place: read.pop(place).numbers for place in places if is_chunked(read[place].numbers)}
+        self.used = [place for place in places if place in read]
+        lengths = Counter(len(read[place].numbers) for place in self.used if read[place].numbers.ndim)
+        count = lengths.most_common(1)[0][0] if lengths else 0
+        self.lines = np.arange(1, count + 1) if table.row_numbers is None else table.row_numbers
+        self.read = read
+        self.by_row = [place for place, column in read.items() if column.numbers.shape[:1] == (count,)]
+        self.text = {place for place in self.used if _is_text(read[place])}
+        if lazy and drop_missing:
+            raise ChainruleError("Rows cannot be left out of Dask arrays.", "Drop them first, with dropna.")
+        self.clean = {k for k in self.used if not read[k].words and _is_finite(read[k].numbers)}
+        self._read_numbers()
+        if not lazy:
+            self._drop_other_rows()
+        self._treat_missing(drop_missing)
+        self.columns = {place: self._finished(place) for place in self.used} | lazy
+        if table.is_file:
+            refuse_bare_totals(table.name, self._numbers(), self.lines)
+
+    def where(self, place: int) -> Where:
+        shape = self.read[place].numbers.shape
+
+        def where(entry: int) -> str:
+            row = np.unravel_index(entry, shape)[0] if shape else 0
+            number = self.lines[row] if place in self.by_row else row + 1
+            return f"In {self.table.name}, row {number} of column {self.table.title(place)}"
+
+        return where
+
+    def _numbers(self) -> list[Any]:
+        columns = [self.read[place] for place in self.used if place in self.by_row and place not in self.text]
+        return [column.numbers for column in columns if column.numbers.ndim == 1]
+
+    def _drop(self, rows: Any, reason: str) -> None:
+        kept = np.ones(len(self.lines), bool)
+        kept[rows] = False
+        if kept.all():
+            return
+        numbers = list(map(str, self.lines[~kept].tolist()))
+        which = f"Row {numbers[0]} is" if len(numbers) == 1 else f"Rows {listed(numbers, 6)} are"
+        self.notes.append(f"{which} left out: {reason}.")
+        kept = np.flatnonzero(kept)
+        self.read |= {place: self.read[place].take(kept) for place in self.by_row}
+        self.lines = self.lines[kept]
+
+    def _read_numbers(self) -> None:
+        """Those that are written with a decimal comma, thousands separators and the like."""
+        worded = {k: self.read[k] for k in self.used if self.read[k].words and k not in self.text}
+        words = (word for column in worded.values() for word in column.words[:_SAMPLE])
+        mark = self.table.mark or cells.decimal_mark(words, self.table.delimiter)
+        for place, column in worded.items():
+            values = [cells.values_of(word, mark) for word in column.words]
+            if (doubtful := column.by_word([len(found) > 1 for found in values], False)).any():
+                entry = int(doubtful.argmax())
+                low, high = sorted(values[column.codes.flat[entry]], key=abs)
+                raise ChainruleError(
+                    f'{self.where(place)(entry)} holds "{column.cell(entry)}", '
+                    f"which may be {low:g} or {high:g}.",
+                    "Save the table with commas between cells, decimal points and no thousands separators.",
+                )
+            found = column.by_word([min(found, default=np.nan) for found in values], np.nan)
+            is_read, others = ~np.isnan(found), [code for code, found in enumerate(values) if not found]
+            codes = np.full(len(values) + 1, -1)
+            codes[others] = range(len(others))
+            self.read[place] = Column(
+                np.where(is_read, found, column.numbers),
+                codes[column.codes] if others else None,
+                [column.words[code] for code in others],
+            )
+
+    def _drop_other_rows(self) -> None:
+        if self.table.is_file:
+            self._drop(self._repeated_headers(), "the header again")
+            self._drop(self._remarks(), "text below the table")
+        columns = [self.read[place] for place in self.by_row if self.read[place].numbers.ndim == 1]
+        found = summaries(self.table.name, columns, self._numbers(), self.lines)
+        self._drop(list(found), f"a summary of other rows ({listed(dict.fromkeys(found.values()), 3)})")
+
+    def _repeated_headers(self) -> Any:
+        found = np.full(len(self.lines), len(self.used) > len(self.text))
+        for place in self.used:
+            column, key = self.read[place], folded(self.table.headers[place])
+            if not (key and column.words and found.any()):
+                return []
+            found &= column.by_word([folded(word[:200]) == key for word in column.words], False)
+        return found
+
+    def _remarks(self) -> list[int]:
+        """Last rows with nothing but words in their first cell, such as a source."""
+        rows = []
+        for row in range(len(self.lines) - 1, 0, -1):
+            filled = [k for k in self.by_row if not cells.is_blank([self.read[k].cell(row)])]
+            if len(self.by_row) < 2 or len(filled) != 1 or filled[0] > min(self.used):
+                break
+            word = cells.text_of(self.read[filled[0]].cell(row))
+            is_set_off = self.lines[row] - self.lines[row - 1] > 1 and " " in word
+            if not cells.is_word(word) or not (is_set_off or _REMARK.fullmatch(word)):
+                break
+            rows.append(row)
+        return rows
+
+    def _treat_missing(self, drop: bool) -> None:
+        missing = {}
+        for place in [k for k in self.used if k not in self.clean]:
+            column = self.read[place]
+            is_fault = cells.is_formula if drop or place in self.text else _is_unreadable
+            if (faults := column.by_word(list(map(is_fault, column.words)), False)).any():
+                entry = int(faults.argmax())
+                raise bad_cell(column.cell(entry), self.where(place)(entry))
+            empty = np.isnan(column.numbers)
+            if (
+                empty.any()
+                and (empty := empty & column.by_word(list(map(cells.is_missing, column.words)), True)).any()
+            ):
+                missing[place] = empty
+        if not missing:
+            return
+        counts = listed(
+            [f"{np.sum(found):,} in {self._title(place)}" for place, found in missing.items()], 20
+        )
+        if drop and set(missing) <= set(self.by_row):
+            rows = np.any([found.reshape(len(found), -1).any(axis=1) for found in missing.values()], axis=0)
+            if rows.all():
+                raise ChainruleError(
+                    f"Every row of {self.table.name} has a missing value: {counts}.",
+                    "Leave such a column out.",
+                )
+            self._drop(rows, f"missing values, {counts}")
+            return
+        place = next(
+            (k for k in missing if any(map(cells.is_error, self.read[k].words))), next(iter(missing))
+        )
+        errors = self.read[place].by_word(list(map(cells.is_error, self.read[place].words)), False)
+        entry = int((errors if errors.any() else missing[place]).argmax())
+        first = bad_cell(self.read[place].cell(entry), self.where(place)(entry))
+        raise ChainruleError(
+            f"{first.cause} Values are missing: {counts}.",
+            "Fill them in, or leave those rows out with --drop-missing (in Python, drop_missing=True).",
+        )
+
+    def _title(self, place: int) -> str:
+        return self.table.headers[place] or f"column {self.table.title(place)}"
+
+    def _finished(self, place: int) -> Any:
+        column = self.read[place]
+        if place in self.text:
+            return _labelled(column)
+        if place not in self.clean and not (is_finite := np.isfinite(column.numbers)).all():
+            entry = int(is_finite.argmin())
+            raise bad_cell(column.cell(entry), self.where(place)(entry))
+        return column.numbers
+
+
+def _is_finite(numbers: Any) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(numbers.sum()))
+
+
+def _is_unreadable(word: str) -> bool:
+    return not cells.is_missing(word)
+
+
+def _is_text(column: Column) -> bool:
+    if not column.words or column.numbers.size != len(column.numbers):
+        return False
+    count = column.numbers.size
+    return cells.is_text([column.cell(entry) for entry in range(0, count, max(1, count // _SAMPLE))])
+
+
+def _labelled(column: Column) -> Labelled:
+    codes, labels = column.codes.reshape(-1), list(map(cells.text_of, column.words))
+    if (is_number := codes < 0).any():
+        values, inverse = np.unique(column.numbers.reshape(-1)[is_number], return_inverse=True)
+        codes = codes.copy()
+        codes[is_number] = len(labels) + inverse
+        labels += map(cells.label_text, values)
+    is_present = np.bincount(codes, minlength=len(labels)) > 0
+    present = [label for label, is_there in zip(labels, is_present, strict=True) if is_there]
+    return Labelled((np.cumsum(is_present) - 1)[codes], present)
