@@ -116,7 +116,7 @@ def _several(names: Any) -> Iterable[Any]:
 
 def _train_line(options: Mapping[str, Any]) -> str:
     rest = ", ".join(f"{key} = {value}" for key, value in options.items() if key != "optimizer")
-    return f"{options.get('optimizer', 'sgd')} {rest}"
+    return f"{options.get('optimizer', '')} {rest}"
 
 
 def _defined(name: str, draft: Draft) -> str:
