@@ -20,9 +20,9 @@ def add_document(parser: ArgumentParser) -> None:
     )
     group.add_argument(
         "--detail",
-        choices=("results", "steps", "everything"),
-        default="everything",
-        help="the results alone, with their steps, or with the checks and the code too (the default)",
+        choices=("results", "outline", "steps", "everything"),
+        default="outline",
+        help="no working; its outline (the default); every step, without checks and code; or all of it",
     )
     group.add_argument(
         "--fragment", action="store_true", help="write only the body, to paste into a paper or a blog"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from chainrule.printing.breaking import Piece
@@ -11,7 +11,7 @@ from chainrule.printing.breaking import Piece
 if TYPE_CHECKING:
     from chainrule.document.live import Scene
 
-DETAILS = ("results", "steps", "everything")
+DETAILS = ("results", "outline", "steps", "everything")
 BLANK = r"\underline{\hspace{4em}}"
 
 
@@ -94,10 +94,14 @@ class Equations:
 
 @dataclass
 class StepLine:
+    """A line of an outline unfolds into `steps`. `asides` are the derivations that it cites."""
+
     rule: str
     reason: Rich
     pieces: Sequence[Piece]
     verdict: str
+    steps: Sequence[StepLine] = ()
+    asides: Sequence[Steps] = ()
 
 
 @dataclass
@@ -105,6 +109,20 @@ class Steps:
     start: Sequence[Piece]
     lines: Sequence[StepLine]
     sign: str = "="  # before each line. Lines that are equations have none
+
+    @property
+    def mark(self) -> str:
+        """One word for the whole working. A line that is undecided says so itself."""
+        verdicts = {line.verdict for line in self.lines}
+        if verdicts == {"proved"}:
+            return "proved"
+        return "verified" if verdicts and verdicts <= {"proved", "tested"} else ""
+
+    def unfolded(self) -> list[Steps]:
+        """With every fine step, after the derivations that they cite."""
+        cited = [each for line in self.lines for aside in line.asides for each in aside.unfolded()]
+        fine = [step for line in self.lines for step in line.steps or [replace(line, asides=())]]
+        return [*cited, replace(self, lines=fine)]
 
 
 @dataclass

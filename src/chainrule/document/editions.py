@@ -24,6 +24,7 @@ from chainrule.document.blocks import (
     Rich,
     Row,
     Section,
+    StepLine,
     Steps,
     Styled,
     Table,
@@ -37,6 +38,15 @@ from chainrule.printing.symbols import unmarked
 _SHORT, _LONG = (BLANK, 8.0), (r"\underline{\hspace{11em}}", 22.0)
 
 
+# For each level of detail, the sections that it keeps.
+_SECTIONS = {
+    "results": ("results",),
+    "outline": ("results", "steps", "everything"),
+    "steps": ("results", "steps"),
+    "everything": ("results", "steps", "everything"),
+}
+
+
 def check_detail(detail: str) -> str:
     if detail not in DETAILS:
         raise ChainruleError(
@@ -46,7 +56,7 @@ def check_detail(detail: str) -> str:
 
 
 def at_detail(blocks: Sequence[Block], detail: str) -> list[Block]:
-    kept = _thinned(blocks, DETAILS[: DETAILS.index(check_detail(detail)) + 1])
+    kept = _thinned(blocks, check_detail(detail))
     # The tally counts what is shown.
     return [new for block in kept for new in (tally(kept) if _is_tally(block) else [block])]
 
@@ -61,18 +71,19 @@ def _is_working(block: Block) -> bool:
     return isinstance(block, (Steps, Fold))
 
 
-def _thinned(blocks: Sequence[Block], levels: Sequence[str]) -> list[Block]:
+def _thinned(blocks: Sequence[Block], detail: str) -> list[Block]:
     kept: list[Block] = []
     for block in blocks:
-        if getattr(block, "detail", "results") not in levels or (
-            "steps" not in levels and _is_working(block)
-        ):
+        is_left_out = detail == "results" and _is_working(block)
+        if is_left_out or getattr(block, "detail", "results") not in _SECTIONS[detail]:
             continue
         if isinstance(block, (Section, Fold, Quote)) and block.blocks:
-            if inside := _thinned(block.blocks, levels):
+            if inside := _thinned(block.blocks, detail):
                 kept.append(replace(block, blocks=inside))
         elif isinstance(block, Items):
-            kept.append(replace(block, items=[_thinned(item, levels) for item in block.items]))
+            kept.append(replace(block, items=[_thinned(item, detail) for item in block.items]))
+        elif isinstance(block, Steps) and detail != "outline":
+            kept += block.unfolded()
         else:
             kept.append(block)
     return kept
@@ -117,7 +128,7 @@ def _question(block: Block) -> Block | None:
     if isinstance(block, Equations):
         return replace(block, rows=[_row(row, block.is_result) for row in block.rows])
     if isinstance(block, Steps):
-        lines = [replace(line, reason=(), pieces=[_LONG], verdict="") for line in block.lines]
+        lines = [StepLine(line.rule, (), [_LONG], "") for line in block.lines]
         return replace(block, lines=lines)
     if isinstance(block, Graph):
         nodes = [

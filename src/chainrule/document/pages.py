@@ -55,7 +55,7 @@ class Document:
         self,
         path: str | Path,
         *,
-        detail: str = "everything",
+        detail: str = "outline",
         fragment: bool = False,
         templates: str | Path | None = None,
         worksheet: bool = False,
@@ -77,7 +77,7 @@ class Document:
         self,
         path: str | Path,
         *,
-        detail: str = "everything",
+        detail: str = "outline",
         fragment: bool = False,
         templates: str | Path | None = None,
         worksheet: bool = False,
@@ -85,7 +85,7 @@ class Document:
     ) -> None:
         """Write the document as .html, .tex, .pdf, .md or .ipynb.
 
-        `detail` is "results", "steps" or "everything". A `fragment` is for pasting into another document.
+        `detail` is "results", "outline", "steps" or "everything". A `fragment` is for pasting into a paper.
         `templates` is a folder of your own. A `worksheet` has blanks, and its key is written beside it.
         Without `live`, a web page has no sliders and no script.
         """

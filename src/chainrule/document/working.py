@@ -151,7 +151,11 @@ def rewrite_blocks(rewrites: Sequence[Step], style: Style, verdict: Callable[[St
 def tally(blocks: Sequence[Block]) -> list[Block]:
     """What the verdicts on a page mean, and how many there are of each."""
     counts = Counter(
-        line.verdict for block in all_blocks(blocks) if isinstance(block, Steps) for line in block.lines
+        line.verdict
+        for block in all_blocks(blocks)
+        if isinstance(block, Steps)
+        for each in block.unfolded()
+        for line in each.lines
     )
     meanings = {
         "proved": "proved by computer algebra",

@@ -76,7 +76,7 @@ class Interpreter(LessonContext):
             blocks = models.answer(request, self.draft)
             if request.word in ("sliders", "graph", "explain"):
                 self.symbols += symbols_of(self.draft.model_context)
-        return at_detail(blocks, request.one("detail", "everything"))
+        return at_detail(blocks, request.one("detail", "outline"))
 
     def _begin(self, request: Request) -> list[Block]:
         self.finish()
