@@ -8,13 +8,14 @@ from functools import cached_property
 from chainrule.autodiff.gradients import GradientContext, statistics_of
 from chainrule.autodiff.local import Locals, is_scalar
 from chainrule.autodiff.parts import with_named_parts
+from chainrule.autodiff.paths import by_paths, path_to
 from chainrule.autodiff.stages import with_stages_joined
 from chainrule.autodiff.working import Working
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, add, diff, mul, neg, num, sym, walk
 from chainrule.ir.indices import Shape, fresh, renumber, total
 from chainrule.ir.names import canonical, is_probability
-from chainrule.ir.steps import Move, Step
+from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, Start, System, Variable
 from chainrule.rewrite.driver import Recorder
 from chainrule.rewrite.forms import expand
@@ -137,7 +138,8 @@ class Backward:
         for name in order:
             if self.name_of(name) not in self.equations:
                 at = fresh(self.system.variables[name].shape)
-                equation = Equation(self.names[name], at, self._recorder(name, at, shown=False).line, by=name)
+                body = self._simplified(name, at, Recorder(self._over_paths(name, at))).line
+                equation = Equation(self.names[name], at, body, by=name)
                 self.equations[equation.name] = equation
                 if name in self.system.definitions:
                     self.context.note(equation)
@@ -192,26 +194,27 @@ class Backward:
             return working.step_form.entry(self.names[name])
         return working.question if working.matrix is None else sym(self.names[name])
 
-    def _recorder(self, name: str, at: tuple[Expr, ...], shown: bool) -> Recorder:
-        if name == self.system.output and not self.upstreams:
-            return Recorder(ONE)
-        users = self.system.consumers.get(name, ())
-        terms, paths = self._handed_back(name, at), []
-        for user in users:
-            if is_scalar(user) and not shown:
-                terms.append(self._path(user, self.locals.scalar(user, name), ()))
-            else:
-                paths.append(self.locals.working(user, name, at))
-                terms.append(self._path(user, paths[-1].body, paths[-1].indices[: len(user.indices)]))
-        recorder = self._opening(name, at, paths, add(*terms)) if shown else Recorder(normalize(add(*terms)))
-        recorder.amend(normalize(recorder.line))
+    def _simplified(self, name: str, at: tuple[Expr, ...], recorder: Recorder) -> Recorder:
         statistics = {self.name_of(statistic) for statistic in statistics_of(name, self.system)} if at else ()
         derived = list(self.equations) if self.recurrences else []
         self.context.later = derived[derived.index(self.names[name]) :] if self.names[name] in derived else ()
         self.context.simplify(recorder, statistics, at if self.system.variables[name].fact else ())
-        if paths:
+        if not all(map(is_scalar, self.system.consumers.get(name, ()))):
             recorder.amend(renumber(recorder.line, at))
         return recorder
+
+    def _over_paths(self, name: str, at: tuple[Expr, ...]) -> Expr:
+        """The chain rule, with the local derivatives put in."""
+        if name == self.system.output and not self.upstreams:
+            return ONE
+        terms = self._handed_back(name, at)
+        for user in self.system.consumers.get(name, ()):
+            if is_scalar(user):
+                terms.append(self._path(user, self.locals.scalar(user, name), ()))
+            else:
+                local = self.locals.working(user, name, at)
+                terms.append(self._path(user, local.body, local.indices[: len(user.indices)]))
+        return normalize(add(*terms))
 
     def _path(self, user: Equation, local: Expr, over: tuple[Expr, ...]) -> Expr:
         if user.name == self.system.output and not self.upstreams:
@@ -221,31 +224,24 @@ class Backward:
     def _handed_back(self, name: str, at: tuple[Expr, ...]) -> list[Expr]:
         return [sym(self.upstreams[name].name, *at)] if name in self.upstreams else []
 
-    def _opening(self, name: str, at: tuple[Expr, ...], paths: list[Working], line: Expr) -> Recorder:
-        """The chain rule written out, and then the local derivatives put in."""
-        users = self.system.consumers.get(name, [])
+    def _steps(self, name: str, at: tuple[Expr, ...], result: Expr) -> list[Step]:
+        users, line = self.system.consumers.get(name, []), self._over_paths(name, at)
         direct = self.system.output if not self.upstreams else None
-        if [user.name for user in users] == [direct]:
-            return Recorder(line, paths[0].write())
-        terms = [
-            self._path(
-                user, path.body if user.name == direct else path.question, path.indices[: len(user.indices)]
-            )
-            for user, path in zip(users, paths, strict=True)
+        is_direct = [user.name for user in users] == [direct]
+        recorder = Recorder(line)
+        if is_direct:
+            local = self.locals.working(users[0], name, at)
+            recorder = Recorder(local.body, local.write())
+            recorder.amend(line)
+        self._simplified(name, at, recorder).amend(result)
+        if is_direct:
+            return recorder.steps
+        x, may_shift = sym(name, *at), name in self.recurrences
+        paths = [
+            path_to(user, x, "" if user.name == direct else self.names[user.name], self.locals, may_shift)
+            for user in users
         ]
-        note = f"{direct} also uses {name} directly; that local derivative is a term of its own."
-        first = Step(
-            "sum over paths",
-            sym(self.names[name], *at),
-            add(*self._handed_back(name, at), *terms),
-            (),
-            tuple(users),
-            note if any(user.name == direct for user in users) else "",
-        )
-        recorder = Recorder(first.after, [first])
-        moves = [Move("local derivatives", path.question, path.body) for path in paths]
-        recorder.record("local derivatives", line, moves, users)
-        return recorder
+        return by_paths(sym(self.names[name], *at), paths, self._handed_back(name, at), line, recorder.steps)
 
     def local(self, user: str, name: str) -> Working:
         return self.locals.working(self.system.definitions[user], name)
@@ -261,9 +257,7 @@ class Backward:
             def write() -> list[Step]:
                 if self.is_given(name) or (name == self.system.output and not self.upstreams):
                     return [] if self.upstreams else [Step("identity rule", diff(sym(name), sym(name)), ONE)]
-                recorder = self._recorder(name, at, shown=True)
-                recorder.amend(equation.body)
-                return recorder.steps
+                return self._steps(name, at, equation.body)
 
             found = self.recurrences.get(name)
             self._workings[name] = Working(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from chainrule.autodiff import rules
+from chainrule.autodiff.strategy import tied
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, add, diff, mul, replace, sym, walk
+from chainrule.ir.expr import ONE, Expr, add, diff, mul, replace, sym, walk
+from chainrule.ir.indices import rebound, substitute, total
 from chainrule.ir.names import canonical
 from chainrule.ir.steps import Move
 from chainrule.rewrite.driver import Recorder
@@ -35,6 +37,15 @@ def _is_plain_multiple(term: Expr, x: Expr) -> bool:
 
 def _move(pending: Expr, x: Expr) -> Move:
     e = pending.args[0]
+    if e.op is ops.SUM and x.args:
+        body, *over = rebound(e, x).args
+        if only := tied(body, x, over):
+            rest = [idx for idx in over if idx not in only]
+            return Move(
+                "one term", pending, total(diff(substitute(body, only), x), rest), None, (*only.items(),)
+            )
+    if e is x and x.args:
+        return Move("identity rule", pending, ONE)
     rule = rules.rule_for(e, x)
     terms = [term for term in (e.args if e.op is ops.ADD else (e,)) if x.name in term.names]
     plain = [term for term in terms if _is_plain_multiple(term, x)]

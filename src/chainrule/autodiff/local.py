@@ -18,6 +18,7 @@ from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, System, unfold
 from chainrule.rewrite.driver import Recorder
 from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.ranges import settled
 
 _MOST_NAMES_IN_A_PATTERN = 12
 
@@ -87,25 +88,33 @@ class Locals:
         result = self.by_pattern[key]
         return replace(result, {sym(numbered): sym(names[int(numbered[1:])]) for numbered in result.names})
 
-    def working(self, equation: Equation, name: str, at: tuple[Expr, ...] | None = None) -> Working:
-        """∂equation/∂name. `at` are the subscripts of the name; the equation's own come after them."""
+    def working(
+        self,
+        equation: Equation,
+        name: str,
+        at: tuple[Expr, ...] | None = None,
+        own: tuple[Expr, ...] | None = None,
+    ) -> Working:
+        """∂equation/∂name. `at` are the subscripts of the name, and `own` the equation's."""
         shape = self.system.variables[name].shape
         at = fresh(shape) if at is None else at
-        own = fresh(equation.shape, *at)
+        own = fresh(equation.shape, *at) if own is None else own
+        indices = (*[idx for idx in own if idx.op is ops.IDX and idx not in at], *at)
         x, context = sym(name, *at), self.context(equation, equation.name)
         question = diff(sym(equation.name, *own), x)
         if is_scalar(equation):
             opened, result = diff(equation.body, x), self.scalar(equation, name)
         else:
-            opened = diff(renumber(equation.at(own), (*at, *own)), x)
-            result = renumber(differentiate(opened, context), (*at, *own))
+            entry = equation.at(own) if set(own) <= set(indices) else settled(equation.at(own))
+            opened = diff(renumber(entry, indices), x)
+            result = renumber(differentiate(opened, context), indices)
 
         def write() -> list[Step]:
             recorder = Recorder(question)
             recorder.record("definition", opened, given=[equation])
             return steps_of(recorder, context, result)
 
-        return Working(question, result, own + at, write, in_matrix_form=not own)
+        return Working(question, result, indices, write, in_matrix_form=not own)
 
 
 def without_derivatives(system: System) -> System:

@@ -27,7 +27,7 @@ from chainrule.ir.indices import delta, element, fresh, rebound, reduction, shap
 from chainrule.ir.ops import KindTable
 from chainrule.ir.stack import recursive
 from chainrule.rewrite.forms import positive_first
-from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.normal import is_call, normalize
 from chainrule.rewrite.recognise import spelled_out
 
 Derivative = Callable[[Expr], Expr]
@@ -196,6 +196,8 @@ def _call(e: Expr, x: Expr) -> DerivativeRule:
     function = function_of(e.name)
     if function.name == "ln" and e.args[0].op is ops.PROD:
         return _logarithm_of_product(e, x)
+    if function.name == "ln" and is_call(e.args[0], "abs"):
+        return _logarithm_of_size(e, x)
     if function.name in ("max", "min") and (len(e.args) > 2 or not all(arg.names for arg in e.args)):
         note = "At a tie with a constant the derivative is taken as 0, by convention."
         return _through(e, x, function.name, _share, note if len(e.args) == 2 else function.convention)
@@ -266,6 +268,18 @@ def _logarithm_of_product(e: Expr, x: Expr) -> DerivativeRule:
     body, *over = rebound(e.args[0], x).args
     note = "The logarithm of a product is the sum of the logarithms."
     return DerivativeRule("chain rule", lambda d: total(d(body) / body, over), note=note)
+
+
+def _logarithm_of_size(e: Expr, x: Expr) -> DerivativeRule:
+    bars = e.args[0]
+    plain = bars.args[0] is x
+    return DerivativeRule(
+        "derivative of ln" if plain else "chain rule",
+        lambda d, u: _times(ONE / u, _inner(d, u, plain)),
+        bars.args,
+        "x" if plain else "u",
+        lambda u: e.with_args([bars.with_args([u])]),
+    )
 
 
 def _extremum(best: Expr, x: Expr) -> DerivativeRule:

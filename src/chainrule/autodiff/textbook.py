@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
+from chainrule.autodiff.strategy import logarithms_apart
 from chainrule.autodiff.symmetry import Symmetry
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, Expr, call, calls, has, mul, rewrite, sym, walk
@@ -200,7 +201,15 @@ USE_FACTS = Rule(
 )
 
 # Before the rules of differentiation.
-PREPARE: Table = (Rule("recognise", _BY_NAME, _may_hide_a_sigmoid, lambda e, _: _named(e, softmax=False)),)
+PREPARE: Table = (
+    Rule("recognise", _BY_NAME, _may_hide_a_sigmoid, lambda e, _: _named(e, softmax=False)),
+    Rule(
+        "take the logarithm apart",
+        "A product becomes a sum, an exponent comes down, and a logarithm undoes an exponential.",
+        lambda e: calls(e, "ln"),
+        lambda e, _: logarithms_apart(e),
+    ),
+)
 
 USE_SYMMETRY = Rule(
     "symmetry",

@@ -10,6 +10,7 @@ from chainrule.autodiff.facts import Facts
 from chainrule.autodiff.folding import Folder
 from chainrule.autodiff.lines import write_out
 from chainrule.autodiff.rules import Differentiator
+from chainrule.autodiff.strategy import with_the_trick_shown
 from chainrule.autodiff.symmetry import Symmetry
 from chainrule.autodiff.textbook import FOLD, PREPARE, TEXTBOOK, Context, is_indexed
 from chainrule.ir import ops
@@ -25,6 +26,8 @@ from chainrule.rewrite.deltas import solve_deltas
 from chainrule.rewrite.driver import Recorder, Rule
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.lift_steps import StepForm, StepLifter
+from chainrule.rewrite.normal import is_call
+from chainrule.rewrite.recognise import spelled_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +80,10 @@ class Working:
     @cached_property
     def steps(self) -> list[Step]:
         """In index notation throughout, but for the `after` of a last step named "matrix form"."""
-        recorder = self._last_lines(Recorder(self.body, self.write()))
+        written = self.write()
+        recorder = Recorder(written[-1].after if written else self.body, written)
+        if recorder.line is self.body:
+            self._last_lines(recorder)
         recorder.amend(self.entry)
         if self.matrix is not None and self.matrix is not self.entry:
             whole = self.step_form.whole if self.step_form else self.matrix
@@ -120,10 +126,13 @@ def differentiate(
 def steps_of(recorder: Recorder, context: Context, result: Expr) -> list[Step]:
     """Work a line that is one derivative through to its known result."""
     recorder.apply(PREPARE)
-    write_out(recorder, recorder.line.args[1])
+    formula, x = recorder.line.args
+    if is_call(formula, "sigmoid") and formula.args[0] is x and not x.args:
+        recorder.record("write out the function", diff(spelled_out(formula), x))
+    write_out(recorder, x)
     recorder.apply(TEXTBOOK, context)
     recorder.amend(result)
-    return recorder.steps
+    return with_the_trick_shown(recorder.steps)
 
 
 def resolve(question: Expr, indices: tuple[Expr, ...], variables: Mapping[str, Variable]) -> Working:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from chainrule.ir.expr import Expr
 from chainrule.ir.system import Equation
@@ -18,6 +19,7 @@ class Move:
     law: tuple[Expr, Expr] | None = None  # the rule in general form
     bindings: tuple[tuple[Expr, Expr], ...] = ()  # what the law's u and v are here
     note: str = ""  # a convention or a fact that the move rests on
+    working: Callable[[], Sequence[Step]] | None = field(default=None, compare=False)  # of what it cites
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,14 @@ WORDING = {
     "chain rule": "Differentiate the outer function, then multiply by the derivative of what is inside.",
     "piecewise rule": "Differentiate each branch where it holds.",
     "summation rule": "The derivative of a sum is the sum of the derivatives.",
+    "one term": "The other terms of the sum do not hold this entry.",
+    "add and subtract 1": "The top is then the bottom's bracket, less 1.",
+    "split the fraction": "Divide each part of the top by one bracket.",
     "extremum rule": "Only the entry that attains the extreme matters.",
     "determinant rule": "Jacobi's formula: each entry is weighted by the transposed inverse.",
     "inverse rule": "This follows from differentiating A A⁻¹ = I.",
     "definition": "Write out the definition.",
+    "write out the function": "Start from its definition.",
     "simplify": "Multiply the constants, and collect like terms.",
     "sum over paths": "The chain rule: one term for each quantity that uses this one directly.",
     "local derivatives": "Put in the local derivatives.",
