@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from chainrule.api.checking import check
     from chainrule.api.integrals import density, integrate
     from chainrule.api.model import Model
-    from chainrule.api.queries import diff, evaluate
+    from chainrule.api.queries import diff, evaluate, taylor
     from chainrule.api.results import Derivation
     from chainrule.api.training import Run
     from chainrule.lessons import Lesson
@@ -28,6 +28,7 @@ __all__ = [
     "diff",
     "evaluate",
     "integrate",
+    "taylor",
 ]
 
 # Loaded on first use, so that a command pays only for what it needs.
@@ -35,6 +36,7 @@ _HOMES = {
     "Model": "api.model",
     "diff": "api.queries",
     "evaluate": "api.queries",
+    "taylor": "api.queries",
     "Derivation": "api.results",
     "Run": "api.training",
     "density": "api.integrals",

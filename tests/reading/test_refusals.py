@@ -39,7 +39,7 @@ REFUSED = [
     ("1,000*x", ",", "separator"),
     ("2 3 x", "2 3", "side by side"),
     ("x > 1", ">", "where"),
-    ("x^2 + y^2 = 1", "x^2 + y^2", "left side"),
+    ("x^2 + y^2 := 1", "x^2 + y^2", "left side"),
     ("y = x = 2", "=", "second ="),
     ("50% x", "%", "decimal"),
     ("np.exp(x)", ".", "plain names"),

@@ -94,7 +94,12 @@ class Integral(Derivation):
 
     @cached_property
     def expr(self) -> Any:
-        return self._in_sympy(self._subject.result) if self.error is None else sp.Float(self.at({}))
+        """Where the result rests on a condition that the caller did not state, a Piecewise holds it."""
+        if self.error is not None:
+            return sp.Float(self.at({}))
+        conditions = [each for each in self._solution.assumptions if each not in self._solution.problem.given]
+        result = self._in_sympy(self._subject.result)
+        return sp.Piecewise((result, sp.And(*map(self._in_sympy, conditions)))) if conditions else result
 
     @cached_property
     def steps(self) -> list[Line]:

@@ -1,4 +1,4 @@
-"""`diff` and `evaluate`."""
+"""`diff`, `taylor` and `evaluate`."""
 
 from __future__ import annotations
 
@@ -6,16 +6,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from chainrule.api.results import Derivation
+from chainrule.document.questions import ask
 from chainrule.document.subject import formula_subject
-from chainrule.read.tokens import name_of
 
 
-def diff(formula: Any, *wrt: Any, given: str = "") -> Derivation:
-    """The derivative by each name in turn. With no name: by the formula's only variable, or by x."""
-    names = [name for item in wrt for name in (item if isinstance(item, (list, tuple)) else [item])]
-    subject = formula_subject(formula, [name_of(name) for name in names] or None, {}, given)
-    own = {subject.spelled(name_of(name)): name for name in names if not isinstance(name, str)}
-    return Derivation(subject, {**own, **subject.symbols})
+def diff(formula: Any, *wrt: Any, given: str = "", of: Any = None) -> Derivation:
+    """The derivative by each name in turn, where a list of names gives a gradient and a number an order.
+
+    With no name: by the formula's only variable, or by x. Of an equation, it is that of the name `of`.
+    """
+    subject = ask(formula, wrt, {}, given, of)
+    return Derivation(subject, subject.symbols)
+
+
+def taylor(formula: Any, about: Mapping[Any, Any] | None = None, order: int = 2) -> Derivation:
+    """The Taylor polynomial about a point, which has a number or a formula for each variable."""
+    from chainrule.document.taylor import expansion
+
+    subject = expansion(formula, about, order)
+    return Derivation(subject, subject.symbols)
 
 
 def evaluate(formula: Any, values: Mapping[Any, Any] | None = None, given: str = "") -> Any:

@@ -7,9 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from chainrule.document.grids import Grid
 from chainrule.document.subject import Subject
+from chainrule.ir import ops
+from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr
 from chainrule.ir.steps import Step
+from chainrule.lowering.entries import nested
 from chainrule.printing.latex import to_latex
 from chainrule.printing.text import shape_text, to_text
 
@@ -73,9 +77,28 @@ class Derivation:
         self._subject, self._symbols = subject, symbols or {}
 
     def _in_sympy(self, e: Expr) -> Any:
+        import sympy as sp
+
         from chainrule.rewrite.to_sympy import to_sympy
 
-        return to_sympy(e, self._symbols, self._subject.setting.variables, self._subject.style.taken)
+        if e.op is ops.TENSOR and e.name == "list":
+            entries = [self._in_sympy(arg) for arg in e.args]
+            if e.args[0].name != "list":
+                return sp.Matrix(entries)
+            if e.args[0].args[0].name != "list":
+                return sp.Matrix([list(row) for row in entries])
+            return sp.Array([entry.tolist() for entry in entries])
+        subject = self._subject
+        # Roots that came from SymPy go back as SymPy has them.
+        is_typed = subject.formula is None or bool(subject.formula.statement.source.text)
+        real_roots = is_typed and not any(
+            hasattr(each, "free_symbols")
+            for each in subject.symbols.values()
+            or (self._symbols.values() if subject.formula is None else ())
+        )
+        return to_sympy(
+            e, self._symbols, subject.setting.variables, subject.style.taken, real_roots=real_roots
+        )
 
     @cached_property
     def expr(self) -> Any:
@@ -83,6 +106,10 @@ class Derivation:
         from chainrule.rewrite.to_sympy import matrix_to_sympy
 
         working = self._subject.working
+        if isinstance(self._subject, Grid):
+            return self._in_sympy(
+                nested([part.working.entry for part in self._subject.parts], self._subject.lengths)
+            )
         if working.matrix is not None and working.matrix is not working.entry:
             matrix = matrix_to_sympy(working.matrix, self._symbols, self._subject.setting.variables)
             if matrix is not None:
@@ -101,9 +128,18 @@ class Derivation:
     def shape(self) -> tuple[str, ...]:
         return tuple(to_text(size) for size in self._subject.shape)
 
+    @property
+    def indices(self) -> tuple[str, ...]:
+        """The letters of the result's axes, where it is written as an entry."""
+        return self._subject.letters
+
     @cached_property
     def steps(self) -> list[Line]:
-        return [Line(step, self) for step in self._subject.working.steps]
+        results = [
+            self if each is self._subject else Derivation(each, self._symbols)
+            for each in self._subject.workings
+        ]
+        return [Line(step, result) for result in results for step in result._subject.working.steps]
 
     def at(self, values: Mapping[Any, Any] | None = None, /, **more: Any) -> Any:
         """The value at a point: a float, or an array for arrays."""
@@ -111,9 +147,23 @@ class Derivation:
 
         return self._subject.at(by_name(values) | by_name(more))
 
+    def subs(self, values: Mapping[Any, Any] | None = None, /, **more: Any) -> Any:
+        """In SymPy, with these values put in exactly. Other names stay."""
+        from chainrule.document.exact import exactly
+        from chainrule.numeric.values import by_name
+
+        named = by_name(values) | by_name(more)
+        subject = self._subject.read_with(named)
+        found = exactly(subject, subject.spread(named), in_matrix_form=False)
+        if found is None:
+            raise ChainruleError(
+                "The result has no exact form at these values.", "Give every value, and use at."
+            )
+        return Derivation(subject, self._symbols)._in_sympy(found)
+
     def lambdify(self) -> Callable[..., Any]:
         """A plain NumPy function of the formula's names, in the order in which they first appear."""
-        return self._subject.query.lambdify()
+        return self._subject.lambdify()
 
     def to_dict(self) -> dict[str, Any]:
         subject = self._subject
@@ -123,7 +173,9 @@ class Derivation:
             "text": self.text,
             "latex": self.latex,
         }
-        shape = {"shape": shape_text(subject.shape)} if subject.shape else {}
+        shape: dict[str, Any] = {"shape": shape_text(subject.shape)} if subject.shape else {}
+        shape |= {"shapes": subject.shapes_taken} if subject.shapes_taken else {}
+        shape |= {"entry": subject.entry_words} if subject.entry_words else {}
         return {**found, **shape, "steps": [line.to_dict() for line in self.steps]}
 
     def explain(self, values: Mapping[Any, Any] | None = None, digits: int = 4) -> Document:

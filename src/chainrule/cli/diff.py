@@ -1,29 +1,31 @@
 """examples:
 chainrule diff "x^2 sin x"
 chainrule diff "x^2 y^3" --wrt x --wrt y --at x=2 --at y=3
-chainrule diff "sum((X w - y)^2)" --wrt w --given "X[n,d], w[d], y[n]" -o gradient.html
+chainrule diff "x^2 y" --wrt x,y
+chainrule diff "x^2 + y^2 = 25" --wrt x --at x=3,y=4
+chainrule diff "\\nabla_w \\|Xw - y\\|^2" -o gradient.html
 """
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from chainrule.api.results import Derivation
 from chainrule.cli import options as shared
 from chainrule.cli import output
-from chainrule.cli.queries import as_read, note_unused, value_lines
-from chainrule.cli.terminal import step_lines, text_of
-from chainrule.document.subject import formula_subject
-from chainrule.printing.text import shape_text
-from chainrule.read.tokens import name_of
+from chainrule.cli.queries import named_values, report
+from chainrule.document.questions import ask
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("formula", metavar="FORMULA", help="in text, Unicode or LaTeX")
+    parser.add_argument("formula", metavar="FORMULA", help="in text, Unicode or LaTeX; or an equation")
     parser.add_argument(
-        "--wrt", action="append", metavar="NAME", help="the variable; give it twice for a second derivative"
+        "--wrt",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the variable, a part such as sigma^2, or x,y for a gradient; twice for a second derivative",
     )
+    parser.add_argument("--of", metavar="NAME", help="in an equation, the name that depends on the others")
     shared.add_values(parser)
     shared.add_given(parser)
     shared.add_json(parser)
@@ -31,32 +33,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    values: dict[str, Any] = {}
-    if typed := shared.values_of(options):
-        from chainrule.numeric.values import by_name
-
-        values = by_name(typed)
-    subject = formula_subject(
-        options.formula, [*map(name_of, options.wrt)] if options.wrt else None, values, options.given
-    )
-    result = Derivation(subject)
-    if options.json:
-        shared.print_json(result.to_dict() | ({"value": subject.at(values)} if values else {}))
-    else:
-        steps, indices = subject.working.steps, subject.working.indices
-        lines = [as_read(subject), "", text_of(steps[0].before, subject), *step_lines(subject, steps), ""]
-        entry = (
-            f"entry [{','.join(text_of(idx, subject) for idx in indices)}] of "
-            if subject.working.matrix is None
-            else ""
-        )
-        lines.append(
-            f"Result: {result.text}" + (f"    ({entry}shape {shape_text(subject.shape)})" if indices else "")
-        )
-        print("\n".join([*lines, *(["", *value_lines([subject], values, options.digits)] if values else [])]))
-    for words in subject.notes:
-        shared.note(words)
-    if values:
-        note_unused(subject, values)
-    if options.output:
-        output.save(result.explain(typed, output.digits_of(options)), options)
+    values = named_values(options)
+    report(ask(options.formula, options.wrt, values, options.given, options.of), values, options)

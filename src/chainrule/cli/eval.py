@@ -11,16 +11,15 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from chainrule.api.results import Derivation
 from chainrule.cli import options as shared
 from chainrule.cli import output, params
-from chainrule.cli.queries import as_read, note_unused, value_lines
+from chainrule.cli.queries import as_read, note_unused, query_document, shape_lines, value_fields, value_lines
 from chainrule.cli.terminal import number_text, table_text, text_of
+from chainrule.document.questions import ask
 from chainrule.document.subject import formula_subject
 from chainrule.examples import example_names
 from chainrule.ir.errors import ChainruleError
 from chainrule.numeric.values import by_name
-from chainrule.read.tokens import name_of
 
 if TYPE_CHECKING:
     from chainrule.api.model import Model
@@ -61,22 +60,25 @@ def run(options: Namespace) -> None:
 
 def evaluate_formula(options: Namespace, typed: dict[str, Any]) -> None:
     values = by_name(typed)
-    orders = [[], *[[name_of(name)] for name in options.wrt]]
-    subject, *slopes = [formula_subject(options.formula, wrt, values, options.given) for wrt in orders]
+    subject = formula_subject(options.formula, [], values, options.given)
+    slopes = [ask(options.formula, [name], values, options.given, is_question=False) for name in options.wrt]
+    values = subject.spread(values)
     if options.json:
-        derivatives = {"derivatives": {slope.wrt[0]: slope.at(values) for slope in slopes}} if slopes else {}
-        shared.print_json({"input": as_read(subject), "value": subject.at(values), **derivatives})
+        derivatives = {", ".join(slope.wrt): value_fields(slope, values)["value"] for slope in slopes}
+        shapes = {"shapes": subject.shapes_taken} if subject.shapes_taken else {}
+        found = {"input": as_read(subject), **shapes, **value_fields(subject, values)}
+        shared.print_json(found | ({"derivatives": derivatives} if slopes else {}))
     else:
         lines = value_lines([subject, *slopes], values, options.digits)
         if lines[0] == text_of(subject.asked, subject):
             lines[0] = as_read(subject)
         else:
             lines[:0] = [as_read(subject), ""]
-        print("\n".join(lines))
+        print("\n".join([*shape_lines(subject), *lines]))
     note_unused(subject, values)
     if options.output:
         output.save(
-            Derivation(slopes[0] if slopes else subject).explain(typed, output.digits_of(options)), options
+            query_document(slopes[0] if slopes else subject, values, output.digits_of(options)), options
         )
 
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "explain": "write a model's or a lesson's document",
     "diff": "differentiate a formula, step by step",
     "eval": "evaluate a formula or a model",
+    "taylor": "expand a formula as a Taylor polynomial",
     "integrate": "integrate a formula, step by step",
     "grad": "print a model's backward pass",
     "code": "write a model's value and gradients as stand-alone code",

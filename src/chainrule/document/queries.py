@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from chainrule.document.blocks import (
+    BLANK,
     Block,
     Cell,
     Equations,
@@ -14,24 +16,34 @@ from chainrule.document.blocks import (
     Page,
     Paragraph,
     Plot,
+    Rich,
     Row,
     Section,
+    Steps,
     Table,
     say,
     series,
 )
+from chainrule.document.exact import outcome, stages_of
 from chainrule.document.figures import curves_plot, ordinal
+from chainrule.document.grids import Grid
 from chainrule.document.model.equations import legend
-from chainrule.document.numbers import answer, array_piece, check_digits, number, substituted, term_values
+from chainrule.document.numbers import answer, array_piece, check_digits, number, term_values
 from chainrule.document.subject import Subject, differentiated, given_values, table_of
-from chainrule.document.working import math, rewrite_blocks, row, shape_words, steps_block, tally
+from chainrule.document.taylor import Expansion
+from chainrule.document.taylor_plot import expansion_plot
+from chainrule.document.working import equality, math, rewrite_blocks, row, shape_words, steps_block, tally
 from chainrule.evaluation.limits import limit_at_infinity
+from chainrule.evaluation.point import Constant
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import has, num, sym
 from chainrule.ir.expr import replace as swap
-from chainrule.printing.breaking import pieces
+from chainrule.printing.breaking import led_by, pieces
+from chainrule.printing.latex import Style, shape_latex
+from chainrule.printing.layout import nested_derivative
 from chainrule.printing.numbers import exact, literal
+from chainrule.printing.symbols import name_latex
 from chainrule.printing.text import shape_text, to_text
 from chainrule.read.from_sympy import SympyReader
 from chainrule.read.vocabulary import Vocabulary
@@ -42,46 +54,96 @@ Values = Mapping[str, Any]
 
 def derivative_page(subject: Subject, values: Values, digits: int = 4) -> Page:
     title = "A gradient" if subject.formula is None else "A derivative" if subject.wrt else "A formula"
-    blocks = query_blocks(subject, values, check_digits(digits))
+    subject = subject.read_with(values)
+    values = subject.spread(values)
+    if isinstance(subject, Expansion):
+        title, blocks = "A Taylor polynomial", expansion_blocks(subject, values, check_digits(digits))
+    else:
+        blocks = query_blocks(subject, values, check_digits(digits))
     return Page(title, [*blocks, *_cells(subject, values), *tally(blocks)])
 
 
 def query_blocks(subject: Subject, values: Values, digits: int) -> list[Block]:
     working, formula = subject.working, subject.formula
-    blocks: list[Block] = [Paragraph(["The formula, as it was read:"]), as_read(subject)] if formula else []
-    if working.steps:
-        by = series([math(sym(name), subject.style) for name in dict.fromkeys(subject.wrt)])
-        lead = (
-            say("Its {}derivative by {}:", ordinal(len(subject.wrt)), by)
-            if subject.wrt
-            else ["With its derivatives worked out:"]
-        )
-        blocks += [*([Paragraph(lead)] if formula else []), *result_blocks(subject)]
-        blocks.append(Section(["Working"], [steps_block(subject)]))
+    blocks = opening_blocks(subject) if formula else []
+    if subject.workings or subject.wrt:
+        blocks += [*([Paragraph(_announcement(subject))] if formula else []), *result_blocks(subject)]
+        blocks.append(Section(["Working"], working_blocks(subject)))
     if values or not subject.setting.variables:
         shown = value_blocks(subject, values, digits)
         blocks.append(Section(["Values" if isinstance(shown[0], Table) else "Value"], shown))
-    if formula and moving_name(subject, values):
+    is_direct = not subject.wrt or (working.solved and not subject.lead)
+    if formula and is_direct and moving_name(subject, values):
         blocks += _behaviour_section(subject, values)
-    if not has(working.body, ops.FN) and working.body.names and working.body.size < 2000:
+    if not (has(working.body, ops.FN) or subject.parts) and working.body.names and working.body.size < 2000:
         rewrites = rewrite_blocks(subject.query.rewrites, subject.style, subject.verdict)
         blocks += [Section(["Computing it"], rewrites, "everything", is_answer=True)] if rewrites else []
     return blocks
 
 
+def opening_blocks(subject: Subject) -> list[Block]:
+    assert subject.formula is not None
+    kind = "equation" if subject.formula.statement.is_relation else "formula"
+    return [*shape_blocks(subject), Paragraph([f"The {kind}, as it was read:"]), as_read(subject)]
+
+
+def shape_blocks(subject: Subject) -> list[Block]:
+    arrays = [subject.formula.arrays[name] for name in subject.formula.inferred] if subject.formula else []
+    each = [
+        Math(rf"{math(sym(v.name), subject.style).latex} \in \mathbb{{R}}^{{{shape_latex(v.shape)}}}")
+        for v in arrays
+        if v.shape
+    ]
+    return [Paragraph(say("The shapes taken are {}.", series(each)))] if each else []
+
+
 def as_read(subject: Subject) -> Equations:
     assert subject.formula is not None
-    statement, written = subject.formula.statement, subject.formula.written
-    if not statement.left:
-        return Equations([row(written, [], subject.style)])
-    sign = r"\leftarrow" if statement.sign == ":=" else "="
-    return Equations([row(statement.left, [written], subject.style, sign=sign)])
+    left, right = subject.formula.sides
+    if not left:
+        return Equations([row(right, [], subject.style)])
+    sign = r"\leftarrow" if subject.formula.statement.sign == ":=" else "="
+    return Equations([row(left, [right], subject.style, sign=sign)])
+
+
+def _announcement(subject: Subject) -> Rich:
+    assert subject.formula is not None
+    _, variables = nested_derivative(subject.asked)
+    if not subject.wrt:
+        return ["With its derivatives worked out:"]
+    order = len(variables) - (
+        0 if subject.formula.statement.is_relation else len(nested_derivative(subject.formula.written)[1])
+    )
+    names = [name for v in reversed(variables[:order]) for name in (v.args if v.op is ops.TENSOR else [v])]
+    by = series([math(name, subject.style) for name in dict.fromkeys(names)])
+    if subject.formula.statement.is_relation:
+        return say("Along it, the {}derivative by {}:", ordinal(order), by)
+    if isinstance(subject, Grid) and subject.formula.equation.shape != subject.shape:
+        kind = {(0, 1): "gradient", (0, 2): "Hessian", (1, 2): "Jacobian"}.get(
+            (len(subject.formula.equation.shape), len(subject.shape))
+        )
+        return say("Its {} in {}:", kind or "derivative", by)
+    return say("Its {}derivative by {}:", ordinal(order), by)
+
+
+def working_blocks(subject: Subject) -> list[Block]:
+    blocks: list[Block] = []
+    for each in subject.workings:
+        blocks += [*([Paragraph([each.lead])] if each.lead else []), _named_steps(each)]
+    return blocks
+
+
+def _named_steps(subject: Subject) -> Steps:
+    block = steps_block(subject)
+    if not subject.is_named:
+        return block
+    return replace(block, start=[*pieces(subject.asked, subject.style), *led_by("{}= ", list(block.start))])
 
 
 def result_blocks(subject: Subject) -> list[Block]:
     working, style = subject.working, subject.style
-    remark = shape_words(subject.shape) if working.indices else []
-    indices, entry = Math(", ".join(math(idx, style).latex for idx in working.indices)), list[Block]()
+    remark = shape_words(subject.shape) if subject.shape else []
+    indices, entry = Math(", ".join(map(name_latex, subject.letters))), list[Block]()
     if working.matrix is None and working.indices:
         remark = say("entry {}; {}", indices, remark)
     elif working.indices and subject.formula and subject.formula.in_index_notation:
@@ -90,11 +152,11 @@ def result_blocks(subject: Subject) -> list[Block]:
                 [Row([(rf"\text{{entry }} {indices.latex}", 7)], [pieces(working.entry, style)], given=0)]
             )
         ]
-    result = Equations([row(subject.asked, [working.result], style, remark)], is_result=True)
+    result = Equations([row(subject.asked, [subject.result], style, remark)], is_result=True)
     return [
         result,
         *entry,
-        *legend(working.result, style=style),
+        *legend(subject.result, style=style),
         *[Paragraph([note], is_aside=True) for note in subject.notes],
     ]
 
@@ -114,31 +176,65 @@ def table_blocks(subjects: Sequence[Subject], values: Values, digits: int) -> li
 
 
 def value_blocks(subject: Subject, values: Values, digits: int) -> list[Block]:
-    value, given, style = subject.at(values), given_values(subject, values), subject.style
+    (value, exact), given, style = outcome(subject, values), given_values(subject, values), subject.style
     with_formula = [subject]
-    if subject.wrt and subject.formula and subject.formula.equation.body.names <= given.keys():
+    is_function = subject.formula and not subject.formula.statement.is_relation
+    if (
+        subject.wrt
+        and subject.formula
+        and is_function
+        and subject.formula.equation.body.names <= given.keys()
+    ):
         with_formula.insert(0, differentiated(subject, []))
     if table := table_blocks(with_formula, values, digits):
         return table
+    stages = stages_of(subject, values, value, exact, max(digits, 8))
     if not subject.query.is_scalar or hasattr(value, "shape"):
         known = [Row(pieces(sym(name), style), [[array_piece(held, digits)]]) for name, held in given.items()]
-        result = Row(pieces(subject.asked, style), [[array_piece(value, digits)]])
-        return [Equations(known), Equations([result], is_result=True)]
-    shown = subject.result if subject.working.steps else subject.asked
-    stages = [shown]
-    if subject.working.body.names <= given.keys() and not has(shown, ops.FN):
-        stages += filter(
-            None,
-            [substituted(shown, given, max(digits, 8)), term_values(subject.working.body, given, digits)],
+        sides = [pieces(stage, style) for stage in stages[1:]] + (
+            [] if value is None else [[array_piece(value, digits)]]
         )
+        return [Equations(known), Equations([Row(pieces(subject.asked, style), sides)], is_result=True)]
+    if subject.working.body.names <= given.keys() and not has(stages[0], ops.FN) and len(stages) < 3:
+        stages += filter(None, [term_values(subject.working.body, given, digits)])
     point = [
-        Math(f"{math(sym(name), style).latex} = {number(held, 15).latex}") for name, held in given.items()
+        Math(f"{math(sym(name), style).latex} = {_typed(held, style).latex}") for name, held in given.items()
     ]
     blocks: list[Block] = [Paragraph(say("At {}:", series(point)))] if given else []
-    blocks.append(Equations([row(subject.asked, [*stages, literal(value, digits)], style)], is_result=True))
-    if subject.formula and subject.query.uses_convention(values):
+    stages += [] if value is None else [literal(value, digits)]
+    blocks.append(Equations([row(subject.asked, stages, style)], is_result=True))
+    if value is not None and subject.uses_convention(values):
         words = "There is no derivative at this point; the value is the convention's."
         blocks.append(Paragraph([words], is_aside=True))
+    return blocks
+
+
+def _typed(value: Any, style: Style) -> Math:
+    return math(value.formula, style) if isinstance(value, Constant) else number(value, 15)
+
+
+def expansion_blocks(subject: Expansion, values: Values, digits: int) -> list[Block]:
+    style = subject.style
+    point = series([equality(x, centre, style) for x, centre in subject.about.items()])
+    lead = say("Its Taylor polynomial of order {} about {}:", str(subject.order), point)
+    rows: list[list[Rich]] = [
+        [[math(each.asked, style)], [Math(math(value, style).latex, BLANK), " (as a limit)" * is_limit]]
+        for each, value, is_limit in subject.coefficients
+    ]
+    table = Table([["Derivative"], say("At {}", point)], rows, "lr")
+    working: list[Block] = [_named_steps(each) for each in subject.workings]
+    blocks = [*opening_blocks(subject), Paragraph(lead), *result_blocks(subject)]
+    if plot := expansion_plot(subject, values):
+        blocks.append(replace(plot, is_answer=True))
+    blocks.append(Section(["Working"], [*working[:-1], table, working[-1]]))
+    if values:
+        formula, shown = differentiated(subject, []), value_blocks(subject, values, digits)
+        if not isinstance(shown[0], Table) and not formula.missing(values):
+            with suppress(ChainruleError):
+                shown.append(
+                    Paragraph(say("The formula itself is {} there.", answer(formula.at(values), digits)))
+                )
+        blocks.append(Section(["Value"], shown))
     return blocks
 
 
@@ -150,6 +246,7 @@ def moving_name(subject: Subject, values: Values) -> str | None:
     moving = list(dict.fromkeys([*subject.wrt, *open_names])) or list(names)
     is_plain = (
         subject.query.is_scalar
+        and not subject.shape
         and not has(subject.working.question, ops.FN)
         and subject.working.body.size <= 2000
     )
@@ -201,22 +298,34 @@ def _cells(subject: Subject, values: Values) -> list[Block]:
     """The same query in Python, for a notebook."""
     if subject.formula is None or subject.formula.written.size > 2000:
         return []
-    formula = repr(to_text(subject.formula.written, subject.style.taken))
+    left, right = subject.formula.sides
+    is_relation = subject.formula.statement.is_relation and left is not None
+    text = (f"{to_text(left)} = " if is_relation and left else "") + to_text(right, subject.style.taken)
+    # Text has no spelling for a label that counts from 1.
+    formula = repr(subject.formula.statement.source.text if subject.formula.labels else text)
     shapes = [
         v.name
         + shape_text(v.shape)
         + " onehot" * v.onehot
         + (f" in {to_text(v.classes)}" if v.classes else "")
-        for v in subject.setting.variables.values()
-        if v.shape
+        for v in subject.formula.arrays.values()
+        if v.shape and v.name not in subject.formula.labels
     ]
     given = [f"given={', '.join(shapes)!r}"] if shapes else []
     plain = repr(
         {name: held.tolist() if hasattr(held, "tolist") else float(held) for name, held in values.items()}
     )
-    if not subject.wrt:
-        lines = [f"cr.evaluate({', '.join([formula, plain, *given])})"]
+    if isinstance(subject, Expansion):
+        about = {x.name: to_text(centre) for x, centre in subject.about.items()}
+        lines = [f"d = cr.taylor({formula}, {about!r}, order={subject.order})\nd"]
+    elif subject.wrt:
+        inner, variables = nested_derivative(subject.asked)
+        variables = variables[: len(variables) - len(nested_derivative(right)[1])]
+        of = [f"of={inner.name!r}"] if is_relation else []
+        lines = [
+            f"d = cr.diff({', '.join([formula, *[repr(to_text(v)) for v in reversed(variables)], *given, *of])})\nd"
+        ]
     else:
-        lines = [f"d = cr.diff({', '.join([formula, *map(repr, subject.wrt), *given])})\nd"]
-        lines += [f"d.at({plain})"] if values else []
+        return [Cell("import chainrule as cr"), Cell(f"cr.evaluate({', '.join([formula, plain, *given])})")]
+    lines += [f"d.{'subs' if subject.missing(values) else 'at'}({plain})"] if values else []
     return [Cell("import chainrule as cr"), *map(Cell, lines)]

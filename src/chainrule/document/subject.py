@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from chainrule.autodiff.working import Working, derivative
+from chainrule.autodiff.working import Working, derivative, resolve
+from chainrule.document.targets import target_of
 from chainrule.evaluation.testing import Setting
 from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed
-from chainrule.ir.expr import Expr, diff, has, sym, walk
-from chainrule.ir.indices import Shape, shape_of
+from chainrule.ir.expr import Expr, add, diff, has, sym, walk
+from chainrule.ir.indices import Shape, renumber, shape_of
 from chainrule.ir.limits import MAX_ORDER
 from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.steps import Step
 from chainrule.ir.system import NO_SOURCE, Variable
+from chainrule.lowering.counting import Counting
+from chainrule.lowering.origins import origin_of
 from chainrule.printing.latex import Style, to_latex
-from chainrule.printing.text import to_text
+from chainrule.printing.layout import first_of, index_letter, names_taken, nested_derivative
+from chainrule.printing.text import shape_text, to_text
 from chainrule.read.formula import Formula, read_formula
-from chainrule.read.subscripts import index_names
+from chainrule.rewrite.normal import COMPARISONS
 
 if TYPE_CHECKING:
     from chainrule.autodiff.backprop import Backward
     from chainrule.numeric.query import Query
+
+
+_DOT = re.compile(r"[·⋅∙•]|\\cdot")
 
 
 @dataclass(eq=False)
@@ -38,6 +46,10 @@ class Subject:
     formula: Formula | None = None
     through_model: Callable[[Mapping[str, Any]], Any] | None = None
     notes: list[str] = field(default_factory=list)
+    lead: str = ""  # why the working starts where it does
+    parts: Sequence[Subject] = ()  # what has to be worked out first
+    again: Callable[[Mapping[str, Any]], Subject] | None = None  # the same question, read with these values
+    _readings: dict[Any, Subject] = field(default_factory=dict)
     _verdicts: dict[Step, str] = field(default_factory=dict)
 
     @property
@@ -61,6 +73,25 @@ class Subject:
         return self.working.result
 
     @property
+    def letters(self) -> tuple[str, ...]:
+        taken = names_taken(self.working.body, self.style.taken)
+        return tuple(index_letter(idx, taken) for idx in self.working.indices)
+
+    @property
+    def entry_words(self) -> str:
+        """Which entry the result is, if it has no matrix form."""
+        if self.working.matrix is not None or not self.working.indices:
+            return ""
+        firsts = {first_of(idx, self.style.taken) for idx in self.working.indices}
+        return f"[{','.join(self.letters)}]" + (f", counting from {max(firsts)}" if min(firsts) else "")
+
+    @property
+    def shapes_taken(self) -> str:
+        """Those that were inferred, as they would be declared."""
+        arrays = [self.formula.arrays[name] for name in self.formula.inferred] if self.formula else []
+        return ", ".join(variable.name + shape_text(variable.shape) for variable in arrays if variable.shape)
+
+    @property
     def question_text(self) -> str:
         return to_text(self.asked, self.style.taken)
 
@@ -73,15 +104,76 @@ class Subject:
             self._verdicts[step] = verdict_of(step, self.setting, self.working.indices)
         return self._verdicts[step]
 
+    @property
+    def workings(self) -> list[Subject]:
+        """Those that have steps to show, in order."""
+        found = list(dict.fromkeys([each for part in self.parts for each in part.workings]))
+        return [*found, self] if self.working.steps else found
+
     @cached_property
     def query(self) -> Query:
         from chainrule.numeric.query import Query
 
         if self.formula:
-            return Query(self.working, self.setting.variables, self.formula.equation.source)
+            return Query(
+                self.working, self.setting.variables, self.formula.equation.source, self.formula.labels
+            )
         body, known = self.working.body, self.setting.variables
         names = [part for part in known if part in body.names]
         return Query(replace(self.working, question=body), {name: known[name] for name in names}, NO_SOURCE)
+
+    def read_with(self, values: Mapping[str, Any]) -> Subject:
+        """Values tell shapes: w·x is an inner product once w and x are lists."""
+        if self.again is None or self.formula is None:
+            return self
+        shapes = {name: getattr(value, "shape", ()) for name, value in values.items()}
+        known = {canonical(name): len(variable.shape) for name, variable in self.setting.variables.items()}
+        unlike = [len(shape) for name, shape in shapes.items() if len(shape) != known.get(name, 0)]
+        text = self.formula.statement.source.text
+        may_tell = self.formula.inferred or self.parts or max(unlike, default=0) > 1 or _DOT.search(text)
+        if not (unlike and text and may_tell):
+            return self
+        key = frozenset(shapes.items())
+        if key not in self._readings:
+            self._readings[key] = replace(self.again(values), again=None)
+        return self._readings[key]
+
+    def spread(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """With a list x as the values of x_1, x_2, ..., where the formula has those and no x."""
+        names = {canonical(name) for name in self.setting.variables}
+        found = dict(values)
+        for base, value in values.items():
+            if getattr(value, "ndim", 0) and base not in names:
+                places = {
+                    name: place
+                    for name in names - values.keys()
+                    if (place := place_in(base, name, value.ndim))
+                }
+                first = min([1, *map(min, places.values())])
+                for name, place in places.items():
+                    if any(k - first >= most for k, most in zip(place, value.shape, strict=True)):
+                        raise ChainruleError(
+                            f"The value of {base} has no entry {name}.", "Give a longer list."
+                        )
+                    found[name] = float(value[tuple(k - first for k in place)])
+                    found.pop(base, None)
+        return found
+
+    def refuse_values_against_assumptions(self, values: Mapping[str, Any]) -> None:
+        """SymPy has already relied on them, as in writing x for the root of x²."""
+        if not self.symbols:
+            return
+        from chainrule.read.from_sympy import assumed_of
+
+        for condition in assumed_of(self.symbols):
+            value = values.get(canonical(condition.args[0].name))
+            holds: Any = value is None or COMPARISONS[condition.name](value, 0)
+            if not (holds.all() if hasattr(holds, "all") else holds):
+                raise ChainruleError(
+                    f"The symbol {condition.args[0].name} was made with the assumption {to_text(condition)}, "
+                    "and this value breaks it.",
+                    "Make the symbol without it.",
+                )
 
     def at(self, values: Mapping[str, Any]) -> Any:
         """A gradient takes the model's arguments or, just as well, the names in its own formula."""
@@ -95,101 +187,132 @@ class Subject:
             if values.keys() <= arguments and not (own and own <= values.keys()):
                 return self.through_model(values)
 
+        subject = self.read_with(values)
+        subject.refuse_values_against_assumptions(values)
+        return subject.value_at(subject.spread(values))
+
+    def value_at(self, values: Mapping[str, Any]) -> Any:
+        if self.formula and self.wrt and not self.working.solved:
+            # A derivative exists only where the formula does.
+            formula = differentiated(self, [])
+            if not formula.query.missing(values):
+                formula.query.at(values)
         return self.query.at(values)
+
+    def missing(self, values: Mapping[str, Any]) -> list[str]:
+        return self.query.missing(values)
+
+    def uses_convention(self, values: Mapping[str, Any]) -> bool:
+        own = bool(self.formula and self.working.solved) and self.query.uses_convention(values)
+        return own or any(part.uses_convention(values) for part in self.parts if not self.working.steps)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether what is asked has a name, which the working's first line does not show."""
+        head = nested_derivative(self.asked)[0]
+        return (
+            self.formula is not None and head.op in (ops.SYM, ops.APPLY) and head is not self.formula.written
+        )
+
+    def lambdify(self) -> Callable[..., Any]:
+        return self.query.lambdify()
+
+
+def place_in(base: str, name: str, rank: int = 1) -> tuple[int, ...]:
+    """The subscripts of a name such as x_1 or A_12, if it is an entry of this array."""
+    parts = parse_name(name)
+    digits = parts.sub.split(",") if rank == 1 or "," in parts.sub else list(parts.sub)
+    is_entry = parts._replace(sub="").spelled() == canonical(base) and len(digits) == rank
+    return tuple(map(int, digits)) if is_entry and all(map(str.isdecimal, digits)) else ()
+
+
+def shapes_of(values: Mapping[str, Any] | None) -> dict[str, tuple[int, ...]]:
+    return {name: getattr(value, "shape", ()) for name, value in (values or {}).items() if "[" not in name}
 
 
 def formula_subject(
-    text: Any, wrt: Sequence[str] | None, values: Mapping[str, Any] | None = None, given: str = ""
+    text: Any, wrt: Sequence[str], values: Mapping[str, Any] | None = None, given: str = ""
 ) -> Subject:
-    """A formula's derivative by each name in `wrt`; with None, by its only variable or by x."""
-    if len(wrt or ()) > MAX_ORDER:
+    """A formula's derivative by each name in turn; with none, the formula itself."""
+    formula = read_formula(text, wrt, shapes_of(values), given)
+    return derivative_subject(with_integrals_done(formula, None if wrt else values), [*map(sym, wrt)])
+
+
+def with_integrals_done(formula: Formula, values: Mapping[str, Any] | None = None) -> Formula:
+    if not has(formula.equation.body, ops.INTEGRAL):
+        return formula
+    from chainrule.calculus import without_integrals
+
+    worked = without_integrals(formula.equation.body, values, source=formula.equation.source)
+    return replace(formula, equation=replace(formula.equation, body=worked, written=formula.written))
+
+
+def derivative_subject(formula: Formula, by: Sequence[Expr]) -> Subject:
+    """By names, or entries such as x_k, in written form."""
+    if len(by) > MAX_ORDER:
         raise ChainruleError(f"A derivative's order may be at most {MAX_ORDER}.")
-    valued = {name: getattr(value, "shape", ()) for name, value in (values or {}).items() if "[" not in name}
-    formula = read_formula(text, wrt or (), valued, given)
-    if has(formula.equation.body, ops.INTEGRAL):
-        from chainrule.calculus import without_integrals
-
-        worked = without_integrals(
-            formula.equation.body, None if wrt != [] else values, source=formula.equation.source
-        )
-        formula = replace(formula, equation=replace(formula.equation, body=worked, written=formula.written))
-    variables = dict(formula.variables)
-    by = [_variable(name, formula, variables) for name in (_evident(formula) if wrt is None else wrt)]
-    left = formula.statement.left
-    working = derivative(formula.equation, by, variables, is_named=left is not None and left.op is ops.SYM)
+    variables, equation, left = dict(formula.variables), formula.equation, formula.statement.left
+    targets = [target_of(each, formula, variables) for each in by]
+    free = {idx: letter.name for idx, letter in zip(equation.indices, formula.free_letters, strict=False)}
+    question, indices = equation.body, equation.indices
+    for target in targets:
+        variable = target.entry(indices, free)
+        new = tuple(idx for idx in variable.args if idx.op is ops.IDX and idx not in indices)
+        indices += tuple(dict.fromkeys(new))
+        question = diff(renumber(question, indices) if new else question, variable)
+    if any(target.subscripts for target in targets) and len(indices) < len(equation.indices) + sum(
+        len(t.variable.shape) for t in targets
+    ):
+        working = resolve(question, indices, variables)
+    else:
+        is_named = left is not None and left.op is ops.SYM
+        working = derivative(equation, [target.variable for target in targets], variables, is_named)
     asked = formula.written
-    for variable in by:
-        asked = diff(asked, sym(variable.name))
-    is_partial = len(variables) > 1 or any(variable.shape for variable in by)
-    style = Style(formula.taken | variables.keys(), {}, is_partial, formula.counts_from_one)
-    absent = [variable.name for variable in by if variable.name not in formula.equation.body.names]
-    notes = (
-        [f"{listed(dict.fromkeys(absent))} does not occur in the formula, so the derivative is 0."]
-        if absent
-        else []
+    for target in targets:
+        asked = diff(asked, target.written)
+    names = [target.variable.name for target in targets]
+    absent = [name for name in dict.fromkeys(names) if name not in equation.body.names]
+    subject = subject_for(formula, working, asked, names, variables, free)
+    subject.notes = (
+        [f"{listed(absent)} does not occur in the formula, so the derivative is 0."] if absent else []
     )
-
-    return Subject(
-        working, Setting(variables), style, asked, [variable.name for variable in by], formula, notes=notes
-    )
+    return subject
 
 
-def _evident(formula: Formula) -> list[str]:
-    left = formula.statement.left
-    names = [name for name in formula.variables if name in formula.equation.body.names]
-    if left is not None and left.op is ops.APPLY and len(left.args) == 1 and left.args[0].op is ops.SYM:
-        return [left.args[0].name]
-    if len(names) > 1 and "x" not in names:
-        raise ChainruleError(
-            f"The formula has several variables: {listed(names)}.",
-            f"Say which to differentiate by: --wrt {names[0]}",
-        )
-    return names if len(names) == 1 else ["x"]
-
-
-def _variable(name: str, formula: Formula, variables: dict[str, Variable]) -> Variable:
-    spelling, parts = formula.vocabulary.spelling(name), parse_name(name)
-    whole = (
-        variables.get(formula.vocabulary.spelling(parts._replace(sub="").spelled())) if parts.sub else None
-    )
-    if spelling not in variables and whole and whole.shape:
-        if parts.sub.replace(",", "").isalpha():
-            return whole  # by x_k: the general entry of the gradient
-        raise ChainruleError(
-            f"{whole.name} is an array, so {name} is ambiguous: subscripts may count from 0 or from 1.",
-            f"Differentiate by {whole.name}, and take the entry of the result.",
-        )
-    if spelling in formula.size_names or (spelling in variables and variables[spelling].classes):
-        raise ChainruleError(
-            f"{spelling} is a whole number, so there is no derivative by it.", "Choose a real variable."
-        )
-    if spelling not in variables:
-        if sym(spelling) in index_names(formula.written):
-            raise ChainruleError(
-                f"{spelling} is an index here, so there is no derivative by it.", "Choose a real variable."
-            )
-        if spelling == formula.equation.name:
-            raise ChainruleError(
-                f"{spelling} is the formula's own name.", "Differentiate by a name on its right side."
-            )
-        for part in walk(formula.written):
-            if part.op is ops.FN and parse_name(part.name).sub == canonical(spelling):
-                raise ChainruleError(
-                    f"{part.name} depends on {spelling}, but is not defined.",
-                    f"Write it out, or make {spelling} an argument: f({spelling}, x).",
-                    formula.equation.source.place_of(part),
-                )
-        entries = [other for other in variables if parse_name(other)._replace(sub="", sup="") == parts]
-        if entries:
-            raise ChainruleError(
-                f"The formula has {listed(entries)}, but no {spelling} of its own.",
-                f'Differentiate by one of those, or declare the vector: --given "{spelling}[n]"',
-            )
-    return variables.setdefault(spelling, Variable(spelling))
+def subject_for(
+    formula: Formula,
+    working: Working,
+    asked: Expr,
+    wrt: Sequence[str],
+    variables: Mapping[str, Variable],
+    letters: Mapping[Expr, str] | None = None,
+) -> Subject:
+    """`letters` are the user's, for some of the working's indices."""
+    taken: Collection[str] = formula.taken | variables.keys()
+    if has(working.question, ops.IDX) or formula.arrays:
+        taken = counting = Counting.of(taken, formula.written, variables, formula.indices, formula.labels)
+        bound = [part for part in walk(working.body, working.question) if part.op is ops.IDX]
+        free = {idx: (letters or {}).get(idx, "") for idx in working.indices}
+        counting.name_indices(free, bound, formula.indices)
+        if any(part.op is ops.FN and "#" in part.name and part.free for part in walk(working.body)):
+            working = replace(working, in_matrix_form=False)  # p(x|θ) of a whole x would be the joint one
+    elif formula.in_index_notation and working.matrix and working.matrix.size > 1.5 * working.entry.size:
+        working = replace(working, in_matrix_form=False)
+    is_partial = len(variables) > 1 or any(variable.shape for variable in variables.values())
+    return Subject(working, Setting(variables), Style(taken, {}, is_partial), asked, wrt, formula)
 
 
 def model_style(backward: Backward) -> Style:
-    return Style(backward.system.taken, backward.meanings)
+    system = backward.system
+    written = [] if system.is_scalar else [eq.written for eq in system.equations if eq.written]
+    if not origin_of(add(*written)):
+        return Style(system.taken, backward.meanings)
+    variables = dict(backward.variables)
+    counting = Counting.of(system.taken, add(*written), variables)
+    for name, gradient in backward.names.items():
+        for place in range(len(variables[name].shape) if name in variables else 0):
+            counting.origins[gradient, place] = counting.origins[name, place]
+    return Style(counting, backward.meanings)
 
 
 def setting_of(backward: Backward) -> Setting:
@@ -224,7 +347,7 @@ def differentiated(subject: Subject, wrt: list[str]) -> Subject:
     for name in wrt:
         asked = diff(asked, sym(name))
     working = derivative(subject.formula.equation, [variables[name] for name in wrt], variables)
-    return replace(subject, working=working, asked=asked, wrt=wrt, notes=[], _verdicts={})
+    return Subject(working, subject.setting, subject.style, asked, wrt, subject.formula)
 
 
 def table_of(subjects: list[Subject], values: Mapping[str, Any]) -> tuple[list[Expr], list[Any]] | None:
@@ -232,6 +355,8 @@ def table_of(subjects: list[Subject], values: Mapping[str, Any]) -> tuple[list[E
     import numpy as np
 
     lists = {name: value for name, value in given_values(subjects[0], values).items() if np.ndim(value)}
+    if any(subject.shape or subject.missing(values) for subject in subjects):
+        return None
     if not lists or not subjects[0].query.is_scalar or any(value.ndim > 1 for value in lists.values()):
         return None
     columns = np.broadcast_arrays(*lists.values(), *[subject.at(values) for subject in subjects])

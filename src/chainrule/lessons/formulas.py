@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from chainrule.document import queries
 from chainrule.document.blocks import Block, Cell, Fold, Section
+from chainrule.document.questions import ask
 from chainrule.document.subject import Subject, differentiated, formula_subject
-from chainrule.document.working import steps_block
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.lessons.models import plain_values
 from chainrule.lessons.requests import Request
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 OPTIONS: dict[str, Sequence[str]] = {
     "formula": ("given",),
-    "diff": ("wrt", "at", "given", "as", "digits", "detail"),
+    "diff": ("wrt", "of", "at", "given", "as", "digits", "detail"),
     "eval": ("wrt", "at", "given", "as", "digits"),
     "plot": ("wrt", "at", "from", "to"),
     "limits": ("wrt", "at"),
@@ -44,8 +44,8 @@ def answer(request: Request, context: LessonContext) -> list[Block]:
     return answers[request.word](request, context)
 
 
-def _subject(request: Request, wrt: Sequence[str] | None) -> Subject:
-    names = None if wrt is None else [name_of(name) for name in wrt]
+def _subject(request: Request, wrt: Sequence[str]) -> Subject:
+    names = [name_of(name) for name in wrt]
     return formula_subject(request.text, names, by_name(request.values()), request.one("given"))
 
 
@@ -55,13 +55,15 @@ def _call(function: str, request: Request, *more: str, **options: Any) -> str:
 
 
 def _diff(request: Request, context: LessonContext) -> list[Block]:
-    subject, values = _subject(request, request.all("wrt") or None), by_name(request.values())
-    blocks = [*queries.result_blocks(subject), Fold(["Working"], [steps_block(subject)], is_open=True)]
+    values, given, of = by_name(request.values()), request.one("given"), request.one("of") or None
+    subject = ask(request.text, request.all("wrt"), values, given, of)
+    blocks = [*queries.shape_blocks(subject), *queries.result_blocks(subject)]
+    blocks.append(Fold(["Working"], queries.working_blocks(subject), is_open=True))
     if values:
-        blocks += queries.value_blocks(subject, values, request.digits(context.digits))
+        blocks += queries.value_blocks(subject, subject.spread(values), request.digits(context.digits))
     if request.one("as"):
         context.keep(request, subject.at(values))
-    return [*blocks, Cell(_call("diff", request, *map(repr, subject.wrt), given=request.one("given")))]
+    return [*blocks, Cell(_call("diff", request, *map(repr, request.all("wrt")), given=given, of=of))]
 
 
 def _eval(request: Request, context: LessonContext) -> list[Block]:

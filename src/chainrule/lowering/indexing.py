@@ -12,6 +12,7 @@ from chainrule.ir.expr import ONE, ZERO, Expr, as_number, calls, compare, node, 
 from chainrule.ir.indices import size_of, substitute
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import NO_SOURCE
+from chainrule.lowering.counting import Letter
 from chainrule.lowering.origins import FROM_ONE, FROM_ZERO, Axis, axis_of
 from chainrule.lowering.products import Products
 from chainrule.lowering.slices import cut_of, with_starts, without_dots
@@ -33,6 +34,7 @@ class Indexing(Products):
         self.origin = 0  # what indices count from
         self.origins: dict[Axis, int] = {}
         self.bounded: set[str] = set()  # the indices in scope that have bounds
+        self.letters: list[Letter] = []  # every index so far
         self.masks: dict[
             Expr, Expr
         ] = {}  # for an index whose bound is another, where it is inside its bounds
@@ -168,6 +170,7 @@ class Indexing(Products):
             (idx,) = self.new_axes([size])
             place = idx if first is ZERO else idx + first
             self.local[named.name] = Value((), place, named)
+            self.letters.append(Letter(named.name, size, first))
             if inside := [
                 compare(sign, place, end) for sign, end in zip((">=", "<="), ends, strict=False) if end.free
             ]:

@@ -16,7 +16,7 @@ from chainrule.evaluation.point import UnsettledError, refusal, settled, to_floa
 from chainrule.evaluation.precise import At, Evaluator, UndefinedError, context
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
-from chainrule.ir.expr import ZERO, Expr, has, replace_all, sym, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, add, has, replace_all, sym, walk
 from chainrule.ir.indices import shape_of, size_of
 from chainrule.ir.limits import MAX_ENTRIES
 from chainrule.ir.names import canonical
@@ -28,6 +28,7 @@ from chainrule.numeric.suspects import hidden_poles, lost_digits
 from chainrule.numeric.values import function_key, missing_values, refusal_of, sizes_from
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.text import to_text
+from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.shapes import length
 from chainrule.rewrite.stable import Stabiliser
 
@@ -45,6 +46,7 @@ class Query:
     working: Working
     declared: Mapping[str, Variable]
     source: Source
+    labels: Collection[str] = ()  # those whose values count from 1
 
     @cached_property
     def _functions(self) -> dict[Expr, Expr]:
@@ -57,7 +59,13 @@ class Query:
     def _trees(self) -> tuple[Expr, Expr, dict[Expr, Expr]]:
         solved = self.working.solved
         roots = [self.working.question, self.working.body, *solved, *solved.values()]
-        question, body, *rest = replace_all(roots, self._functions) if self._functions else roots
+        labels = (
+            [part for part in walk(*roots) if part.op is ops.SYM and part.name in self.labels]
+            if self.labels
+            else []
+        )
+        swaps = self._functions | {label: label - 1 for label in labels}
+        question, body, *rest = replace_all(roots, swaps) if swaps else roots
         return question, body, dict(zip(rest[: len(solved)], rest[len(solved) :], strict=True))
 
     @cached_property
@@ -68,6 +76,8 @@ class Query:
             for name, variable in self.declared.items()
             if name in names or (variable.shape and not self.is_scalar)
         }
+        for name in found.keys() & self.labels:
+            found[name] = replace(found[name], classes=normalize(add(found[name].classes or ZERO, ONE)))
         return found | {name: Variable(name) for name in sorted(names) if name not in found}
 
     @cached_property
@@ -87,10 +97,14 @@ class Query:
         used = {*self._keys.values(), *map(canonical, sizes_in(*self._trees[:2]))}
         return [name for name in values if name not in used]
 
+    def missing(self, values: Mapping[str, Any]) -> list[str]:
+        return [
+            name for name, key in self._keys.items() if name in self._trees[1].names and key not in values
+        ]
+
     def at(self, values: Mapping[str, Any]) -> Any:
         given = {name: values[key] for name, key in self._keys.items() if key in values}
-        missing = [name for name in self.variables if name in self._trees[1].names and name not in given]
-        if missing:
+        if missing := self.missing(values):
             raise missing_values(missing, self.source)
         if not self.is_scalar:
             return self._of_tensors(given, values)

@@ -6,39 +6,68 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
+from chainrule.autodiff.working import resolve
 from chainrule.backends.sizes import LENGTH, solutions
 from chainrule.evaluation.point import Constant
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source, listed, out_of_memory
-from chainrule.ir.expr import Expr, rewrite, sym
+from chainrule.ir.expr import ZERO, Expr, as_number, has, num, ratio, rewrite, sym, unspecified
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Variable
+from chainrule.printing.numbers import exact
 from chainrule.printing.text import to_text
 from chainrule.read.declarations import read_value
 from chainrule.read.formula import read_formula
 from chainrule.read.tokens import name_of
+from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.shapes import length
 
 
 def function_key(e: Expr) -> str:
     """The name under which a value of an unspecified function, such as J'(θ), is given."""
     named = rewrite(e, lambda part: sym(canonical(part.name), *part.args) if part.op is ops.SYM else part)
+    if "#" in e.name:  # a probability, whose key is the same whether or not it was read as a function
+        name = to_text(unspecified(e.name, (0,) * len(e.args), named.args))
+        by = [(to_text(arg), order) for arg, order in zip(named.args, e.orders, strict=True) if order]
+        return f"{name}{[order for _, order in by]}({', '.join(arg for arg, _ in by)})" if by else name
     return f"{canonical(e.name)}{list(e.orders)}({', '.join(map(to_text, named.args))})"
 
 
 def key_of(key: Any) -> str:
     try:
-        return canonical(
-            name_of(key if isinstance(key, str) or not getattr(key, "is_Function", False) else "")
-        )
+        return canonical(name_of(key))
     except ChainruleError as error:
         try:
             body = read_formula(key).equation.body
         except ChainruleError:
             raise error from None
+        if has(body, ops.DIFF):
+            body = resolve(body, (), {}).body
         if body.op is not ops.FN:
             raise
         return function_key(body)
+
+
+def _through_a_power(key: Any, value: Any) -> tuple[Any, Any]:
+    """σ² = 4 gives σ its positive root."""
+    is_power = isinstance(key, str) and ("^" in key or "²" in key) or getattr(key, "is_Pow", False)
+    try:
+        part = read_formula(key).equation.body if is_power else ZERO
+    except ChainruleError:
+        return key, value
+    if part.op is not ops.POW or part.args[0].op is not ops.SYM or as_number(part.args[1]) in (None, 0, 1):
+        return key, value
+    root = 1 / Fraction(as_number(part.args[1]) or 1)
+    if hasattr(value, "shape"):
+        return part.args[0].name, value ** float(root)
+    return part.args[0].name, Constant.of(normalize(as_tree(value) ** ratio(root)))
+
+
+def as_tree(value: Any) -> Expr:
+    """A number as it was typed."""
+    if isinstance(value, Constant):
+        return value.formula
+    return num(exact(value)) if isinstance(value, float) else ratio(value)
 
 
 def refusal_of(error: Exception) -> ChainruleError:
@@ -80,12 +109,13 @@ def by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:
         raise ChainruleError("Values are given by name.", 'Pass a dict, such as {"x": 2}.')
     found: dict[str, Any] = {}
     for key, value in values.items() if values is not None else ():
+        key, value = _through_a_power(key, number_or_array(str(key), value))
         name = key_of(key)
         if name in found:
             raise ChainruleError(
                 f"{key} is given a value twice.", "Spellings such as w1 and w_1 are one name."
             )
-        found[name] = number_or_array(str(key), value)
+        found[name] = value
     return found
 
 

@@ -7,7 +7,15 @@ from chainrule.ir.expr import ONE, Expr, has, node, rewrite
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import recursive
 from chainrule.printing.latex import Latex, Style, bracketed
-from chainrule.printing.layout import POWER, PRODUCT, head_of, is_unseen, nested_derivative, ungrouped
+from chainrule.printing.layout import (
+    POWER,
+    PRODUCT,
+    as_counted,
+    head_of,
+    is_unseen,
+    nested_derivative,
+    ungrouped,
+)
 from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
@@ -81,7 +89,7 @@ def _fenced(part: Expr) -> Expr:
 
 
 def pieces(e: Expr, style: Style) -> list[Piece]:
-    e = rewrite(unstacked(elided(e), style), _fenced)
+    e = rewrite(unstacked(elided(as_counted(e, style.taken)), style), _fenced)
     return _Breaker(Latex(e, style)).pieces(e)
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, Expr, as_number, node, num, sym, walk
+from chainrule.ir.expr import ONE, Expr, index, node, num, sym, walk
 from chainrule.ir.functions import function_of
-from chainrule.ir.indices import Shape, size_of
+from chainrule.ir.indices import Shape
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import recursive
 from chainrule.printing.layout import (
@@ -21,12 +21,15 @@ from chainrule.printing.layout import (
     PRINTED,
     PRODUCT,
     SUM,
+    as_counted,
     as_pick,
     chained,
+    first_of,
     has_function_in_front,
     head_of,
     index_letter,
     is_unseen,
+    last_of,
     names_taken,
     nested_derivative,
     precedence,
@@ -63,7 +66,7 @@ PLAIN = Style()
 
 
 def to_latex(e: Expr, style: Style = PLAIN) -> str:
-    return Latex(e, style).show(e)
+    return Latex(e, style).show(as_counted(e, style.taken))
 
 
 def shape_latex(shape: Shape) -> str:
@@ -319,13 +322,11 @@ class Latex(Visitor, kinds=PRINTED):
     def _sum(self, e: Expr) -> str:
         body, limits = e.args[0], []
         for idx in e.args[1:]:
-            letter, size = self.show(idx), size_of(idx)
-            if self.style.count_from_one:
-                limits.append(f"{{{letter}=1}}^{{{self.show(size)}}}")
-            elif range_is_evident(idx, body) or e.op is ops.LOGSUMEXP:
+            letter, first = self.show(idx), first_of(idx, self.taken) or int(self.style.count_from_one)
+            if e.op is ops.LOGSUMEXP or (range_is_evident(idx, body) and not first):
                 limits.append(letter)
             else:
-                limits.append(f"{{{letter}=0}}^{{{self.show(_less_one(size))}}}")
+                limits.append(f"{{{letter}={first}}}^{{{self.show(last_of(idx, first))}}}")
         return self.reduction(head_of(e), limits, body)
 
     _max = _min = _prod = _logsumexp = _sum
@@ -336,7 +337,7 @@ class Latex(Visitor, kinds=PRINTED):
     def limit(self, spec: Expr, kind: str) -> str:
         if spec.op is not ops.RANGE or kind not in ("sum", "prod", "max", "min"):
             return self.show(spec)
-        first, last = spec.args[1:] if spec.name == "bounds" else (num(0), _less_one(spec.args[1]))
+        first, last = spec.args[1:] if spec.name == "bounds" else (num(0), last_of(index(0, spec.args[1]), 0))
         return f"{{{self.show(spec.args[0])}={self.show(first)}}}^{{{self.show(last)}}}"
 
     def _range(self, e: Expr) -> str:
@@ -401,11 +402,17 @@ class Latex(Visitor, kinds=PRINTED):
     def leibniz(self, top: str, variables: list[Expr], partial: bool) -> str:
         d = r"\partial" if partial else "d"
         runs = [(variable, len(list(run))) for variable, run in groupby(variables)]
-        bottom = r" \, ".join(
-            f"{d} {self.base(v)}^{{{n}}}" if n > 1 else f"{d} {self.show(v)}" for v, n in runs
-        )
+        bottom = r" \, ".join(f"{d} {self.below(v, n)}" for v, n in runs)
         order = f"^{{{len(variables)}}}" if len(variables) > 1 else ""
         return rf"\frac{{{f'{d}{order} {top}'.strip()}}}{{{bottom}}}"
+
+    def below(self, variable: Expr, order: int) -> str:
+        """A name, several of them, or a part such as σ²."""
+        if variable.op is ops.TENSOR:
+            text = self.arguments(variable.args)
+        else:
+            text = self.base(variable) if order > 1 else self.show(variable, ATOM)
+        return f"{text}^{{{order}}}" if order > 1 else text
 
     def _diff(self, e: Expr) -> str:
         formula, variables = nested_derivative(e)
@@ -437,12 +444,3 @@ def _operator(name: str) -> str:
 def _is_signed(e: Expr) -> bool:
     """Whether a term is a live number that carries its own sign."""
     return e.op is ops.LITERAL and " term\ue001" in e.name
-
-
-def _less_one(size: Expr) -> Expr:
-    value = as_number(size)
-    if value is not None:
-        return num(value - 1)
-    if size.op is ops.ADD and size.args[-1] is ONE:
-        return size.with_args(size.args[:-1]) if len(size.args) > 2 else size.args[0]
-    return size - 1

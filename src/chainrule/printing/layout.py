@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, node, sym, walk
+from chainrule.ir.expr import Expr, add, as_number, node, num, sym, walk
 from chainrule.ir.indices import number_of, size_of
 from chainrule.ir.limits import MAX_PRINTED_NODES
 from chainrule.ir.ops import Kind, Op, Written
@@ -41,12 +41,45 @@ def head_of(e: Expr) -> str:
     return e.name or str(e.op.value)
 
 
+class Lettering(frozenset[str]):
+    """The names in use, where they come with a user's way to write indices."""
+
+    def letter(self, idx: Expr) -> str:
+        raise NotImplementedError
+
+    def first(self, idx: Expr) -> int:
+        raise NotImplementedError
+
+    def recounted(self, e: Expr) -> Expr:
+        """A tree in index form, with each index running from its `first`."""
+        raise NotImplementedError
+
+
+def as_counted(e: Expr, taken: Collection[str]) -> Expr:
+    return taken.recounted(e) if isinstance(taken, Lettering) else e
+
+
+def first_of(idx: Expr, taken: Collection[str]) -> int:
+    return taken.first(idx) if isinstance(taken, Lettering) else 0
+
+
+def last_of(idx: Expr, first: int) -> Expr:
+    size, more = size_of(idx), first - 1
+    if size.op is ops.ADD and as_number(size.args[-1]) is not None:
+        size, more = add(*size.args[:-1]), more + int(as_number(size.args[-1]) or 0)
+    if size.op is ops.NUM:
+        return num(size.value + more)
+    return size + more if more else size
+
+
 @lru_cache(maxsize=64)
 def _letters(taken: frozenset[str]) -> list[str]:
     return [letter for letter in _LETTERS if letter not in taken] or ["idx"]
 
 
 def index_letter(idx: Expr, taken: frozenset[str]) -> str:
+    if isinstance(taken, Lettering):
+        return taken.letter(idx)
     letters = _letters(taken)
     lap, place = divmod(number_of(idx), len(letters))
     return letters[place] + (str(lap + 1) if lap else "")
@@ -59,7 +92,7 @@ def names_taken(e: Expr, others: Collection[str]) -> frozenset[str]:
             f"Written out, the formula would have more than {MAX_PRINTED_NODES:,} parts.",
             "Name its repeated parts in a model, or ask for its value.",
         )
-    if others:
+    if others or isinstance(others, Lettering):
         return others if isinstance(others, frozenset) else frozenset(others)
     parts = list(walk(e))
     parts += walk(*[size_of(part) for part in parts if part.op is ops.IDX])

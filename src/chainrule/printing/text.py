@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, Expr, diff, node, rewrite, sym
@@ -18,12 +19,16 @@ from chainrule.printing.layout import (
     PRINTED,
     PRODUCT,
     SUM,
+    as_counted,
     as_pick,
     chained,
+    first_of,
     head_of,
     index_letter,
     is_unseen,
+    last_of,
     names_taken,
+    nested_derivative,
     precedence,
     range_is_evident,
 )
@@ -32,7 +37,7 @@ from chainrule.printing.numbers import exact_digits
 
 def to_text(e: Expr, taken: Collection[str] = ()) -> str:
     """`taken` are the names in use around the tree, which its indices avoid."""
-    return _Text(names_taken(e, taken)).show(e)
+    return _Text(names_taken(e, taken)).show(as_counted(e, taken))
 
 
 def brief(e: Expr, taken: Collection[str] = ()) -> str:
@@ -197,12 +202,14 @@ class _Text(Visitor, kinds=PRINTED):
         body = e.args[0]
         if e.op is ops.ARRAY and body.op is ops.SYM and body.args == e.args[1:]:
             return str(body.name)
-        ranges = [
-            self.show(idx)
-            + ("" if range_is_evident(idx, body) else ":" + self.show(size_of(idx)).replace(" ", ""))
-            for idx in e.args[1:]
-        ]
-        return f"{head_of(e)}({self.show(body)}, {', '.join(ranges)})"
+        return f"{head_of(e)}({self.show(body)}, {', '.join([self.ranged(idx, body) for idx in e.args[1:]])})"
+
+    def ranged(self, idx: Expr, body: Expr) -> str:
+        if first := first_of(idx, self.taken):
+            return f"{self.show(idx)} = {first}..{self.show(last_of(idx, first))}"
+        return self.show(idx) + (
+            "" if range_is_evident(idx, body) else ":" + self.show(size_of(idx)).replace(" ", "")
+        )
 
     _max = _min = _prod = _logsumexp = _array = _sum
 
@@ -215,9 +222,14 @@ class _Text(Visitor, kinds=PRINTED):
 
     def _diff(self, e: Expr) -> str:
         formula, variable = e.args
+        name, variables = nested_derivative(e)
+        if name.op is ops.SYM and variables[1:]:
+            runs = [(self.show(each, ATOM), len(list(run))) for each, run in groupby(variables)]
+            below = " ".join(f"∂{text}" + f"^{count}" * (count > 1) for text, count in runs)
+            return f"∂^{len(variables)} {self.show(name)}/{below}"
         if formula.op is ops.SYM:
-            return f"∂{self.show(formula)}/∂{self.show(variable)}"
-        return f"d/d{self.show(variable)} ({self.show(formula)})"
+            return f"∂{self.show(formula)}/∂{self.show(variable, ATOM)}"
+        return f"d/d{self.show(variable, ATOM)} ({self.show(formula)})"
 
     def _integral(self, e: Expr) -> str:
         integrand, variable, *bounds = e.args

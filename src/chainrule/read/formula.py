@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
@@ -14,6 +14,7 @@ from chainrule.ir.expr import ONE, Expr, names_in_order, sym, walk
 from chainrule.ir.names import canonical, parse_name
 from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope, origin_of
+from chainrule.lowering.counting import Letter
 from chainrule.lowering.origins import from_one
 from chainrule.read.declarations import read_declarations
 from chainrule.read.inference import (
@@ -23,10 +24,13 @@ from chainrule.read.inference import (
     with_lengths_for_bounds,
 )
 from chainrule.read.macros import without_macros
-from chainrule.read.shapes import may_be_of_a_matrix, take_shapes
+from chainrule.read.shapes import has_inverse_in_front, may_be_of_a_matrix, take_shapes
 from chainrule.read.statements import Statement, read_statement
 from chainrule.read.subscripts import index_names, labels_in, resolve_subscripts
 from chainrule.read.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from chainrule.read.from_sympy import SympyReader
 
 
 @dataclass(eq=False)
@@ -37,11 +41,18 @@ class Formula:
     arrays: Mapping[str, Variable] = field(default_factory=dict)
     symbols: Mapping[str, Any] = field(default_factory=dict)  # the caller's SymPy symbols, by name
     inferred: Sequence[str] = ()  # the arrays that nobody declared
-    question: Sequence[Expr] = ()  # what the formula was differentiated by, as it was typed
+    indices: Sequence[Letter] = ()  # as the user wrote them, the free ones first
 
     @property
     def written(self) -> Expr:
         return self.equation.written or self.equation.body
+
+    @property
+    def sides(self) -> tuple[Expr | None, Expr]:
+        """As it was read."""
+        if self.statement.is_relation:
+            return self.written.args[0], self.written.args[1].args[0]
+        return self.statement.left, self.written
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -75,6 +86,12 @@ class Formula:
         return [name for name in self.inferred if self.arrays[name].classes]
 
     @property
+    def free_letters(self) -> Sequence[Letter]:
+        """Those of the result's first axes."""
+        left = self.equation.written_left
+        return self.indices[: len(left.args) if left else 0]
+
+    @property
     def scope(self) -> Scope:
         return Scope(self.variables, self.size_names, from_one=self.labels)
 
@@ -86,44 +103,93 @@ def read_formula(
     given: str = "",
 ) -> Formula:
     """`valued` has the shape of each value that the caller holds. Names are in text spelling."""
-    return lowered(*read_written(formula, wrt, valued, given), valued)
+    return Parsed(formula, wrt, valued or {}, given).lowered()
 
 
-def read_written(
-    formula: Any, wrt: Collection[str], valued: Mapping[str, tuple[int, ...]] | None, given: str
-) -> tuple[Statement, Vocabulary, dict[str, Variable], dict[str, Any]]:
-    """The statement, its vocabulary, the declared arrays and the caller's symbols."""
-    vocabulary, valued = Vocabulary(), valued or {}
-    arrays = (
-        {v.name: v for v in read_declarations(Source(given), 0, "input", vocabulary)} if given.strip() else {}
-    )
-    if wrt or valued or arrays:
-        sizes = sizes_in(*[size for variable in arrays.values() for size in variable.shape])
-        vocabulary.declare([*wrt, *valued, *arrays, *sizes])
-        vocabulary.wrt.update(map(canonical, wrt))
-    if isinstance(formula, str):
-        shapes = {canonical(name): shape for name, shape in valued.items() if shape}
-        return _from_text(without_macros(formula), vocabulary, shapes), vocabulary, arrays, {}
-    from chainrule.read.from_sympy import SympyReader
+class Parsed:
+    """A formula in written form, before its shapes are known."""
 
-    reader = SympyReader(vocabulary)
-    return reader.statement(formula), vocabulary, reader.arrays | arrays, reader.symbols
+    def __init__(
+        self,
+        formula: Any,
+        wrt: Collection[str],
+        valued: Mapping[str, tuple[int, ...]],
+        given: str,
+        relations: bool = False,
+    ) -> None:
+        self.valued, self.vocabulary = valued, Vocabulary()
+        declared = read_declarations(Source(given), 0, "input", self.vocabulary) if given.strip() else []
+        self.arrays = {variable.name: variable for variable in declared}
+        self.vocabulary.declare(
+            [*valued, *self.arrays, *sizes_in(*[size for v in declared for size in v.shape])]
+        )
+        self.differentiate_by(wrt)
+        self.symbols: dict[str, Any] = {}
+        if isinstance(formula, str):
+            shapes = {canonical(name): shape for name, shape in valued.items() if shape}
+            self.statement = _from_text(without_macros(formula), self.vocabulary, shapes, relations)
+        else:
+            reader = self.sympy_reader
+            self.statement = reader.statement(formula, relations)
+            self.arrays, self.symbols = reader.arrays | self.arrays, reader.symbols
+
+    @cached_property
+    def sympy_reader(self) -> SympyReader:
+        from chainrule.read.from_sympy import SympyReader
+
+        return SympyReader(self.vocabulary)
+
+    def differentiate_by(self, names: Collection[str]) -> None:
+        self.vocabulary.declare(names)
+        self.vocabulary.wrt.update(map(canonical, names))
+
+    def part(self, thing: Any) -> Expr:
+        """Another formula in the same names, in written form."""
+        if isinstance(thing, str):
+            return read_statement(Source(thing), self.vocabulary).right
+        return self.sympy_reader.statement(thing).right
+
+    def lowered(self) -> Formula:
+        statement, vocabulary, arrays = self.statement, self.vocabulary, dict(self.arrays)
+        left, indices = statement.left, list[Letter]()
+        name = left.name if left is not None and left.op in (ops.SYM, ops.APPLY) else ""
+        if not statement.needs_lowering:
+            equation = Equation(name, (), statement.right, source=statement.source)
+        elif not (statement.has_tensors or vocabulary.shaped):
+            equation = Lowering(Scope(), statement.source).equation_for(name, (), statement.right)
+        else:
+            equation, indices = _with_arrays(name, statement, vocabulary, arrays, self.valued)
+        inferred = [key for key in arrays if key not in self.arrays]
+        return Formula(equation, statement, vocabulary, arrays, self.symbols, inferred, indices)
 
 
-def _from_text(text: str, vocabulary: Vocabulary, shapes: Mapping[str, tuple[int, ...]]) -> Statement:
+def _from_text(
+    text: str, vocabulary: Vocabulary, shapes: Mapping[str, tuple[int, ...]], relations: bool
+) -> Statement:
     """Array values only broadcast, unless the formula treats them as vectors and matrices."""
-    if vocabulary.shaped or not shapes:
+
+    def read(tensors: bool = False) -> Statement:
+        return read_statement(Source(text), vocabulary, tensors=tensors, relations=relations)
+
+    if vocabulary.shaped:
         vocabulary.shaped.update(shapes)
-        statement = read_statement(Source(text), vocabulary)
-        if statement.latex and not statement.has_tensors and may_be_of_a_matrix(statement.right):
-            statement = read_statement(Source(text), vocabulary, tensors=True)
-        return statement
-    vocabulary.shaped.update(shapes)
-    statement = read_statement(Source(text), vocabulary)
-    if statement.has_tensors or _multiplies_arrays(statement, shapes):
-        return statement
-    vocabulary.shaped.clear()
-    return read_statement(Source(text), vocabulary)
+        return read()
+    try:
+        plain = read()
+    except ChainruleError:
+        if not shapes:
+            raise
+        plain = None
+    if plain is None or shapes:
+        vocabulary.shaped.update(shapes)
+        statement = read()
+        if plain is None or plain.has_tensors or _multiplies_arrays(statement, shapes):
+            return statement
+        vocabulary.shaped.clear()
+    if plain.has_tensors or shapes:
+        return plain
+    is_doubtful = (plain.latex and may_be_of_a_matrix(plain.right)) or has_inverse_in_front(plain.right)
+    return read(True) if is_doubtful else plain
 
 
 def _multiplies_arrays(statement: Statement, shapes: Mapping[str, tuple[int, ...]]) -> bool:
@@ -177,34 +243,13 @@ def _is_of_matrix(e: Expr, shapes: Mapping[str, tuple[int, ...]]) -> bool:
     return len(shape) == 2 and shape[0] == shape[1]
 
 
-def lowered(
-    statement: Statement,
-    vocabulary: Vocabulary,
-    arrays: dict[str, Variable],
-    symbols: dict[str, Any],
-    valued: Mapping[str, tuple[int, ...]] | None,
-) -> Formula:
-    left = statement.left
-    name = left.name if left is not None and left.op in (ops.SYM, ops.APPLY) else ""
-    declared = set(arrays)
-    if not statement.needs_lowering:
-        equation = Equation(name, (), statement.right, source=statement.source)
-    elif not (statement.has_tensors or vocabulary.shaped):
-        equation = Lowering(Scope(), statement.source).equation_for(name, (), statement.right)
-    else:
-        equation = _with_arrays(name, statement, vocabulary, arrays, valued or {})
-    return Formula(
-        equation, statement, vocabulary, arrays, symbols, [key for key in arrays if key not in declared]
-    )
-
-
 def _with_arrays(
     name: str,
     statement: Statement,
     vocabulary: Vocabulary,
     arrays: dict[str, Variable],
     valued: Mapping[str, tuple[int, ...]],
-) -> Equation:
+) -> tuple[Equation, list[Letter]]:
     resolve_subscripts(statement, vocabulary)
     left = statement.left
     specs = left.args if left is not None and left.op is ops.SYM else ()
@@ -246,7 +291,8 @@ def _with_arrays(
     )
     lowering = Lowering(Scope(arrays, sizes, from_one=labels), statement.source, latex=statement.latex)
     equation = lowering.equation_for(name, specs or free, right)
-    return equation.as_scalar() if set(equation.shape) == {ONE} and not (specs or free) else equation
+    is_one_number = set(equation.shape) == {ONE} and not (specs or free)
+    return equation.as_scalar() if is_one_number else equation, lowering.letters
 
 
 def _labels(e: Expr, arrays: Mapping[str, Variable]) -> dict[str, Variable]:

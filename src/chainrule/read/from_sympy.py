@@ -6,8 +6,9 @@ would choose: by the order of the parameters, positive terms first, and one minu
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import sympy as sp
@@ -61,21 +62,42 @@ def _refusal(
     return ChainruleError(f"chainrule cannot read {str(thing)[:80]} ({type(thing).__name__}).", remedy)
 
 
+def _refuse_a_twin(thing: Any, known: Any) -> None:
+    if thing != known and not (isinstance(thing, sp.Idx) and isinstance(known, sp.Idx)):
+        raise ChainruleError(
+            f"{sp.srepr(known)[:60]} and {sp.srepr(thing)[:60]} differ in SymPy, but would be one name here.",
+            "Use one of them throughout, or give the other a name of its own.",
+        )
+
+
 class SympyReader:
     def __init__(self, vocabulary: Vocabulary, order: Sequence[str] = ()) -> None:
         self.vocabulary = vocabulary
         self.rank = {canonical(name): place for place, name in enumerate(order)}
         self.symbols: dict[str, Any] = {}
         self.arrays: dict[str, Variable] = {}
-        self.has_tensors = False
+        self.has_tensors = self.has_matrix_symbols = False
         self.done: dict[Any, Expr] = {}
 
     @refusing_depth
-    def statement(self, thing: Any) -> Statement:
+    def statement(self, thing: Any, relations: bool = False) -> Statement:
+        """With `relations`, the left side of an Eq need not be a name."""
         if isinstance(thing, (int, float, Fraction)) and not isinstance(thing, bool):
             thing = sp.sympify(thing, strict=True)
+        if isinstance(thing, (list, tuple)) and thing and all(isinstance(each, sp.Expr) for each in thing):
+            thing = sp.Matrix(thing)
+        if isinstance(thing, sp.MatrixBase):
+            thing = thing.as_immutable()
         if not isinstance(thing, sp.Basic):
             raise _refusal(thing, "Give a formula as text or as a SymPy expression.")
+        if (
+            relations
+            and isinstance(thing, sp.Eq)
+            and not (thing.lhs.is_symbol or isinstance(thing.lhs, AppliedUndef))
+        ):
+            difference = add(self.read(thing.lhs), neg(self.read(thing.rhs)))
+            return Statement(None, difference, NO_SOURCE, has_tensors=self.has_tensors, is_relation=True)
+        self.has_matrix_symbols |= thing.has(sp.MatrixSymbol)
         left, right = (self.left(thing.lhs), thing.rhs) if isinstance(thing, sp.Eq) else (None, thing)
         written = self.read(right)
         return Statement(left, written, NO_SOURCE, has_tensors=self.has_tensors)
@@ -91,8 +113,13 @@ class SympyReader:
         return left
 
     def name(self, thing: Any, shape: Any = None) -> str:
-        name = self.vocabulary.spelling(name_of(thing.name))
-        self.symbols.setdefault(name, thing)
+        name = self.vocabulary.spelling(name_of(sp.Symbol(thing.name)))
+        _refuse_a_twin(thing, self.symbols.setdefault(name, thing))
+        if thing.is_Symbol and (not thing.is_commutative or thing.is_extended_real is False):
+            raise ChainruleError(
+                f"The symbol {thing} is not a real number.",
+                "Use a real Symbol, or a MatrixSymbol for a matrix.",
+            )
         self.vocabulary.declare([name])
         if shape is not None:
             self.has_tensors = True
@@ -108,6 +135,15 @@ class SympyReader:
         if thing not in self.done:
             methods = (getattr(self, "_" + kind.__name__.lower(), None) for kind in type(thing).__mro__)
             method = next(filter(None, methods), self.function)
+            if (
+                isinstance(thing, sp.Function)
+                and any(getattr(arg, "is_Matrix", False) for arg in thing.args)
+                and not isinstance(thing, AppliedUndef)
+            ):
+                raise _refusal(
+                    thing,
+                    f"That is a function of the whole matrix. For each entry's, write A.applyfunc({thing.func}).",
+                )
             self.done[thing] = _CONSTANTS.get(thing) or method(thing)
         return self.done[thing]
 
@@ -225,8 +261,31 @@ class SympyReader:
 
     def _sum(self, thing: Any) -> Expr:
         self.has_tensors = True
+        kind, result = "prod" if isinstance(thing, sp.Product) else "sum", self.read(thing.function)
         ranges = [node(ops.RANGE, self.each(limits), "bounds") for limits in reversed(thing.limits)]
-        return node(ops.OVER, (self.read(thing.function), *ranges), "sum")
+        if any(
+            spec.args[0].name in end.names for spec in ranges for other in ranges for end in other.args[1:]
+        ):
+            return reduce(lambda inner, spec: node(ops.OVER, (inner, spec), kind), reversed(ranges), result)
+        return node(ops.OVER, (result, *ranges), kind)
+
+    _product = _sum
+
+    def _immutabledensematrix(self, thing: Any) -> Expr:
+        """A column is a vector."""
+        self.has_tensors = True
+        if not thing.rows or not thing.cols:
+            raise _refusal(thing, "Give it entries.")
+        if thing.cols == 1 and not self.has_matrix_symbols:
+            return node(ops.TENSOR, self.each(thing), "list")
+        return node(
+            ops.TENSOR, tuple(node(ops.TENSOR, self.each(row), "list") for row in thing.tolist()), "list"
+        )
+
+    _immutablesparsematrix = _immutabledensematrix
+
+    def _subs(self, thing: Any) -> Expr:
+        return self.read(thing.doit()) if not thing.doit().has(sp.Subs) else self.function(thing)
 
     def _matmul(self, thing: Any) -> Expr:
         scale, matrices = thing.as_coeff_matrices()
@@ -271,12 +330,10 @@ class SympyReader:
             if kind not in _BY_CLASS:
                 raise _refusal(thing)
             return call(_BY_CLASS[kind], *self.each(thing.args))
-        args, known = (
-            self.each(thing.args),
-            "sigmoid" if canonical(name_of(kind)) == "sigma" else spelling_of(kind),
-        )
-        if canonical(name_of(kind)) in self.vocabulary.functions:
-            return node(ops.APPLY, args, self.vocabulary.spelling(name_of(kind)))
+        args, kind = self.each(thing.args), name_of(sp.Symbol(kind))
+        known = "sigmoid" if canonical(kind) == "sigma" else spelling_of(kind)
+        if canonical(kind) in self.vocabulary.functions:
+            return node(ops.APPLY, args, self.vocabulary.spelling(kind))
         if known in TENSOR_FUNCTIONS:
             self.has_tensors = True
             return node(ops.TENSOR, args, known)
@@ -284,6 +341,17 @@ class SympyReader:
             if not 0 <= function_of(known).arity - len(args) <= len(function_of(known).defaults):
                 raise _refusal(thing, f"{known} takes {function_of(known).arity} argument(s).")
             return call(known, *args)
-        name = self.vocabulary.spelling(name_of(kind))
-        self.symbols.setdefault(name + "()", thing.func)
+        name = self.vocabulary.spelling(kind)
+        _refuse_a_twin(thing.func, self.symbols.setdefault(name + "()", thing.func))
         return unspecified(name, (0,) * len(args), args)
+
+
+def assumed_of(symbols: Mapping[str, Any]) -> list[Expr]:
+    """What the caller's symbols say of their own signs."""
+    signs = {"positive": ">", "negative": "<", "nonnegative": ">=", "nonpositive": "<=", "nonzero": "!="}
+    found = {
+        name: next((sign for word, sign in signs.items() if symbol.assumptions0.get(word)), "")
+        for name, symbol in symbols.items()
+        if isinstance(symbol, sp.Symbol)
+    }
+    return [compare(sign, sym(name), ZERO) for name, sign in found.items() if sign]

@@ -64,7 +64,7 @@ CONNECTIVES = {
     "or": "or",
 }
 TRANSPOSE = re.compile(
-    r"\^\s*(?:(\{)\s*(?:\\!)?\s*)?"
+    r"\^\s*(?:(\{)\s*(?:\\!)?\s*(?P<inverse>-)?\s*)?"
     r"(?:\\top|\\intercal|\\(?:mathsf|mathrm|text|rm)\s*(?:\{T\}|T))(?![a-z])(?(1)\s*\})"
 )
 DEGREES = re.compile(r"\^\s*(?:\\circ|\{\s*\\circ\s*\})")

@@ -84,6 +84,11 @@ class LatexTokens:
     def sign(self, sign: str, at: int) -> int:
         transpose = commands.TRANSPOSE.match(self.text, at) if sign == "^" else None
         if transpose:
+            if transpose["inverse"]:
+                self.tokens += [
+                    (kind, value, at, at + 1)
+                    for kind, value in (("^", ""), ("{", ""), ("-", ""), ("num", 1), ("}", ""))
+                ]
             return self.add(".T", sign, at, transpose.end())
         if degrees := commands.DEGREES.match(self.text, at):
             return self.add("°", sign, at, degrees.end())

@@ -14,6 +14,7 @@ from chainrule.ir.expr import (
     Expr,
     add,
     as_number,
+    has,
     node,
     num,
     replace,
@@ -77,14 +78,18 @@ def needs_shapes(e: Expr, undeclared: Collection[str]) -> bool:
 
 
 def _is_matrix_notation(e: Expr) -> bool:
-    if e.op is ops.MUL:
-        return "@" in e.signs or any(
-            sign == " " and after.names and _is_inverse(factor)
-            for sign, (factor, after) in zip(e.signs, pairwise(e.args), strict=False)
-        )
     if e.op is ops.TENSOR:
         return e.name in _OF_MATRICES or OPEN_SIZE in e.args
-    return e.op is ops.TRANSPOSE
+    pairs = zip(e.signs, pairwise(e.args), strict=False)
+    return e.op is ops.TRANSPOSE or any(
+        sign == "@" or (sign == " " and _is_inverse(a) and b.names) for sign, (a, b) in pairs
+    )
+
+
+def has_inverse_in_front(e: Expr) -> bool:
+    """As in A^-1 b, of a formula whose products have not kept their signs."""
+    products = [part for part in walk(e) if part.op is ops.MUL] if has(e, ops.POW) and e.size < 2000 else []
+    return any(_is_inverse(factor) for part in products for factor in part.args[:-1])
 
 
 def _is_capital(name: str) -> bool:
@@ -337,8 +342,9 @@ class _Inference:
             if rank == 2 and _is_identity(name) and not self.subscripts_of(name)
         }
         shapes = {name: v.shape for name, v in self.known.items()}
+        in_use = {name: rank for name, rank in all_ranks.items() if name in self.uses or name in self.known}
         for statement, left in zip(statements, self.lefts, strict=True):
-            right = numbered_entries(statement.right, all_ranks, self.vocabulary)
+            right = numbered_entries(statement.right, in_use, self.vocabulary)
             statement.right = ties.opened(
                 replace(right, {sym(name): eye for name, eye in identities.items()}) if identities else right
             )

@@ -38,7 +38,7 @@ def tokenize(source: Source, vocabulary: Vocabulary, latex: bool | None = None) 
     if len(text) > MAX_NESTING:
         _refuse_deep_brackets(source)
     if is_latex(text) if latex is None else latex:
-        if left := _LEFT_WORD.match(text):
+        if (left := _LEFT_WORD.match(text)) and not (set(left[1]) <= set("xyz") & vocabulary.declared):
             vocabulary.words.add(canonical(left[1]))
         tokens = LatexTokens(source, vocabulary).read()
     else:
@@ -256,9 +256,10 @@ def name_of(spelling: Any) -> str:
     """The text spelling of a name that is given on its own, in any notation or as a SymPy symbol."""
     if getattr(spelling, "is_Indexed", False) and all(idx.is_symbol for idx in spelling.indices):
         spelling = spelling.base
-    text = (
-        spelling if isinstance(spelling, str) else getattr(spelling, "name", None) or str(spelling)
-    ).strip()
+    if getattr(spelling, "is_symbol", False) and not getattr(spelling, "is_Indexed", False):
+        return _name_of_symbol(str(spelling.name))
+    is_named = not isinstance(spelling, str) and not getattr(spelling, "free_symbols", None)
+    text = str(getattr(spelling, "name", spelling) if is_named else spelling).strip()
     if text.isascii() and text.isidentifier() and text[0] != "_" and "___" not in text:
         return text
     vocabulary = Vocabulary()
@@ -274,3 +275,13 @@ def name_of(spelling: Any) -> str:
             f"{text[:60]!r} is not a name.", "A name is a letter or a word, such as x, w1 or y_hat."
         )
     return str(tokens[0][1])
+
+
+def _name_of_symbol(text: str) -> str:
+    """A SymPy symbol may be called anything."""
+    try:
+        return name_of(text)
+    except ChainruleError:
+        words = "_".join(re.findall(r"[^\W_]+", text, re.ASCII))
+        signs = "".join(str(ord(sign)) for sign in re.findall(r"[^\w\s\\{}]", text, re.ASCII)[:4])
+        return "_".join(filter(None, ["s" * (not words[:1].isalpha()), words, signs]))

@@ -15,7 +15,7 @@ from chainrule.ir.indices import shape_of, size_of
 from chainrule.ir.ops import KindTable, Op, Visitor
 from chainrule.ir.stack import recursive, refusing_depth
 from chainrule.ir.system import Variable
-from chainrule.printing.layout import index_letter, names_taken
+from chainrule.printing.layout import as_counted, first_of, index_letter, names_taken
 from chainrule.rewrite.recognise import spelled_out
 
 _CONSTANTS = {"e": sp.E, "pi": sp.pi, "inf": sp.oo}
@@ -39,12 +39,20 @@ def to_sympy(
     variables: Mapping[str, Variable] | None = None,
     taken: Collection[str] = (),
     real: bool = False,
+    real_roots: bool = False,
 ) -> Any:
-    """`symbols` are the caller's own, by name. With `real`, the symbols made here are real."""
-    return _Converter(e, symbols or {}, variables or {}, taken, real).convert(e)
+    """`symbols` are the caller's own, by name. With `real`, the symbols made here are real.
+
+    With `real_roots`, an odd root is written so that it stays real below 0, where SymPy's is complex.
+    """
+    converter = _Converter(e, symbols or {}, variables or {}, taken, real)
+    converter.real_roots = real_roots
+    return converter.convert(as_counted(e, taken))
 
 
-class _Converter(Visitor, kinds=Op):
+class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
+    real_roots = False
+
     def __init__(
         self,
         root: Expr,
@@ -76,7 +84,11 @@ class _Converter(Visitor, kinds=Op):
         return self.symbols.get(e.name, sp.Symbol(e.name, integer=True, positive=True))
 
     def _idx(self, e: Expr) -> Any:
-        return sp.Symbol(index_letter(e, self.taken), integer=True)
+        letter = index_letter(e, self.taken)
+        return self.symbols.get(letter, sp.Symbol(letter, integer=True))
+
+    def _group(self, e: Expr) -> Any:
+        return self.convert(e.args[0])
 
     def _sym(self, e: Expr) -> Any:
         own, subscripts = self.symbols.get(e.name), self.each(e.args)
@@ -103,6 +115,14 @@ class _Converter(Visitor, kinds=Op):
                 return sp.Pow(base, exponent, evaluate=False)
             if base < 0 and exponent.q % 2:
                 return (-1) ** exponent.p * (-base) ** exponent
+        if (
+            self.real_roots
+            and exponent.is_Rational
+            and exponent.q % 2
+            and exponent.q > 1
+            and not base.is_nonnegative
+        ):
+            return sp.Piecewise((base**exponent, base >= 0), ((-1) ** exponent.p * (-base) ** exponent, True))
         return sp.Pow(base, exponent, evaluate=not (base.is_number and exponent.is_Pow))
 
     def _call(self, e: Expr) -> Any:
@@ -149,10 +169,15 @@ class _Converter(Visitor, kinds=Op):
         if body.op is ops.SYM and body.args == indices:
             own = self.symbols.get(body.name)
             return own if getattr(own, "is_Matrix", False) else sp.MatrixSymbol(body.name, *sizes)
-        return sp.FunctionMatrix(*sizes, sp.Lambda(tuple(self.each(indices)), self.convert(body)))
+        counted = {self.convert(idx): self.convert(idx) + first_of(idx, self.taken) for idx in indices}
+        return sp.FunctionMatrix(*sizes, sp.Lambda(tuple(counted), self.convert(body).xreplace(counted)))
 
     def _sum(self, e: Expr) -> Any:
-        limits = [sp.Tuple(self.convert(idx), 0, self.convert(size_of(idx)) - 1) for idx in e.args[1:]]
+        firsts = {idx: first_of(idx, self.taken) for idx in e.args[1:]}
+        limits = [
+            sp.Tuple(self.convert(idx), first, self.convert(size_of(idx)) + first - 1)
+            for idx, first in firsts.items()
+        ]
         return _REDUCTIONS[e.op](self.convert(e.args[0]), *limits)
 
     _max = _min = _prod = _sum
@@ -166,7 +191,9 @@ class _Converter(Visitor, kinds=Op):
         return sp.Determinant(self.convert(e.args[0]))
 
     def _inv(self, e: Expr) -> Any:
-        matrix, *subscripts = self.each(e.args)
+        matrix = self.convert(e.args[0])
+        places = zip(e.args[1:], e.args[0].args[1:], strict=True)
+        subscripts = [self.convert(place) - first_of(idx, self.taken) for place, idx in places]
         return sp.matrices.expressions.matexpr.MatrixElement(sp.Inverse(matrix), *subscripts)
 
     def _adj(self, e: Expr) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from chainrule.autodiff.working import Working
 from chainrule.calculus import TIME_LIMIT, Problem, Solution, solve
 from chainrule.calculus.densities import WHOLE_LINE, Distribution
+from chainrule.calculus.joining import joined
 from chainrule.calculus.lines import IntegralStep
 from chainrule.calculus.numbers import Numbers
 from chainrule.calculus.solving import as_tree
@@ -18,12 +19,13 @@ from chainrule.document.subject import Subject
 from chainrule.evaluation.testing import Setting
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
-from chainrule.ir.expr import INF, Expr, as_number, has, names_in_order, neg, rewrite, sym
+from chainrule.ir.expr import INF, Expr, add, as_number, has, names_in_order, neg, rewrite, sym
 from chainrule.ir.names import canonical
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Variable
 from chainrule.printing.latex import Style
 from chainrule.read.formula import Formula, read_formula
+from chainrule.read.from_sympy import assumed_of
 from chainrule.read.tokens import name_of
 
 
@@ -57,6 +59,7 @@ class IntegralSubject(Subject):
         return Numbers(self.solution)
 
     def at(self, values: Mapping[str, Any]) -> Any:
+        self.refuse_values_against_assumptions(values)
         return self.numbers.at(values)
 
     @cached_property
@@ -152,9 +155,9 @@ class _Reader:
             raise ChainruleError(
                 f"The time limit is {seconds!r}, but must be a positive number of seconds.", "Try 5."
             )
-        problem = Problem(
-            integrand, name, bounds, self.assumptions(assume), float(seconds), self.formula.equation.source
-        )
+        assumed, names = self.assumptions(assume), add(integrand, *bounds).names - {name}
+        assumed += tuple(each for each in assumed_of(self.formula.symbols) if each.names <= names)
+        problem = Problem(integrand, name, bounds, assumed, float(seconds), self.formula.equation.source)
         for other in names_in_order(*problem.given):
             if other not in problem.parameters:
                 raise ChainruleError(
@@ -189,7 +192,7 @@ def integral_subject(
     else:
         name = reader.variable(bounds)
     problem = reader.problem(body, name, bounds, assume, seconds)
-    return subject_of(solve(problem), reader.formula, problem.question)
+    return subject_of(joined(solve(problem)), reader.formula, problem.question)
 
 
 class DensitySubject:

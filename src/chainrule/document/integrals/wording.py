@@ -140,11 +140,6 @@ class Wording:
             found.append(
                 [f"No closed form was found{stopped}. With values for its parameters it is a number."]
             )
-        angles = [part for part in walk(solution.result) if part.name == "atan" and self.name in part.names]
-        if not solution.problem.bounds and any(part.name in ("tan", "cot") for part in walk(*angles)):
-            found.append(
-                ["This holds between the poles of the tangent. With bounds, its jumps are allowed for."]
-            )
         special = dict.fromkeys(part.name for part in walk(solution.result) if part.op is ops.FN)
         return found + [[f"{name} is {SPECIAL[name][1]}."] for name in special]
 

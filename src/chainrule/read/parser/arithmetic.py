@@ -242,6 +242,12 @@ class Arithmetic(Cursor):
         is_bare = self.tokens[start][0] == "name" or (self.tokens[start][0] == "{" and self.at == start + 3)
         if exponent is sym("T") and base is not E and base.op is not ops.NUM and is_bare:
             return self.transpose_or_power(base, first)
+        if (
+            exponent is neg(sym("T"))
+            and "T" not in self.vocabulary.declared
+            and any(name[0].isupper() for name in base.names)
+        ):
+            return self.transposed(base ** num(-1))
         if base is E:
             return call("e^", exponent)
         return node(ops.POW, (base, exponent), "⊙" if entrywise and self.tensors else "")

@@ -278,9 +278,10 @@ class Calls(Arithmetic):
             return self.bare_name()
         if not parse_name(word).is_letter:
             known = [*CATALOGUE, *TENSOR_FUNCTIONS, "where", "log", *vocabulary.functions]
-            remedy = (
-                _SPELLED_OTHERWISE.get(word.lower()) or nearest(word, known)
-            ) + f"To multiply, write {word}*(...)."
+            remedy = _SPELLED_OTHERWISE.get(word.lower()) or nearest(word, known)
+            remedy += f"In a model, define it first: {word}(u) = ..."
+            if all(token[0] != "," for token in self.tokens[first : closing(self.tokens, first + 1)]):
+                remedy += f" To multiply, write {word}*(...)."
             raise self.error(first, f"{word} is not a known function.", remedy)
         multiplies = parse_name(word).stem not in "fgh" and self.is_bracketed_sum(first + 1)
         role = "factor" if multiplies else "function"

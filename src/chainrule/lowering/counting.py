@@ -1,0 +1,133 @@
+"""Index form counts from 0, with numbers for letters. A reader is shown the user's own letters and counting."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, add, has, index, num, walk
+from chainrule.ir.indices import number_of, size_of
+from chainrule.ir.stack import recursive
+from chainrule.ir.system import Variable
+from chainrule.lowering.origins import FROM_ONE, from_one, origin_of, origins_of
+from chainrule.printing.layout import Lettering, index_letter
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.normal import normalize
+
+
+class Letter(NamedTuple):
+    """An index as it was written."""
+
+    name: str
+    size: Expr
+    first: Expr = ZERO
+
+
+class Counting(Lettering):
+    letters: dict[Expr, str]
+    origins: dict[tuple[str, int], int]  # by an array's name and the place of its axis
+    firsts: dict[Expr, int]  # by the size of an index
+    habit: int
+    labels: Collection[str]
+
+    @classmethod
+    def of(
+        cls,
+        taken: Iterable[str],
+        written: Expr,
+        variables: Mapping[str, Variable],
+        indices: Sequence[Letter] = (),
+        labels: Collection[str] = (),
+    ) -> Counting:
+        self = cls(taken)
+        self.letters, self.labels, self.habit = {}, labels, origin_of(written)
+        told = {(array.name, place): origin for (array, place), origin in origins_of(written).items()}
+        self.origins, by_size = {}, dict[Expr, set[int]]()
+        for name, variable in variables.items():
+            for place, size in enumerate(variable.shape):
+                self.origins[name, place] = 0 if variable.from_zero else told.get((name, place), self.habit)
+                by_size.setdefault(size, set()).add(self.origins[name, place])
+        self.firsts = {
+            each.size: int(each.first.value) for each in reversed(indices) if each.first.op is ops.NUM
+        }
+        self.firsts |= {size: min(origins) for size, origins in by_size.items()}
+        return self
+
+    def name_indices(
+        self, free: Mapping[Expr, str], others: Iterable[Expr], indices: Sequence[Letter]
+    ) -> None:
+        """Give each index a letter that the user has for its size, if no index with another number has it."""
+        owners = {letter: number_of(idx) for idx, letter in free.items() if letter}
+        self.letters = {idx: letter for idx, letter in free.items() if letter}
+        for idx in (*free, *others):
+            own = [each.name for each in indices if each.size is size_of(idx) and each.name not in self]
+            letter = next((name for name in own if owners.get(name, number_of(idx)) == number_of(idx)), "")
+            if letter and idx not in self.letters:
+                self.letters[idx], owners[letter] = letter, number_of(idx)
+
+    def letter(self, idx: Expr) -> str:
+        if idx in self.letters:
+            return self.letters[idx]
+        # The numbers that have a letter of the user's need no spare one.
+        named = {number_of(other) for other in self.letters}
+        unnamed = [number for number in range(number_of(idx)) if number not in named]
+        place = len(unnamed) if number_of(idx) not in named else number_of(idx) + len(named)
+        return index_letter(index(place, size_of(idx)), frozenset((*self, *self.letters.values())))
+
+    def first(self, idx: Expr) -> int:
+        return self.firsts.get(size_of(idx), self.habit)
+
+    def recounted(self, e: Expr) -> Expr:
+        is_written = has(e, ops.OVER, ops.RANGE) or (
+            has(e, ops.GROUP) and any(part.op is ops.GROUP and part.name == FROM_ONE for part in walk(e))
+        )
+        counts_otherwise = self.habit or any(self.firsts.values()) or any(self.origins.values())
+        return self._recounted(e) if counts_otherwise and not is_written else e
+
+    @recursive
+    def _recounted(self, e: Expr) -> Expr:
+        if e.op is ops.IDX:
+            return e - self.first(e) if self.first(e) else e
+        if e.op is ops.SYM:
+            # A left side such as p[i] has the user's letters already.
+            if e.free or all(arg.op is not ops.SYM or arg.name in self.labels for arg in e.args):
+                e = e.with_args(
+                    [
+                        self._subscript(
+                            arg,
+                            self.origins.get(
+                                (e.name, k), self.first(arg) if arg.op is ops.IDX else self.habit
+                            ),
+                        )
+                        for k, arg in enumerate(e.args)
+                    ]
+                )
+            return e - ONE if e.name in self.labels else e
+        if e.op in ops.BINDERS:
+            return e.with_args((self._recounted(e.args[0]), *e.args[1:]))
+        if e.op in ops.ARRAY_FUNCTIONS:
+            places = zip(e.args[1:], e.args[0].args[1:], strict=False)
+            return e.with_args(
+                (self._recounted(e.args[0]), *[self._subscript(arg, self.first(idx)) for arg, idx in places])
+            )
+        if e.op in (ops.DELTA, ops.CMP) and any(map(self._is_count, e.args)):
+            ways = [[self._moved(side, by) for side in e.args] for by in (0, 1, -1)]
+            return e.with_args(min(ways, key=lambda sides: sum(side.size for side in sides)))
+        if e.op is ops.ADD and self._is_count(e):
+            return self._moved(e, 0)
+        return e.with_args([self._recounted(arg) for arg in e.args])
+
+    def _is_count(self, e: Expr) -> bool:
+        """Whether an index or a label stands in it as a number, among sums and multiples."""
+        if e.op in (ops.ADD, ops.NEG, ops.MUL):
+            return e.size < 20 and any(map(self._is_count, e.args))
+        return e.op is ops.IDX or (e.op is ops.SYM and e.name in self.labels)
+
+    def _moved(self, e: Expr, by: int) -> Expr:
+        terms = e.args if e.op is ops.ADD else (e,)
+        return expand(normalize(add(*map(self._recounted, terms), num(by))))
+
+    def _subscript(self, e: Expr, origin: int) -> Expr:
+        found = self._moved(e, origin)
+        return from_one(found) if origin and found.op is ops.NUM else found

@@ -1,0 +1,123 @@
+"""Small arrays, written out: each entry a scalar formula in names such as x_1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, Expr, add, as_number, call, mul, neg, node, num
+from chainrule.ir.indices import element, size_of, substitute
+from chainrule.ir.names import parse_name
+from chainrule.ir.stack import recursive
+from chainrule.rewrite.normal import COMPARISONS, normalize
+from chainrule.rewrite.recognise import spelled_out
+from chainrule.rewrite.shapes import length
+
+_MOST_PARTS, _LARGEST_DETERMINANT = 20_000, 4
+Place = tuple[int, ...]
+
+
+class TooLargeError(Exception):
+    """To be written out."""
+
+
+def nested(entries: Sequence[Expr], lengths: Sequence[int]) -> Expr:
+    """Entries in row order, as a list in written form."""
+    if not lengths:
+        return entries[0]
+    step = len(entries) // lengths[0]
+    rows = [nested(entries[start : start + step], lengths[1:]) for start in range(0, len(entries), step)]
+    return node(ops.TENSOR, tuple(rows), "list")
+
+
+def entry_name(array: str, place: Place, first: int = 1) -> str:
+    name = parse_name(array)
+    return name._replace(
+        sub=",".join([*filter(None, [name.sub]), *[str(k + first) for k in place]])
+    ).spelled()
+
+
+class Unroller:
+    """`entry` gives what stands for an array's entry. Every size must be a number, or be among `sizes`."""
+
+    def __init__(self, entry: Callable[[str, Place], Expr], sizes: Mapping[str, int]) -> None:
+        self.entry, self.sizes, self.parts = entry, sizes, 0
+
+    def lengths(self, indices: Sequence[Expr]) -> list[int]:
+        try:
+            return [length(size_of(idx), self.sizes) for idx in indices]
+        except KeyError:
+            raise TooLargeError from None
+
+    def entries(self, e: Expr, indices: Sequence[Expr]) -> list[Expr]:
+        places = product(*map(range, self.lengths(indices)))
+        return [
+            self.unrolled(substitute(e, dict(zip(indices, map(num, place), strict=True)))) for place in places
+        ]
+
+    @recursive
+    def unrolled(self, e: Expr) -> Expr:
+        self.parts += 1
+        if self.parts > _MOST_PARTS:
+            raise TooLargeError
+        if e.op is ops.SIZE and e.name in self.sizes:
+            return num(self.sizes[e.name])
+        if e.op is ops.SYM:
+            return self.entry(e.name, self.place(e.args)) if e.args else e
+        if e.op in (ops.LOGSUMEXP, ops.LOGDET, ops.SOFTMAX, ops.LOG_SOFTMAX):
+            return self.unrolled(spelled_out(e))
+        if e.op in ops.ARRAY_FUNCTIONS:
+            return self.of_matrix(e)
+        if e.op in ops.REDUCTIONS:
+            terms = self.entries(e.args[0], e.args[1:])
+            joined = (
+                add(*terms)
+                if e.op is ops.SUM
+                else mul(*terms)
+                if e.op is ops.PROD
+                else call(e.op.value, *terms)
+            )
+            return normalize(joined) if terms[1:] else terms[0]
+        if e.op is ops.WHERE and (holds := self.holds(e.args[0])) is not None:
+            return self.unrolled(e.args[1 if holds else 2])
+        found = e.with_args([self.unrolled(arg) for arg in e.args])
+        return normalize(found) if e.op is ops.DELTA else found
+
+    def place(self, subscripts: Sequence[Expr]) -> Place:
+        numbers = [as_number(normalize(self.unrolled(subscript))) for subscript in subscripts]
+        if None in numbers:
+            raise TooLargeError
+        return tuple(int(number or 0) for number in numbers)
+
+    def holds(self, condition: Expr) -> bool | None:
+        if condition.op is not ops.CMP:
+            found = [self.holds(part) for part in condition.args]
+            return None if None in found else (all if condition.op is ops.AND else any)(found)
+        left, right = (as_number(normalize(self.unrolled(side))) for side in condition.args)
+        return None if left is None or right is None else bool(COMPARISONS[condition.name](left, right))
+
+    def of_matrix(self, e: Expr) -> Expr:
+        """By cofactors."""
+        matrix = e.args[0]
+        side = list(range(self.lengths(matrix.args[1:])[0]))
+        if len(side) > _LARGEST_DETERMINANT:
+            raise TooLargeError
+
+        def cofactor(rows: list[int], columns: list[int], r: int, c: int) -> Expr:
+            minor = determinant(rows[:r] + rows[r + 1 :], columns[:c] + columns[c + 1 :])
+            return neg(minor) if (r + c) % 2 else minor
+
+        def determinant(rows: list[int], columns: list[int]) -> Expr:
+            tops = [self.unrolled(element(matrix, [num(rows[0]), num(column)])) for column in columns]
+            return (
+                normalize(add(*[mul(top, cofactor(rows, columns, 0, c)) for c, top in enumerate(tops)]))
+                if rows
+                else ONE
+            )
+
+        if e.op is ops.DET:
+            return determinant(side, side)
+        row, column = self.place(e.args[1:])
+        adjugate = cofactor(side, side, column, row)
+        return adjugate if e.op is ops.ADJ else adjugate / determinant(side, side)
