@@ -23,7 +23,16 @@ from chainrule.ir.expr import (
     where,
 )
 from chainrule.ir.functions import function_of
-from chainrule.ir.indices import delta, element, fresh, rebound, reduction, shape_of, total
+from chainrule.ir.indices import (
+    delta,
+    element,
+    fresh,
+    rebound,
+    reduction,
+    shape_of,
+    subscripts_by_argument,
+    total,
+)
 from chainrule.ir.ops import KindTable
 from chainrule.ir.stack import recursive
 from chainrule.rewrite.forms import positive_first
@@ -226,11 +235,29 @@ def _share(e: Expr, place: int) -> Expr:
 
 def _unspecified(e: Expr, x: Expr) -> DerivativeRule:
     name, orders = e.name, e.orders
+    if any(arg.op is ops.ARRAY for arg in e.args):
+        return _unspecified_of_arrays(e, x)
 
     def partial(whole: Expr, place: int) -> Expr:
         return unspecified(name, tuple(order + (k == place) for k, order in enumerate(orders)), whole.args)
 
     return _through(e, x, name, partial)
+
+
+def _unspecified_of_arrays(e: Expr, x: Expr) -> DerivativeRule:
+    """One term for each entry of each argument that varies."""
+    args = e.args[: len(e.orders)]
+
+    def term(d: Derivative, place: int) -> Expr:
+        arg, subscripts = args[place], subscripts_by_argument(e)
+        over = fresh(shape_of(arg.args[1:]), e, x) if arg.op is ops.ARRAY else ()
+        subscripts[place] += over
+        orders = tuple(order + (k == place) for k, order in enumerate(e.orders))
+        partial = unspecified(e.name, orders, sum(subscripts, args))
+        return total(mul(partial, d(element(arg, over) if over else arg)), over)
+
+    varying = [place for place, arg in enumerate(args) if x.name in arg.names]
+    return DerivativeRule("chain rule", lambda d: add(*[term(d, place) for place in varying]))
 
 
 def _piecewise(e: Expr, x: Expr) -> DerivativeRule:

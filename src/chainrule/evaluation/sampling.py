@@ -15,8 +15,8 @@ from typing import Any
 from chainrule.evaluation.precise import Entry, Evaluator, Number, context
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import PI, Expr, add, call, has, num, walk
-from chainrule.ir.indices import size_of
+from chainrule.ir.expr import ONE, PI, Expr, add, call, has, mul, num, walk
+from chainrule.ir.indices import size_of, subscripts_by_argument, total
 from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.rewrite.shapes import length
 
@@ -179,12 +179,24 @@ def _exactly(value: float, mp: Any) -> Number:
 def stand_in(e: Expr) -> Expr:
     """For an unspecified function, a smooth one whose derivatives are known: 3 plus two waves."""
     dice, terms = random.Random(e.name), [] if any(e.orders) else [num(3)]
+    # An array counts as a weighted sum of its entries.
+    args = [
+        total(mul(*_weights(a.args[1:]), a.args[0]), a.args[1:]) if a.op is ops.ARRAY else a for a in e.args
+    ]
+    ranks = [max(1, len(arg.args) - 1) for arg in e.args]
+    weights = [
+        w for rank, own in zip(ranks, subscripts_by_argument(e), strict=False) for w in _weights(own, rank)
+    ]
     for _ in range(2):
-        rates = [Fraction(dice.randrange(400, 1400), 1000) for _ in e.args]
+        rates = [Fraction(dice.randrange(400, 1400), 1000) for _ in e.orders]
         start = num(Fraction(dice.randrange(1000), 1000)) + sum(e.orders) * PI / 2
-        phase = add(*[num(rate) * arg for rate, arg in zip(rates, e.args, strict=True)], start)
-        terms.append(num(prod(map(pow, rates, e.orders))) * call("sin", phase))
+        phase = add(*[num(rate) * arg for rate, arg in zip(rates, args, strict=False)], start)
+        terms.append(mul(num(prod(map(pow, rates, e.orders))), *weights, call("sin", phase)))
     return add(*terms)
+
+
+def _weights(subscripts: Sequence[Expr], rank: int = 99) -> list[Expr]:
+    return [ONE / add(subscript, num(1 + place % rank)) for place, subscript in enumerate(subscripts)]
 
 
 def entries(

@@ -30,7 +30,10 @@ class Index(NamedTuple):
 
 
 class Partial(NamedTuple):
-    """An unspecified function, and its order of derivative in each argument."""
+    """An unspecified function, and its order of derivative in each argument.
+
+    An argument may be a whole array. Each derivative by that adds its subscripts after the arguments.
+    """
 
     name: str
     orders: tuple[int, ...]

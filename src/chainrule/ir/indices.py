@@ -108,3 +108,13 @@ def unshadowed(e: Expr) -> Expr:
 def element(array: Expr, subscripts: Sequence[Expr]) -> Expr:
     """One entry of an `array` node."""
     return substitute(array.args[0], dict(zip(array.args[1:], subscripts, strict=True)))
+
+
+def subscripts_by_argument(e: Expr) -> list[tuple[Expr, ...]]:
+    """For each argument of an unspecified function, the subscripts of the entries that it is differentiated by."""
+    rest, found = e.args[len(e.orders) :], []
+    for arg, order in zip(e.args, e.orders, strict=False):
+        count = order * (len(arg.args) - 1) if arg.op is ops.ARRAY else 0
+        found.append(rest[:count])
+        rest = rest[count:]
+    return found

@@ -94,6 +94,8 @@ REDUCTIONS = frozenset((SUM, MAX, MIN, PROD, LOGSUMEXP))
 BINDERS = REDUCTIONS | {ARRAY}
 ARRAY_FUNCTIONS = frozenset((INV, ADJ, DET, LOGDET, SOFTMAX, LOG_SOFTMAX))
 CONDITIONS = frozenset((CMP, AND, OR))
+
+WHOLE = "whole"  # the name of an unseen GROUP: an array that an unspecified function takes as one argument
 # What is left when a formula is ready to become code.
 COMPUTABLE = frozenset(Op) - {FN, DIFF, INTEGRAL}
 

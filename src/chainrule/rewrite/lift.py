@@ -285,6 +285,15 @@ class _Lifter:
         named = [] if place is axes[-1] else _axis_names([place], axes)
         return tensor(e.op.value, self.whole(element(array, [place]), axes), *named)
 
+    def unspecified(self, e: Expr, axes: Axes) -> Expr:
+        args, subscripts = e.args[: len(e.orders)], e.args[len(e.orders) :]
+        if all(arg.op is not ops.ARRAY for arg in args):
+            return self.entrywise(e, axes)
+        if any(arg.free for arg in args):
+            raise _NoMatrixFormError
+        wholes = [self.whole(a.args[0], a.args[1:]) if a.op is ops.ARRAY else self.lift(a, ()) for a in args]
+        return self.placed(e.with_args([node(ops.GROUP, (w,), ops.WHOLE) for w in wholes]), subscripts, axes)
+
     def entrywise(self, e: Expr, axes: Axes) -> Expr:
         if e.op is ops.IDX:
             raise _NoMatrixFormError
@@ -446,7 +455,7 @@ class _Lifter:
 
 
 _ENTRYWISE = ops.CONDITIONS | {
-    ops.NUM, ops.CONST, ops.SIZE, ops.IDX, ops.ADD, ops.NEG, ops.POW, ops.CALL, ops.FN, ops.WHERE, ops.DIFF,
+    ops.NUM, ops.CONST, ops.SIZE, ops.IDX, ops.ADD, ops.NEG, ops.POW, ops.CALL, ops.WHERE, ops.DIFF,
     ops.INTEGRAL,
 }  # fmt: skip
 _LIFTS = KindTable[Callable[[_Lifter, Expr, Axes], Expr]]()
@@ -455,4 +464,4 @@ _LIFTS.update(dict.fromkeys(ops.REDUCTIONS, _Lifter.reduction))
 _LIFTS.update(dict.fromkeys(ops.ARRAY_FUNCTIONS, _Lifter.entry_of_function))
 _LIFTS.update(dict.fromkeys((ops.MUL, ops.DIV), _Lifter.product))
 _LIFTS.update(dict.fromkeys((ops.WHERE, ops.ADD), _Lifter.guarded))
-_LIFTS.update({ops.SYM: _Lifter.entry_of_name, ops.DELTA: _Lifter.identity})
+_LIFTS.update({ops.SYM: _Lifter.entry_of_name, ops.DELTA: _Lifter.identity, ops.FN: _Lifter.unspecified})
