@@ -294,7 +294,10 @@ def subject_for(
         bound = [part for part in walk(working.body, working.question) if part.op is ops.IDX]
         free = {idx: (letters or {}).get(idx, "") for idx in working.indices}
         counting.name_indices(free, bound, formula.indices)
-        if any(part.op is ops.FN and "#" in part.name and part.free for part in walk(working.body)):
+        if any(
+            "#" in part.name and any(arg.free for arg in part.args[: len(part.orders)])
+            for part in walk(working.body)
+        ):
             working = replace(working, in_matrix_form=False)  # p(x|θ) of a whole x would be the joint one
     elif formula.in_index_notation and working.matrix and working.matrix.size > 1.5 * working.entry.size:
         working = replace(working, in_matrix_form=False)

@@ -26,7 +26,7 @@ from chainrule.ir.expr import (
     walk,
     where,
 )
-from chainrule.ir.indices import in_order, renumber, shape_of, size_of, substitute
+from chainrule.ir.indices import in_order, reduction, renumber, shape_of, size_of, substitute
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import deeper, recursive
 from chainrule.ir.system import NO_SOURCE, Equation
@@ -53,13 +53,12 @@ _ENTRYWISE = ops.CONDITIONS | {
     ops.ADD,
     ops.DIV,
     ops.NEG,
-    ops.FN,
     ops.WHERE,
     ops.AXIS,
 }
 _STRUCTURED = (
     ops.SYM, ops.MUL, ops.POW, ops.CALL, ops.DIFF, ops.INTEGRAL, ops.GROUP, ops.MATMUL, ops.TRANSPOSE,
-    ops.APPLY, ops.TENSOR, ops.OVER, ops.RANGE, ops.PICK, ops.DOTS, ops.SLICE, ops.OPTION,
+    ops.APPLY, ops.TENSOR, ops.OVER, ops.RANGE, ops.PICK, ops.DOTS, ops.SLICE, ops.OPTION, ops.FN,
 )  # fmt: skip
 
 
@@ -126,6 +125,19 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
     def _group(self, e: Expr) -> Value:
         value = self.value(e.args[0])
         return value._replace(written=e.with_args([value.written]))
+
+    def _fn(self, e: Expr) -> Value:
+        """Entry by entry or, where its arguments are marked as whole, one number."""
+        is_whole = e.args[0].op is ops.GROUP and e.args[0].name == ops.WHOLE
+        values = [self.value(arg.args[0] if is_whole else arg) for arg in e.args]
+        if not (is_whole and any(value.axes for value in values)):
+            return self.combined(e, values)
+        axes = self.new_axes(
+            [size for value, order in zip(values, e.orders, strict=True) for size in value.shape * order]
+        )
+        arrays = [reduction(ops.ARRAY, value.body, value.axes) for value in values]
+        written = e.with_args([node(ops.GROUP, (value.written,), ops.WHOLE) for value in values])
+        return Value(axes, e.with_args((*arrays, *axes)), written)
 
     @contextmanager
     def inside(self, function: str) -> Iterator[None]:

@@ -35,6 +35,7 @@ from chainrule.printing.layout import (
     precedence,
     range_is_evident,
     ungrouped,
+    without_entries,
 )
 from chainrule.printing.numbers import exact_digits
 from chainrule.printing.spacing import between
@@ -250,7 +251,9 @@ class Latex(Visitor, kinds=PRINTED):
         return self.operator(name) + self.arguments(e.args)
 
     def _fn(self, e: Expr) -> str:
-        name, orders = e.name, e.orders
+        (e, subscripts), name, orders = without_entries(e), e.name, e.orders
+        if subscripts:
+            return f"{bracketed(self.show(e))}_{{{self.subscripts(subscripts)}}}"
         if "#" in name:
             return self.probability(e)
         head = name_latex(name)

@@ -133,6 +133,16 @@ def chained(e: Expr) -> Expr:
     return parts[0] if len(parts) == 1 else e.with_args(parts)
 
 
+def without_entries(e: Expr) -> tuple[Expr, tuple[Expr, ...]]:
+    """An unspecified function with its arrays by name, and the subscripts of its derivative."""
+
+    def plain(arg: Expr) -> Expr:
+        is_name = arg.op is ops.ARRAY and arg.args[0].op is ops.SYM and arg.args[0].args == arg.args[1:]
+        return sym(arg.args[0].name) if is_name else arg.args[0] if is_unseen(arg) else arg
+
+    return e.with_args([plain(arg) for arg in e.args[: len(e.orders)]]), e.args[len(e.orders) :]
+
+
 def as_pick(e: Expr) -> Expr:
     """An entry of the softmax of one row of Z, as an entry of softmax(Z)."""
     row, *over = e.args[0].args

@@ -31,6 +31,7 @@ from chainrule.printing.layout import (
     nested_derivative,
     precedence,
     range_is_evident,
+    without_entries,
 )
 from chainrule.printing.numbers import exact_digits
 
@@ -151,7 +152,9 @@ class _Text(Visitor, kinds=PRINTED):
         return f"{ {'|': 'abs', 'logb': 'log'}.get(e.name, e.name) }({self.commas(e.args)})"
 
     def _fn(self, e: Expr) -> str:
-        name, orders = e.name, e.orders
+        (e, subscripts), name, orders = without_entries(e), e.name, e.orders
+        if subscripts:
+            return self.show(e) + self.subscripts(subscripts)
         if "#" in name:
             return self.probability(e)
         if len(orders) == 1 or not any(orders):

@@ -188,7 +188,12 @@ def _from_text(
         vocabulary.shaped.clear()
     if plain.has_tensors or shapes:
         return plain
-    is_doubtful = (plain.latex and may_be_of_a_matrix(plain.right)) or has_inverse_in_front(plain.right)
+    is_doubtful = (
+        (plain.latex and may_be_of_a_matrix(plain.right))
+        or has_inverse_in_front(plain.right)
+        or "∇" in text
+        or "\\nabla" in text
+    )
     return read(True) if is_doubtful else plain
 
 

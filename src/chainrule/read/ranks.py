@@ -143,6 +143,12 @@ class Reading:
             return {swapped[kind]: first[kind] + _AGAINST_THE_NOTATION * (kind == SCALAR) for kind in first}
         if e.op is ops.PICK:
             return _least((_of_rank(_RANK[kind] - len(e.args) + 1), odd) for kind, odd in first.items())
+        if e.op is ops.FN:
+            # Its "rank" is 0 if it makes one number of whole arrays, and 1 if it goes entry by entry.
+            ways, args = self.ranks.get(e.name + "()", (1,)), [self.kinds(arg) for arg in e.args]
+            rank = sum(order * self.rank(arg) for order, arg in zip(e.orders, e.args, strict=True))
+            whole = [(_of_rank(rank), sum(min(each.values()) for each in args))] if 0 in ways else []
+            return _least(iter([*whole, *(self.entry_by_entry(e.args).items() if 1 in ways else ())]))
         if e.op is ops.DIFF:
             by = self.kinds(e.args[1])
             return _least((_of_rank(_RANK[a] + _RANK[b]), first[a] + by[b]) for a in first for b in by)

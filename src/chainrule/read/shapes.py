@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, pairwise
 
 from chainrule.ir import ops
@@ -42,6 +43,7 @@ _OF_MATRICES = frozenset(
 _USUALLY_SCALARS = frozenset(
     (*"cknmt", "alpha", "gamma", "epsilon", "eta", "lambda", "lr", "rho", "sigma", "tau")
 )
+_NABLA = re.compile(r"∇|\\nabla")
 _DECLARE = 'Declare the shapes, as in --given "X[n,d], w[d]", or with input and param in a model.'
 
 
@@ -72,8 +74,8 @@ def has_matrix_notation(e: Expr, vocabulary: Vocabulary) -> bool:
 def needs_shapes(e: Expr, undeclared: Collection[str]) -> bool:
     """Whether a formula whose arrays are all declared has an I, an x_1 or a vector of ones to settle."""
     names = [name for name in e.names if name in undeclared]
-    return (
-        any(_is_identity(name) or parse_name(name).sub[:1].isdigit() for name in names) or ops.SIZE in e.kinds
+    return any(_is_identity(name) or parse_name(name).sub[:1].isdigit() for name in names) or has(
+        e, ops.SIZE, ops.FN
     )
 
 
@@ -98,6 +100,11 @@ def _is_capital(name: str) -> bool:
 
 def _is_inverse(e: Expr) -> bool:
     return e.op is ops.POW and as_number(e.args[1]) == -1 and any(map(_is_capital, e.args[0].names))
+
+
+def _is_like_a_loss(e: Expr) -> bool:
+    is_named_so = "#" in e.name or e.name[:1].isupper() or parse_name(e.name).stem in ("l", "ell")
+    return e.op is ops.FN and (len(e.args) > 1 or is_named_so)
 
 
 def may_be_of_a_matrix(e: Expr) -> Expr | None:
@@ -185,9 +192,11 @@ class _Inference:
         if not self.needs_a_search():
             self.refuse_a_possible_matrix(plain)
             return self.sized(plain, self.statements)
-        readings = list(
-            islice(least_odd({name: self.choices(name) for name in self.open}, self.oddness), _MOST_READINGS)
-        )
+        choices = {name: self.choices(name) for name in self.open}
+        choices |= {
+            f"{call.name}()": self.ways_to_apply(call) for call in walk(self.whole) if call.op is ops.FN
+        }
+        readings = list(islice(least_odd(choices, self.oddness), _MOST_READINGS))
         if not readings:
             raise ChainruleError("The shapes of these names cannot be told from the formula.", _DECLARE)
         different = {self.meaning(reading): reading for reading in reversed(readings)}
@@ -198,14 +207,35 @@ class _Inference:
 
     def needs_a_search(self) -> bool:
         names = set(self.open) - self.defined
-        if not names or (len(names) > _MOST_NAMES and self.is_declared):
+        if (
+            any(self.fixed.values())
+            and len(names) < _MOST_NAMES
+            and any(map(_is_like_a_loss, walk(self.whole)))
+        ):
+            return True
+        if not (names or has(self.whole, ops.FN)) or (len(names) > _MOST_NAMES and self.is_declared):
             return False
         has_arrays = any(self.fixed.values())
         if has_matrix_notation(self.whole, self.vocabulary) or (has_arrays and any(map(_is_identity, names))):
             return True
+        parts = list(walk(self.whole))
+        # In A x, a matrix is followed by what it multiplies. Under ∇, a capital is one.
+        is_gradient = any(_NABLA.search(statement.source.text) for statement in self.statements)
+        for part in parts:
+            for sign, (a, b) in zip(part.signs, pairwise(part.args), strict=False):
+                is_matrix = (
+                    self.fixed.get(a.name, 2 * (is_gradient and a.op is ops.SYM and _is_capital(a.name))) == 2
+                )
+                if (
+                    sign == " "
+                    and is_matrix
+                    and not a.args
+                    and b.name in names
+                    and (b.name in self.by or a.name in self.fixed)
+                ):
+                    return True
         if self.is_declared:
             return False
-        parts = list(walk(self.whole))
         has_matrices = any(len(shape) > 1 for shape in self.valued.values())
         is_reduced = any(p.op is ops.TENSOR and len(p.args) == 1 and p.name != "list" for p in parts)
         return has_matrices or is_reduced or (has_arrays and any("·" in part.signs for part in parts))
@@ -232,6 +262,12 @@ class _Inference:
         else:
             costs = (0, 3 if parts.stem in _USUALLY_SCALARS else 0, 9)
         return {count + extra: cost for extra, cost in enumerate(costs)}
+
+    def ways_to_apply(self, call: Expr) -> dict[int, int]:
+        """How odd it is for an unspecified function to make one number of arrays, and to go entry by entry."""
+        if _is_like_a_loss(call):
+            return {0: 0, 1: 1}
+        return {0: 1 if call.name == "f" and not self.is_declared else 3, 1: 0}
 
     @cached_property
     def bold(self) -> dict[Expr, int]:
@@ -345,6 +381,7 @@ class _Inference:
         in_use = {name: rank for name, rank in all_ranks.items() if name in self.uses or name in self.known}
         for statement, left in zip(statements, self.lefts, strict=True):
             right = numbered_entries(statement.right, in_use, self.vocabulary)
+            right = rewrite(right, partial(_with_whole_arguments, ranks)) if has(right, ops.FN) else right
             statement.right = ties.opened(
                 replace(right, {sym(name): eye for name, eye in identities.items()}) if identities else right
             )
@@ -389,3 +426,9 @@ def _identity(name: str) -> Expr:
     """The size of I_n is that of what it stands beside, like that of I, unless it is a number."""
     size = parse_name(name).sub
     return node(ops.TENSOR, (num(int(size)) if size.isdecimal() else OPEN_SIZE,), "eye")
+
+
+def _with_whole_arguments(ranks: Mapping[str, int], e: Expr) -> Expr:
+    if e.op is not ops.FN or ranks.get(e.name + "()", 1) or e.args[0].name == ops.WHOLE:
+        return e
+    return e.with_args([node(ops.GROUP, (arg,), ops.WHOLE) for arg in e.args])

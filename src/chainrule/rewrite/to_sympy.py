@@ -138,6 +138,10 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
 
     def _fn(self, e: Expr) -> Any:
         name, orders = e.name, e.orders
+        if any(arg.op is ops.ARRAY for arg in e.args):
+            raise ChainruleError(
+                f"SymPy has no form for {name}, an unspecified function of arrays.", "Use text or latex."
+            )
         function, args = self.symbols.get(name + "()", sp.Function(name)), self.each(e.args)
         if not any(orders):
             return function(*args)
