@@ -64,7 +64,8 @@ def _value(context: ModelContext, name: str) -> str:
 
 def _forward(context: ModelContext) -> list[str]:
     system = context.system
-    lines = [*filter(None, [system.title]), "Forward pass"]
+    shapes = ", ".join(v.name + shape_text(v.shape) for v in system.arguments if v.is_inferred)
+    lines = [*filter(None, [system.title, shapes and f"Shapes taken: {shapes}"]), "Forward pass"]
     lines += [f"  {to_text(f.left)} = {to_text(f.body)}" for f in system.functions.values()]
 
     def line(name: str, sides: tuple[Expr, Expr]) -> str:

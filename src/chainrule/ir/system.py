@@ -34,6 +34,7 @@ class Variable:
     onehot: bool = False
     classes: Expr | None = None  # for integers from 0 to classes - 1
     from_zero: bool = False  # as the entries of a SymPy array are, whatever a sum starts at
+    is_inferred: bool = field(default=False, kw_only=True)  # whether its shape was, from the notation
     spelling: str = ""  # as first typed, where that was LaTeX
     source: Source = NO_SOURCE
     starts: tuple[Start, ...] = ()  # its entries just outside an axis

@@ -264,7 +264,8 @@ def _take_shapes(draft: Draft, order: list[str], variables: dict[str, Variable],
     )
     for name, shape in found.items():
         if name in variables or not draft.closed:
-            variables.setdefault(name, Variable(name)).shape = shape
+            variable = variables.setdefault(name, Variable(name))
+            variable.shape, variable.is_inferred = shape, True
             sizes.update(sizes_in(*shape))
 
 
