@@ -161,7 +161,10 @@ def implicitly(formula: Formula, by: Sequence[Expr], of: str) -> Subject:
         )
 
     if body.op is ops.ADD and body.args[0].op is ops.ADD:
-        formula = replace(formula, equation=replace(formula.equation, body=body.args[0] + body.args[1]))
+        formula = replace(
+            formula,
+            equation=replace(formula.equation, body=body.args[0] + body.args[1], written=formula.written),
+        )
     whole = _spare("FGHK", formula)
     by_y = _named(formula, formula.equation, whole, variables[of], variables)
 

@@ -143,6 +143,10 @@ class _Question:
         if self.of:
             return formula.vocabulary.spelling(self.of)
         others = [name for name in formula.variables if sym(name) not in by]
+        if not others:
+            raise ChainruleError(
+                "The equation has no name that could depend on the others.", "Write it in x and a plain y."
+            )
         if len(others) == 1 or ("y" in others and "z" not in others):
             return others[0] if len(others) == 1 else "y"
         raise ChainruleError(

@@ -129,6 +129,7 @@ class Subject:
         shapes = {name: getattr(value, "shape", ()) for name, value in values.items()}
         known = {canonical(name): len(variable.shape) for name, variable in self.setting.variables.items()}
         unlike = [len(shape) for name, shape in shapes.items() if len(shape) != known.get(name, 0)]
+        unlike += [0] * bool(shapes.keys() & self.letters)  # the k of a sum over j ≠ k, given a value
         text = self.formula.statement.source.text
         may_tell = self.formula.inferred or self.parts or max(unlike, default=0) > 1 or _DOT.search(text)
         if not (unlike and text and may_tell):
@@ -291,7 +292,7 @@ def subject_for(
     taken: Collection[str] = formula.taken | variables.keys()
     if has(working.question, ops.IDX) or formula.arrays:
         taken = counting = Counting.of(taken, formula.written, variables, formula.indices, formula.labels)
-        bound = [part for part in walk(working.body, working.question) if part.op is ops.IDX]
+        bound = [part for part in walk(working.entry, working.question) if part.op is ops.IDX]
         free = {idx: (letters or {}).get(idx, "") for idx in working.indices}
         counting.name_indices(free, bound, formula.indices)
         if any(

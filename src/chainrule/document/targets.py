@@ -114,6 +114,14 @@ def _refuse_what_cannot_vary(spelling: str, formula: Formula, variables: dict[st
         raise ChainruleError(
             f"{spelling} is a whole number, so there is no derivative by it.", "Choose a real variable."
         )
+    name = parse_name(spelling)
+    for part in walk(formula.written):
+        if part.op is ops.FN and parse_name(part.name).sub in (canonical(spelling), name.stem):
+            raise ChainruleError(
+                f"{part.name} depends on {spelling}, but is not defined.",
+                f"Write it out, or make {spelling} an argument. For a derivative, write d/d{spelling} (...).",
+                formula.equation.source.place_of(part),
+            )
     if spelling in variables:
         return
     if sym(spelling) in index_names(formula.written):
@@ -124,14 +132,6 @@ def _refuse_what_cannot_vary(spelling: str, formula: Formula, variables: dict[st
         raise ChainruleError(
             f"{spelling} is the formula's own name.", "Differentiate by a name on its right side."
         )
-    name = parse_name(spelling)
-    for part in walk(formula.written):
-        if part.op is ops.FN and parse_name(part.name).sub in (canonical(spelling), name.stem):
-            raise ChainruleError(
-                f"{part.name} depends on {spelling}, but is not defined.",
-                f"Write it out, or make {spelling} an argument: f({spelling}, x).",
-                formula.equation.source.place_of(part),
-            )
     # x_1 is a name beside x_2, but x and x_j may well mean those, or a vector x.
     is_general = not name.sub.replace(",", "").isdecimal()
     alike = [

@@ -86,4 +86,6 @@ def origins_of(written: Expr, left: Sequence[Expr] = ()) -> dict[Axis, int]:
                 normalize(replace(subscript, {sym(name): ONE for name in subscript.names} | firsts))
             )
             found[axis] = min(found.get(axis, 1), int(lowest is None or lowest > 0))
+        elif subscript is ZERO:
+            found[axis] = 0
     return found

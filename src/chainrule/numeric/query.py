@@ -305,6 +305,13 @@ class Query:
             raise missing_values(
                 [n for n, v in self.variables.items() if v.shape and n not in given] or unknown, self.source
             )
+        for name in given.keys() & self.labels:
+            most = length(self.declared[name].classes or ONE, sizes)
+            if not np.isin(given[name], np.arange(1, most + 1)).all():
+                raise ChainruleError(
+                    f"{name} picks an entry as the 1 of x_1 does, so it must hold whole numbers from 1 to {most}.",
+                    "Add 1 to labels that count from 0.",
+                )
         work = math.prod(length(size, sizes) for size in shape_of(indices))
         _refuse_too_many(max([work, *[length(size_of(p), sizes) for p in walk(body) if p.op is ops.IDX]]))
         result = np.array(self._run(body, given, sizes), dtype=float)

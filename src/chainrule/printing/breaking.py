@@ -36,6 +36,11 @@ def width(e: Expr) -> float:
         return letters * 0.9 + 0.6 * sum(parts) + brackets
     if e.op is ops.DIV:
         return max(parts) + 0.5
+    if e.op is ops.TENSOR and e.name == "list":  # a column, or rows one above another
+        rows = [
+            sum(map(width, arg.args)) + len(arg.args) if arg.name == "list" else width(arg) for arg in e.args
+        ]
+        return max(rows) + 2
     if e.op is ops.WHERE:
         return parts[0] + max(parts[1:]) + 5
     if e.op in (ops.POW, ops.TRANSPOSE) or e.name == "e^":

@@ -29,6 +29,7 @@ from chainrule.printing.layout import (
     head_of,
     index_letter,
     is_unseen,
+    is_used_as_number,
     last_of,
     names_taken,
     nested_derivative,
@@ -326,7 +327,9 @@ class Latex(Visitor, kinds=PRINTED):
         body, limits = e.args[0], []
         for idx in e.args[1:]:
             letter, first = self.show(idx), first_of(idx, self.taken) or int(self.style.count_from_one)
-            if e.op is ops.LOGSUMEXP or (range_is_evident(idx, body) and not first):
+            if e.op is ops.LOGSUMEXP or (
+                range_is_evident(idx, body) and not first and not is_used_as_number(idx, body)
+            ):
                 limits.append(letter)
             else:
                 limits.append(f"{{{letter}={first}}}^{{{self.show(last_of(idx, first))}}}")

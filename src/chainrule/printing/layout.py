@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, add, as_number, node, num, sym, walk
+from chainrule.ir.expr import ONE, Expr, add, as_number, node, num, replace, sym, walk
 from chainrule.ir.indices import number_of, size_of
 from chainrule.ir.limits import MAX_PRINTED_NODES
 from chainrule.ir.ops import Kind, Op, Written
@@ -102,6 +102,27 @@ def names_taken(e: Expr, others: Collection[str]) -> frozenset[str]:
 def range_is_evident(idx: Expr, body: Expr) -> bool:
     """Whether a reader can tell an index's range from an axis that it subscripts."""
     return size_of(idx).op is ops.SIZE and any(part.op is ops.SYM and idx in part.args for part in walk(body))
+
+
+def is_used_as_number(index: Expr, body: Expr) -> bool:
+    """Whether an index stands outside every subscript and comparison, so that it matters where it starts."""
+    others = (
+        ops.SYM,
+        ops.PICK,
+        ops.CMP,
+        ops.DELTA,
+        ops.RANGE,
+        ops.OVER,
+        ops.TENSOR,
+        *ops.BINDERS,
+        *ops.ARRAY_FUNCTIONS,
+    )
+    inside = [part for part in walk(body) if part.op is ops.SYM and part.args]
+    return any(
+        index in part.args
+        for part in walk(replace(body, dict.fromkeys(inside, ONE)))
+        if part.op not in others
+    )
 
 
 def has_function_in_front(e: Expr) -> bool:

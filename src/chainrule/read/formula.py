@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from chainrule.ir import ops
@@ -16,6 +15,7 @@ from chainrule.ir.system import Equation, Variable, sizes_in
 from chainrule.lowering import Lowering, Scope, origin_of
 from chainrule.lowering.counting import Letter
 from chainrule.lowering.origins import from_one
+from chainrule.printing.layout import is_used_as_number
 from chainrule.read.declarations import read_declarations
 from chainrule.read.inference import (
     free_indices,
@@ -24,9 +24,10 @@ from chainrule.read.inference import (
     with_lengths_for_bounds,
 )
 from chainrule.read.macros import without_macros
-from chainrule.read.shapes import has_inverse_in_front, may_be_of_a_matrix, take_shapes
+from chainrule.read.shapes import take_shapes
 from chainrule.read.statements import Statement, read_statement
 from chainrule.read.subscripts import index_names, labels_in, resolve_subscripts
+from chainrule.read.valued import read_with_values
 from chainrule.read.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -123,11 +124,12 @@ class Parsed:
         self.vocabulary.declare(
             [*valued, *self.arrays, *sizes_in(*[size for v in declared for size in v.shape])]
         )
+        self.vocabulary.valued.update(canonical(name) for name, shape in valued.items() if not shape)
         self.differentiate_by(wrt)
         self.symbols: dict[str, Any] = {}
         if isinstance(formula, str):
             shapes = {canonical(name): shape for name, shape in valued.items() if shape}
-            self.statement = _from_text(without_macros(formula), self.vocabulary, shapes, relations)
+            self.statement = read_with_values(without_macros(formula), self.vocabulary, shapes, relations)
         else:
             reader = self.sympy_reader
             self.statement = reader.statement(formula, relations)
@@ -163,91 +165,6 @@ class Parsed:
         return Formula(equation, statement, vocabulary, arrays, self.symbols, inferred, indices)
 
 
-def _from_text(
-    text: str, vocabulary: Vocabulary, shapes: Mapping[str, tuple[int, ...]], relations: bool
-) -> Statement:
-    """Array values only broadcast, unless the formula treats them as vectors and matrices."""
-
-    def read(tensors: bool = False) -> Statement:
-        return read_statement(Source(text), vocabulary, tensors=tensors, relations=relations)
-
-    if vocabulary.shaped:
-        vocabulary.shaped.update(shapes)
-        return read()
-    try:
-        plain = read()
-    except ChainruleError:
-        if not shapes:
-            raise
-        plain = None
-    if plain is None or shapes:
-        vocabulary.shaped.update(shapes)
-        statement = read()
-        if plain is None or plain.has_tensors or _multiplies_arrays(statement, shapes):
-            return statement
-        vocabulary.shaped.clear()
-    if plain.has_tensors or shapes:
-        return plain
-    is_doubtful = (
-        (plain.latex and may_be_of_a_matrix(plain.right))
-        or has_inverse_in_front(plain.right)
-        or "∇" in text
-        or "\\nabla" in text
-    )
-    return read(True) if is_doubtful else plain
-
-
-def _multiplies_arrays(statement: Statement, shapes: Mapping[str, tuple[int, ...]]) -> bool:
-    """Whether it has w·x, W x, or in LaTeX a matrix's bars or inverse. What may broadcast is refused."""
-
-    def arrays_in(e: Expr) -> set[str]:
-        return shapes.keys() & set(map(canonical, e.names))
-
-    def shape_of(e: Expr) -> tuple[int, ...]:
-        return shapes.get(canonical(e.name), ()) if e.op is ops.SYM else ()
-
-    def refusal(part: Expr, cause: str, remedy: str) -> ChainruleError:
-        return ChainruleError(cause, remedy, statement.source.place_of(part))
-
-    parts, found = list(walk(statement.right)), False
-    for part in parts:
-        for sign, (left, right) in zip(part.signs, pairwise(part.args), strict=False):
-            a, b = shape_of(left), shape_of(right)
-            # x·sin(x) is a function of x, at each value of a list.
-            is_pair = (
-                arrays_in(left)
-                and arrays_in(right)
-                and (left is right or not arrays_in(left) & arrays_in(right))
-            )
-            found |= (
-                sign == "·"
-                and bool(is_pair)
-                or (sign == " " and _is_of_matrix(left, shapes) and bool(arrays_in(right)))
-            )
-            if sign == " " and a and b and len(a) + len(b) > 2 and a[-1] == b[0] > 1:
-                if a != b and (left if len(a) == 2 else right).name[0].isupper():
-                    found = True
-                elif (a != b or left.name.isupper()) and not found:
-                    cause = f"{left.name} {right.name} may be a matrix product or a product entry by entry."
-                    raise refusal(
-                        part, cause, f"Write {left.name} @ {right.name} or {left.name}*{right.name}."
-                    )
-    for part in parts:
-        if _is_of_matrix(part, shapes) and not found:
-            if statement.latex or part.op is ops.CALL:
-                return statement.latex
-            name = part.args[0].name
-            raise refusal(
-                part, "This may be an inverse or the entries' reciprocals.", f"Write inv({name}) or 1/{name}."
-            )
-    return found
-
-
-def _is_of_matrix(e: Expr, shapes: Mapping[str, tuple[int, ...]]) -> bool:
-    shape = shapes.get(canonical(e.args[0].name), ()) if e.args and may_be_of_a_matrix(e) is e else ()
-    return len(shape) == 2 and shape[0] == shape[1]
-
-
 def _with_arrays(
     name: str,
     statement: Statement,
@@ -274,6 +191,7 @@ def _with_arrays(
     shapes = take_shapes([statement], vocabulary, arrays, {**scalars, **valued}, by)
     arrays.update({key: Variable(key, shape=shape) for key, shape in shapes.items()})
     right = statement.right
+    _refuse_unknown_starts(statement)
     labels = _labels(right, arrays)
     arrays.update(labels)
     sizes = sizes_in(*[size for v in arrays.values() for size in (*v.shape, v.classes) if size])
@@ -296,7 +214,7 @@ def _with_arrays(
     )
     lowering = Lowering(Scope(arrays, sizes, from_one=labels), statement.source, latex=statement.latex)
     equation = lowering.equation_for(name, specs or free, right)
-    is_one_number = set(equation.shape) == {ONE} and not (specs or free)
+    is_one_number = set(equation.shape) == {ONE} and not (specs or free or right.name == "list")
     return equation.as_scalar() if is_one_number else equation, lowering.letters
 
 
@@ -310,6 +228,18 @@ def _labels(e: Expr, arrays: Mapping[str, Variable]) -> dict[str, Variable]:
             if name := labels.get(subscript):
                 found[name] = Variable(name, shape=arrays[name].shape if name in arrays else (), classes=size)
     return found
+
+
+def _refuse_unknown_starts(statement: Statement) -> None:
+    for part in walk(statement.right) if not origin_of(statement.right) else ():
+        for index in part.args[1:] if part.op is ops.OVER else ():
+            if index.op is ops.SYM and is_used_as_number(index, part.args[0]):
+                sign, i = "\\" + part.name, index.name
+                raise ChainruleError(
+                    f"{i} stands as a number here, so it matters whether it starts at 0 or at 1.",
+                    f"Write {sign}_{{{i}=1}}^n or {sign}_{{{i}=0}}^{{n-1}}.",
+                    statement.source.place_of(part),
+                )
 
 
 def _refuse_values_of_entries(statement: Statement, arrays: set[str]) -> None:

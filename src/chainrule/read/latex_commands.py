@@ -67,6 +67,7 @@ TRANSPOSE = re.compile(
     r"\^\s*(?:(\{)\s*(?:\\!)?\s*(?P<inverse>-)?\s*)?"
     r"(?:\\top|\\intercal|\\(?:mathsf|mathrm|text|rm)\s*(?:\{T\}|T))(?![a-z])(?(1)\s*\})"
 )
+PRIMES = re.compile(r"\^\s*(?:\\prime|\{(?:\s*\\prime)+\s*\})")
 DEGREES = re.compile(r"\^\s*(?:\\circ|\{\s*\\circ\s*\})")
 MATRICES = frozenset(("matrix", "bmatrix", "pmatrix", "vmatrix", "smallmatrix", "array"))
 ADVICE = {

@@ -90,6 +90,9 @@ class LatexTokens:
                     for kind, value in (("^", ""), ("{", ""), ("-", ""), ("num", 1), ("}", ""))
                 ]
             return self.add(".T", sign, at, transpose.end())
+        if primes := commands.PRIMES.match(self.text, at):
+            self.tokens += [("'", sign, at, primes.end())] * primes[0].count("prime")
+            return primes.end()
         if degrees := commands.DEGREES.match(self.text, at):
             return self.add("°", sign, at, degrees.end())
         last = self.tokens[-1][0] if self.tokens else ""

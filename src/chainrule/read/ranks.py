@@ -117,6 +117,9 @@ class Reading:
         kinds = self.kinds(e)
         return _RANK[min(kinds, key=kinds.__getitem__)]
 
+    def has_bold(self, e: Expr) -> bool:
+        return not self.bold.keys().isdisjoint(walk(e))
+
     def _kinds(self, e: Expr) -> Kinds:
         if e.op is ops.SYM:
             ranks = [rank - len(e.args) for rank in self.ranks.get(e.name, (0,))]
@@ -161,7 +164,8 @@ class Reading:
                 [s for s, side in zip(sides, e.args, strict=True) if side.names] or sides,
             )
         if e.op is ops.CALL and e.name == "|" and self.latex:
-            return _least((SCALAR if kind == MATRIX else kind, odd) for kind, odd in first.items())
+            measured = (MATRIX, COLUMN, ROW) if self.has_bold(e) else (MATRIX,)
+            return _least((SCALAR if kind in measured else kind, odd) for kind, odd in first.items())
         return first if e.op is ops.OVER else self.entry_by_entry(e.args)
 
     def entry_by_entry(self, parts: Sequence[Expr]) -> Kinds:

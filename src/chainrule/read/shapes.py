@@ -15,6 +15,7 @@ from chainrule.ir.expr import (
     Expr,
     add,
     as_number,
+    calls,
     has,
     node,
     num,
@@ -171,6 +172,7 @@ class _Inference:
             for name in self.uses
             if name not in self.fixed and name not in indices and name not in self.sizes
         ]
+        self.is_gradient = any(_NABLA.search(statement.source.text) for statement in statements)
         self.is_declared = any(v.shape for v in known.values())
         self.is_bold = bool(vocabulary.bold) and not any("\\vec" in s.source.text for s in statements)
 
@@ -220,11 +222,12 @@ class _Inference:
             return True
         parts = list(walk(self.whole))
         # In A x, a matrix is followed by what it multiplies. Under ∇, a capital is one.
-        is_gradient = any(_NABLA.search(statement.source.text) for statement in self.statements)
+
         for part in parts:
             for sign, (a, b) in zip(part.signs, pairwise(part.args), strict=False):
                 is_matrix = (
-                    self.fixed.get(a.name, 2 * (is_gradient and a.op is ops.SYM and _is_capital(a.name))) == 2
+                    self.fixed.get(a.name, 2 * (self.is_gradient and a.op is ops.SYM and _is_capital(a.name)))
+                    == 2
                 )
                 if (
                     sign == " "
@@ -246,6 +249,8 @@ class _Inference:
         if name in self.defined:
             return dict.fromkeys(range(count, 3), 0) or {count: 0}
         if _is_identity(name) and not count:
+            if any(part.op is ops.POW and part.args[0] is sym(name) for part in walk(self.whole)):
+                return {0: 0}
             return {0: 3, 2: 0}
         if any(use in self.bold for use in self.uses[name]):
             costs = (0, 0, 0)
@@ -267,7 +272,7 @@ class _Inference:
         """How odd it is for an unspecified function to make one number of arrays, and to go entry by entry."""
         if _is_like_a_loss(call):
             return {0: 0, 1: 1}
-        return {0: 1 if call.name == "f" and not self.is_declared else 3, 1: 0}
+        return {0: 1 if self.is_gradient or (call.name == "f" and not self.is_declared) else 3, 1: 0}
 
     @cached_property
     def bold(self) -> dict[Expr, int]:
@@ -369,6 +374,16 @@ class _Inference:
                             statement.source.place_of(part),
                         )
 
+    def settled(self, ranks: Mapping[str, int], e: Expr) -> Expr:
+        """A part whose meaning the ranks decide: l(o, y) as one number, and the bars of a bold vector as its length."""
+        if e.op is ops.FN and not ranks.get(e.name + "()", 1) and e.args[0].name != ops.WHOLE:
+            return e.with_args([node(ops.GROUP, (arg,), ops.WHOLE) for arg in e.args])
+        if e.op is ops.CALL and e.name == "|":
+            reading = self.reading({name: (rank,) for name, rank in ranks.items()})
+            if reading.has_bold(e) and reading.rank(e.args[0]) == 1:
+                return node(ops.TENSOR, e.args, "norm")
+        return e
+
     def sized(self, ranks: Mapping[str, int], statements: Sequence[Statement]) -> dict[str, Shape]:
         """The shapes of a reading. Products and sums tie their sizes together."""
         ties, all_ranks = Ties(), {name: rank for name, rank in {**self.fixed, **ranks}.items() if rank}
@@ -381,7 +396,11 @@ class _Inference:
         in_use = {name: rank for name, rank in all_ranks.items() if name in self.uses or name in self.known}
         for statement, left in zip(statements, self.lefts, strict=True):
             right = numbered_entries(statement.right, in_use, self.vocabulary)
-            right = rewrite(right, partial(_with_whole_arguments, ranks)) if has(right, ops.FN) else right
+            right = (
+                rewrite(right, partial(self.settled, ranks))
+                if has(right, ops.FN) or calls(right, "|")
+                else right
+            )
             statement.right = ties.opened(
                 replace(right, {sym(name): eye for name, eye in identities.items()}) if identities else right
             )
@@ -426,9 +445,3 @@ def _identity(name: str) -> Expr:
     """The size of I_n is that of what it stands beside, like that of I, unless it is a number."""
     size = parse_name(name).sub
     return node(ops.TENSOR, (num(int(size)) if size.isdecimal() else OPEN_SIZE,), "eye")
-
-
-def _with_whole_arguments(ranks: Mapping[str, int], e: Expr) -> Expr:
-    if e.op is not ops.FN or ranks.get(e.name + "()", 1) or e.args[0].name == ops.WHOLE:
-        return e
-    return e.with_args([node(ops.GROUP, (arg,), ops.WHOLE) for arg in e.args])

@@ -19,6 +19,7 @@ class Vocabulary:
         self.shaped: set[str] = set()
         self.functions: set[str] = set()  # the user's own
         self.wrt: set[str] = set()
+        self.valued: set[str] = set()  # in a query, the scalars that have a value
         self.labels: set[str] = set()  # declared as whole numbers from 0
         self.bold: set[str] = set()  # set in bold, or with an arrow
         self.words: set[str] = set()  # further runs of letters that LaTeX must not take apart

@@ -13,7 +13,7 @@ from chainrule.read.vocabulary import Token, Vocabulary
 _NUMBERED_THEN_LETTER = re.compile(r"([A-Za-z]_?\d+)([A-Za-z](?:_?\d+)?)")
 _CONSTANT_WORDS = frozenset(("pi", "inf", "infinity", "oo", "axis", "dim"))
 _FUNCTIONS = frozenset(("sin", "cos", "tan", "log", "ln", "exp", "sqrt", "sinh", "cosh", "tanh", "sec"))
-_MATRIX_NOTATION = re.compile(r"‖|\|\||\^T|\.T|ᵀ|\b(?:norm|tr|trace|det|inv)\(")
+_MATRIX_NOTATION = re.compile(r"‖|\|\||\^T|\.T|ᵀ|'[A-Z]|\)'\(|\b(?:norm|tr|trace|det|inv)\(")
 
 
 def looks_like_a_word(run: str) -> bool:

@@ -165,6 +165,18 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
         condition, then, otherwise = self.each(e.args)
         return sp.Piecewise((then, condition), (otherwise, True))
 
+    def indicator(self, condition: Expr) -> Any:
+        if condition.op is not ops.CMP:
+            parts = [self.indicator(part) for part in condition.args]
+            return sp.Mul(*parts) if condition.op is ops.AND else 1 - sp.Mul(*[1 - part for part in parts])
+        left, right = self.each(condition.args)
+        if condition.name in ("==", "!="):
+            same = sp.KroneckerDelta(left, right)
+            return same if condition.name == "==" else 1 - same
+        return sp.Heaviside(
+            left - right if condition.name[0] == ">" else right - left, int("=" in condition.name)
+        )
+
     def _delta(self, e: Expr) -> Any:
         return sp.KroneckerDelta(*self.each(e.args))
 
@@ -182,7 +194,12 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
             sp.Tuple(self.convert(idx), first, self.convert(size_of(idx)) + first - 1)
             for idx, first in firsts.items()
         ]
-        return _REDUCTIONS[e.op](self.convert(e.args[0]), *limits)
+        body = e.args[0]
+        # SymPy takes a Piecewise out of a Product, index and all.
+        if e.op is ops.PROD and body.op is ops.WHERE and body.args[0].free:
+            holds, (then, otherwise) = self.indicator(body.args[0]), self.each(body.args[1:])
+            return sp.Product(then**holds * otherwise ** (1 - holds), *limits)
+        return _REDUCTIONS[e.op](self.convert(body), *limits)
 
     _max = _min = _prod = _sum
 

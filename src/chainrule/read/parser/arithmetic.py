@@ -2,8 +2,26 @@
 
 from __future__ import annotations
 
+import re
+
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, PI, E, Expr, call, compare, has, mul, neg, node, num, sym, typed_product
+from chainrule.ir.expr import (
+    ONE,
+    PI,
+    E,
+    Expr,
+    call,
+    compare,
+    diff,
+    has,
+    mul,
+    neg,
+    node,
+    num,
+    sym,
+    typed_product,
+)
+from chainrule.ir.functions import spelling_of
 from chainrule.ir.names import canonical
 from chainrule.ir.ops import Op
 from chainrule.ir.stack import deeper
@@ -16,10 +34,11 @@ STARTS = frozenset((
     "binom", "∏", "ones",
 ))  # fmt: skip
 _SHALLOW = 30
+_PRIMED_MATRIX = re.compile(r"'[A-Z]|[A-Z]'[a-z]")
 _AFTER_A_LEAF = frozenset(("+", "-", "*", "/", ")", ",", "end"))
 _ENDS_TERM = frozenset(("+", "-", ")", "}", ",", "end"))
 _PRODUCT_SIGNS = {"*": "*", "·": "·", "×": "×", "⊙": "*", "@": "@"}
-_POSTFIX = frozenset(("^", "!", ".T", "_", "[", "%", "°"))
+_POSTFIX = frozenset(("^", "!", ".T", "_", "[", "%", "°", "'"))
 RELATIONS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "==": "==", "=": "==", "!=": "!="}
 
 
@@ -185,6 +204,12 @@ class Arithmetic(Cursor):
         while (kind := self.tokens[self.at][0]) in _POSTFIX:
             if kind == "[" and not (self.touches() and self.tensors and self.takes_subscripts(e)):
                 break
+            if kind == "'" and (
+                self.tokens[self.at - 1][0] not in (")", "]")
+                or not (self.primes_a_matrix(e) or len(e.names) == 1)
+            ):
+                break
+            is_transpose = kind == ".T" or (kind == "'" and self.primes_a_matrix(e))
             self.at += 1
             self.descend()
             if kind == "^":
@@ -198,8 +223,11 @@ class Arithmetic(Cursor):
                         first, "A double factorial is not read.", "Write (n!)! if that is meant."
                     )
                 e = call("factorial", e)
-            elif kind == ".T":
+            elif is_transpose:
                 e = self.transposed(e)
+            elif kind == "'":
+                self.needs_lowering = True
+                e = diff(e, sym(min(e.names)))
             elif kind in ("%", "°"):
                 e = e / 100 if kind == "%" else mul(e, PI) / 180
             else:
@@ -222,6 +250,17 @@ class Arithmetic(Cursor):
     def transposed(self, e: Expr) -> Expr:
         self.saw_tensors = self.saw_transpose = True
         return node(ops.TRANSPOSE, (e,))
+
+    def primes_a_matrix(self, e: Expr) -> bool:
+        """Whether the prime that stands here is a transpose, as in (y - Xb)' and x'Ax."""
+        after = self.tokens[self.at + 1]
+        names = {*e.names, *([after[1]] if after[0] == "name" and not spelling_of(after[1]) else [])}
+        if after[0] in STARTS and _PRIMED_MATRIX.search(self.source.text):
+            return True
+        arrays = self.vocabulary.shaped | self.vocabulary.bold
+        return any(name[0].isupper() for name in names) or (
+            self.peek() in STARTS and not arrays.isdisjoint(map(canonical, e.names))
+        )
 
     def raised(self, base: Expr, first: int) -> Expr:
         start = self.at
@@ -280,7 +319,8 @@ class Arithmetic(Cursor):
             return base ** sym("T")
         # Books write w^T x and A^T, but also (1 + r)^T.
         is_shifted = base.op is ops.ADD and not all(term.names for term in base.args)
-        multiplies = self.starts_operand() or self.kind in ("@", "·")
+        is_outer = first > 0 and self.tokens[first - 1][:2] == self.tokens[first][:2]
+        multiplies = self.starts_operand() or self.kind in ("@", "·") or is_outer
         is_likely = not is_shifted and (
             multiplies or self.saw_transpose or any(name[0].isupper() for name in names)
         )

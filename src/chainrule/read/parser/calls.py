@@ -119,12 +119,7 @@ class Calls(Arithmetic):
         family = parse_name(head)
         parameters = [family.sub] if family.sub in GREEK else []
         names = parameters + _EVENT_NAME.findall("(" + event)
-        marks = ("∂", "_", "{")
-        below = {
-            canonical(t[1]) for before, t in pairwise(self.tokens) if t[0] == "name" and before[0] in marks
-        }
-        varying = vocabulary.wrt | (below if any(token[0] in "∂∇" for token in self.tokens) else set())
-        is_inside = any(name in varying or parse_name(name).stem in varying for name in names)
+        is_inside = any(name in self.varying or parse_name(name).stem in self.varying for name in names)
         if not is_inside and (vocabulary.knows(word) or vocabulary.declared.isdisjoint(names)):
             return self.bare_name()
         self.at += 1
@@ -240,6 +235,14 @@ class Calls(Arithmetic):
     def primed(self) -> Expr:
         first, word = self.at, self.tokens[self.at][1]
         self.at += 1
+        is_factor = self.peek() == "name" and not self.is_function(self.tokens[self.at + 1][1])
+        is_factor |= self.peek() == "(" and word.isupper() and canonical(word) in self.standing_alone
+        if is_factor and self.primes_a_matrix(sym(word)):
+            self.at += 1
+            return self.spanned(self.transposed(sym(self.vocabulary.spelling(word))), first)
+        if is_factor and word not in "fghuv" and self.tokens[self.at][3] == self.tokens[self.at + 1][2]:
+            self.at += 1
+            raise self.ambiguous(first, f"{word}.T for the transpose", f"{word}_prime for a name of its own")
         while self.accept("'"):
             pass
         orders: tuple[int, ...] = (self.at - first - 1,)
@@ -294,8 +297,24 @@ class Calls(Arithmetic):
         if multiplies:
             return self.bare_name()
         self.at += 1
-        args = self.bracketed_arguments()
-        return self.spanned(unspecified(vocabulary.spelling(word), (0,) * len(args), args), first)
+        args, head, parts = self.bracketed_arguments(), vocabulary.spelling(word), parse_name(word)
+        if parts.sub in GREEK and parts.sub in self.varying:  # h_θ(x) is a function of θ too
+            head, args = (
+                f"{parts.stem}_#({','.join('#' * len(args))})",
+                (sym(vocabulary.spelling(parts.sub)), *args),
+            )
+        return self.spanned(unspecified(head, (0,) * len(args), args), first)
+
+    @cached_property
+    def varying(self) -> set[str]:
+        """What is differentiated by, here or by the caller. θ_j stands for θ too."""
+        names = set(self.vocabulary.wrt)
+        if any(token[0] in ("∂", "∇") for token in self.tokens):
+            pairs = pairwise(self.tokens)
+            names |= {
+                canonical(t[1]) for before, t in pairs if t[0] == "name" and before[0] in ("∂", "_", "{")
+            }
+        return names | {parse_name(name).stem for name in names}
 
     def is_bracketed_sum(self, opening: int) -> bool:
         at, end, is_sum = opening + 1, closing(self.tokens, opening), False

@@ -154,10 +154,14 @@ class Sums(Brackets):
                 self.restricted_indices(limit, sides, signs[0], first)
             # A number that an index is compared with counts as the one in x_2 does.
             marked = [
-                from_one(side) if side.op is ops.NUM and side is not ZERO and head in limit.specs else side
-                for side in sides
+                from_one(side) if head in limit.specs and self.is_fixed(side) else side for side in sides
             ]
             limit.conditions += map(compare, signs, marked, marked[1:])
+
+    def is_fixed(self, side: Expr) -> bool:
+        vocabulary = self.vocabulary
+        has_value = side.op is ops.SYM and canonical(side.name) in vocabulary.valued - vocabulary.labels
+        return (side.op is ops.NUM and side is not ZERO) or has_value
 
     def restricted_indices(self, limit: _Limit, sides: list[Expr], sign: str, first: int) -> None:
         """Under j ≠ k the index is j. Under i < j, j is one too, in brackets, unless the formula fixes it."""

@@ -1,0 +1,142 @@
+"""Shapes that nobody declared, and the meanings that they settle."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.linalg import det, inv, matrix_power, norm, solve
+
+import chainrule as cr
+
+A, B = np.array([[2.0, 1], [0.5, 3]]), np.array([[1.0, -2], [3, 0.5]])
+x, b = np.array([1.0, -2]), np.array([0.5, 2])
+
+
+@pytest.mark.parametrize(
+    ("formula", "wrt", "shapes", "result"),
+    [
+        (r"\nabla_x x^\top A x", (), "x[n], A[n,n]", "(A + A.T) @ x"),
+        ("x'Ax", "x", "x[n], A[n,n]", "(A + A.T) @ x"),
+        ("||Ax-b||^2", "x", "A[n,m], x[m], b[n]", "2*A.T @ (A @ x - b)"),
+        (
+            r"\|Ax - b\|^2 + \lambda \|x\|_1",
+            "x",
+            "A[n,m], x[m], b[n]",
+            "2*A.T @ (A @ x - b) + lambda*sign(x)",
+        ),
+        (r"(Y - X\beta)^T (Y - X\beta)", ["beta"], "Y[n], X[n,m], beta[m]", "-2*X.T @ (Y - X @ beta)"),
+        (r"b^T x + c", "c", "b[n], x[n]", "1"),
+        (r"C\|w\|^2", "w", "w[n]", "2*C*w"),
+        (r"\|x - x_0\|^2", "x", "x[n], x_0[n]", "2*(x - x_0)"),
+        (r"\|\mathbf{Xw} + b - \mathbf{y}\|^2", "b", "X[n,m], w[m], y[n]", "2*sum(X @ w + b - y)"),
+        (r"\frac{1}{|\mathbf{r}|}", "r", "r[n]", "-r/norm(r)^3"),
+        (r"\mathbf{1}^T \exp(\mathbf{x})", "x", "x[n]", "exp(x)"),
+        (r"\ln|\mathbf{X}|", "X", "X[n,n]", "inv(X).T"),
+        (r"\sum_i (y_i - w^T x_i)^2", "w", "y[n], w[m], x[n,m]", "-2*x.T @ (y - x @ w)"),
+        (r"\nabla_x f(Ax + b)", (), "A[n,m], x[m], b[n]", "A.T @ f'(A @ x + b)"),
+        (r"R^{-1} I^2", "R", None, "-I^2/R^2"),
+        (r"\frac{GMm}{r^2}", "r", None, "-2*G*M*m/r^3"),
+    ],
+)
+def test_shapes_follow_from_the_notation(formula, wrt, shapes, result):
+    found = cr.diff(formula, *wrt).to_dict()
+    assert (found.get("shapes"), found["text"]) == (shapes, result)
+    assert {step["verdict"] for step in found["steps"]} <= {"proved", "tested"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (r"\sigma(x \cdot b)", 1 / (1 + np.exp(-x @ b))),
+        (r"x \cdot e^x", x * np.exp(x)),
+        (r"\tanh(A(x - b))", np.tanh(A @ (x - b))),
+        ("A + 2I", A + 2 * np.eye(2)),
+        (r"\|A^T A - \mathbf{I}\|_F", norm(A.T @ A - np.eye(2))),
+        ("tr(A^3 B) + det(B^-2)", np.trace(matrix_power(A, 3) @ B) + det(B) ** -2),
+        ("tr(B entrywise(exp(A) + A^2))", np.trace(B @ (np.exp(A) + A**2))),
+        ("1 - A^2", 1 - A**2),
+        (r"\ln|A| + logdet(A)", 2 * np.log(det(A))),
+        (r"A^{-T} x + solve(B, b)", inv(A).T @ x + solve(B, b)),
+        (r"\|x\|_A + \|x - b\|^2_{A^{-1}}", np.sqrt(x @ A @ x) + (x - b) @ inv(A) @ (x - b)),
+        (r"\langle A, B \rangle", (A * B).sum()),
+        (r"\|x\|^2 + x_2 + A_{12} \det A", 5 - 2 + det(A)),
+        (r"\|x\|^2 + x_0 - x_1", 5 + 1 + 2),
+        (r"[1, 3] A [2, 1]^T", np.array([1, 3]) @ A @ [2, 1]),
+        (r"\begin{pmatrix} 0 & 1 \\ 2 & 0 \\ \end{pmatrix} x", [-2, 2]),
+        (r"\begin{vmatrix} 1 & 2 \\ 3 & 4 \end{vmatrix}", -2),
+    ],
+)
+def test_values_tell_shapes(formula, expected):
+    np.testing.assert_allclose(cr.evaluate(formula, {"A": A, "B": B, "x": x, "b": b}), expected)
+
+
+def test_values_that_come_later_tell_them_too():
+    assert cr.diff("σ(w·x + b)", "w").at(w=[1, 2], x=[3, 4], b=-11).tolist() == [0.75, 1]
+    assert cr.diff(r"\mathbf{x}^T \mathbf{x}", "x").at(x=3) == 6
+
+
+@pytest.mark.parametrize(("formula", "wrt"), [(r"\|a x - b\|^2", "x"), ("sum(w*x)", "w"), (r"\ln|X|", "X")])
+def test_two_readings_are_refused_with_a_declaration_for_each(formula, wrt):
+    with pytest.raises(cr.ChainruleError) as caught:
+        cr.diff(formula, wrt)
+    offers = re.findall(r'--given "([^"]*)"', caught.value.remedy)
+    results = [cr.diff(formula, wrt, given=offer) for offer in offers]
+    assert len({(result.text, result.shape) for result in results}) == len(offers) > 1
+
+
+@pytest.mark.parametrize(
+    ("formula", "typed", "offer", "expected"),
+    [
+        (r"\mathrm{tr}[B\exp(A)]", r"\exp(A)", r"entrywise\(.*\)", np.trace(B @ np.exp(A))),
+        (r"x^\top A^2 x", "A^2", "A A", x @ A @ A @ x),
+        (r"x^\top A^2 x", "A^2", r"entrywise\(.*\)", x @ A**2 @ x),
+        ("norm(A*x - b)", "A*x", "A @ x", norm(A @ x - b)),
+        ("sum(Ax)", "Ax", "A x", (A @ x).sum()),
+        ("b'x", "b'", r"b\.T", b @ x),
+        (r"\sum_k k x_k", r"\sum_k", r"\\sum_\{k=1\}\^n", -3),
+    ],
+)
+def test_a_remedy_is_read_and_means_what_it_says(formula, typed, offer, expected):
+    with pytest.raises(cr.ChainruleError) as caught:
+        cr.diff(formula, "x", given="A[n,n], B[n,n]" if "entrywise" in offer else "")
+    mended = formula.replace(typed, re.search(offer, caught.value.remedy)[0] + " ")
+    assert cr.evaluate(mended, {"A": A, "B": B, "x": x, "b": b}) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("formula", ["frobnicate(a, b)", "cut2d(a, b)", r"x \ni y", r"\mapsto x"])
+def test_no_far_name_is_offered(formula):
+    with pytest.raises(cr.ChainruleError) as caught:
+        cr.evaluate(formula)
+    assert "Did you mean" not in caught.value.remedy
+
+
+CHAPTER = r"""
+$$\mathbf{z} = \mathbf{W}^{(1)} \mathbf{x},$$
+$$\mathbf{h} = \phi(\mathbf{z}).$$
+$$\mathbf{o} = \mathbf{W}^{(2)} \mathbf{h}.$$
+$$L = l(\mathbf{o}, y).$$
+$$s = \frac{\lambda}{2} \left(\|\mathbf{W}^{(1)}\|_F^2 + \|\mathbf{W}^{(2)}\|_F^2\right),$$
+$$J = L + s.$$
+"""
+
+
+def test_a_chapters_equations_are_a_model():
+    gradients = cr.Model.parse(CHAPTER).backprop().gradients
+    assert gradients["o"].text == "l'[1,0](o, y)"
+    assert gradients["z"].text == "dh*phi'(z)"
+    assert gradients["W^{(2)}"].text == "outer(do, h) + lambda*W__2"
+    assert {step.verdict for each in gradients.values() for step in each.steps} <= {"proved", "tested"}
+
+
+@pytest.mark.parametrize("declared", ["", "param x\ninput A, b\n", "param x[n]\ninput A[n,n], b[n]\n"])
+def test_a_model_file_infers_alike(declared):
+    model = cr.Model.parse(declared + "r = (A + I) x - b\nL = r^T r + x_1")
+    residual = A @ x + x - b
+    value, gradients = model.compile()(A=A, x=x, b=b)
+    assert value == pytest.approx(residual @ residual + 1)
+    np.testing.assert_allclose(gradients["x"], 2 * (A.T @ residual + residual) + [1, 0])
+
+
+@pytest.mark.parametrize(("claim", "first_wrong"), [("2 A x", 1), (r"(A + A^\top) x", None)])
+def test_check_infers_alike(claim, first_wrong):
+    assert cr.check(r"\nabla_x x^\top A x = " + claim).to_dict()["first_wrong"] == first_wrong
