@@ -60,7 +60,7 @@ def test_a_normal_density_with_a_covariance_matrix():
 @pytest.mark.parametrize(
     ("formula", "wrt", "expected"),
     [
-        (r"\frac12 (target_{o1} - out_{o1})^2", "out_{o1}", "out_o1 - target_o1"),
+        (r"\frac12 (target_{o1} - out_{o1})^2", "out_{o1}", "-target_o1 + out_o1"),
         (r"(pred - y)^2", "y", "-2*(pred - y)"),
         (r"\frac12 \sum_j (y_j - a^L_j)^2", "a^L_j", "a__L - y"),
         ("w^l a^(2) + k_*w^l", "w^l", "a^2 + k_"),

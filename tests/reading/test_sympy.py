@@ -68,7 +68,7 @@ def test_expr_is_sympys_own_derivative(seed):
     ],
 )
 def test_doit_gives_what_sympy_does(formula, wrt):
-    difference = cr.diff(formula, wrt).expr.doit() - formula.doit().diff(wrt)
+    difference = cr.diff(formula, wrt).expr.doit() - written_out(formula).diff(wrt)
     assert sp.Matrix([difference]).xreplace(POINT).evalf(chop=1e-12).is_zero_matrix
 
 

@@ -79,7 +79,7 @@ def by_parts(formula: Formula, by: Sequence[Expr]) -> Subject:
         part = parts.get(each) or Lowering(formula.scope).equation_for("", (), each)
         if len(part.body.names) > 1:
             raise ChainruleError(
-                f"{listed(sorted(part.body.names))} also stand outside {to_text(each)}, so it is not clear what is held fixed.",
+                f"Names of {to_text(each)} also stand outside it, so it is not clear what is held fixed.",
                 "Write the formula in terms of that part alone, or differentiate by a name.",
             )
         variable = variables.setdefault(min(part.body.names), Variable(min(part.body.names)))

@@ -322,9 +322,8 @@ def _cells(subject: Subject, values: Values) -> list[Block]:
         inner, variables = nested_derivative(subject.asked)
         variables = variables[: len(variables) - len(nested_derivative(right)[1])]
         of = [f"of={inner.name!r}"] if is_relation else []
-        lines = [
-            f"d = cr.diff({', '.join([formula, *[repr(to_text(v)) for v in reversed(variables)], *given, *of])})\nd"
-        ]
+        by = [repr(to_text(variable)) for variable in reversed(variables)]
+        lines = [f"d = cr.diff({', '.join([formula, *by, *given, *of])})\nd"]
     else:
         return [Cell("import chainrule as cr"), Cell(f"cr.evaluate({', '.join([formula, plain, *given])})")]
     lines += [f"d.{'subs' if subject.missing(values) else 'at'}({plain})"] if values else []

@@ -183,7 +183,7 @@ class _Question:
         return grid(formula, entries, axes, asked, work)
 
     def axis(self, group: list[Expr], formula: Formula, entries: Entries) -> tuple[list[Expr], list[int]]:
-        """The variables of one derivative, and their shape. x stands for x_1, x_2, ... if it stands for nothing else."""
+        """The variables of one derivative, and their shape. An x that is not there means x_1, x_2, ..."""
         name = group[0].name if group[0].op is ops.SYM and not group[0].args else ""
         if group[1:]:
             if any(variable.name in entries.names for variable in group):
@@ -224,12 +224,12 @@ def _own_variables(e: Expr, by: list[list[Expr]]) -> list[Expr]:
         whole = brief(diff(add(first.args[0], *e.args[1:]), first.args[1]))
         raise ChainruleError(
             "The derivative sign reaches only the first term here.",
-            f"Write {whole} for the derivative of the whole sum, or use eval to work the formula out as it stands.",
+            f"Write {whole} for that of the whole sum, or use eval to work the formula out as it stands.",
         )
     if has(e, ops.DIFF) and not by:
         raise ChainruleError(
             "The formula holds a derivative, so it is not clear whether to differentiate it again.",
-            "Use eval to work it out as it stands, or name the variable of the further derivative with --wrt.",
+            "Use eval to work it out as it stands, or name the further derivative's variable with --wrt.",
         )
     return []
 

@@ -135,11 +135,12 @@ def _refuse_what_cannot_vary(spelling: str, formula: Formula, variables: dict[st
     # x_1 is a name beside x_2, but x and x_j may well mean those, or a vector x.
     is_general = not name.sub.replace(",", "").isdecimal()
     alike = [
-        other for other in variables
-        if parse_name(other)[:2] == name[:2] and (is_general or not parse_name(other).sub) and name.sup in ("", parse_name(other).sup)
-    ]  # fmt: skip
+        other
+        for other, parts in zip(variables, map(parse_name, variables), strict=True)
+        if parts[:2] == name[:2] and (is_general or not parts.sub) and name.sup in ("", parts.sup)
+    ]
     if alike:
         raise ChainruleError(
             f"The formula has {listed(alike)}, but no {spelling} of its own.",
-            f'Differentiate by {"one of those" if alike[1:] else "that"}, or declare the vector: --given "{name.stem}[n]"',
+            f'Differentiate by a name that it has, or declare the vector: --given "{name.stem}[n]"',
         )

@@ -74,7 +74,7 @@ class Expansion(Subject):
 
 
 def expansion(text: Any, about: Any, order: Any, values: Mapping[str, Any] | None = None) -> Expansion:
-    """`about` has a number or a formula for each variable. With None, it is 0 for the formula's only one, or x."""
+    """`about` has a number or a formula for each variable. None is 0, for the only one or for x."""
     if isinstance(order, bool) or not isinstance(order, Integral) or not 0 <= int(order) <= MAX_ORDER:
         raise ChainruleError(f"The order is a whole number from 0 to {MAX_ORDER}.", "Write --order 3.")
     if about is not None and not (hasattr(about, "items") and about):
@@ -102,9 +102,7 @@ def expansion(text: Any, about: Any, order: Any, values: Mapping[str, Any] | Non
         scale = normalize(mul(ratio(Fraction(1, prod(map(factorial, counts.values())))), value))
         terms += [] if scale is ZERO else [_term(scale, powers)]
     polynomial = add(*terms)
-    reason = (
-        "Each derivative at the point, over the factorials of its orders, times the powers of the distances."
-    )
+    reason = "Each derivative there, over its orders' factorials, times powers of the distances."
     step = Step("Taylor's formula", add(*written), polynomial, reason=reason)
     working = Working(polynomial, polynomial, (), lambda: [step])
     asked = node(ops.APPLY, tuple(point), f"T_{order}")
@@ -201,7 +199,7 @@ def _coefficient(derivative: Subject, point: Mapping[Expr, Expr]) -> Coefficient
         return Coefficient(derivative, limit, True)
     if derivative.wrt and _is_at_a_kink(derivative, point, value):
         raise ChainruleError(
-            f"{to_text(derivative.asked)} does not exist at {where}: the formula has a corner or a jump there.",
+            f"{to_text(derivative.asked)} does not exist at {where}, where there is a corner or a jump.",
             "Expand about another point, or to a lower order.",
         )
     return Coefficient(derivative, value)

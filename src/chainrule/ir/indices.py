@@ -111,7 +111,7 @@ def element(array: Expr, subscripts: Sequence[Expr]) -> Expr:
 
 
 def subscripts_by_argument(e: Expr) -> list[tuple[Expr, ...]]:
-    """For each argument of an unspecified function, the subscripts of the entries that it is differentiated by."""
+    """For each argument of an unspecified function, the subscripts that its derivatives added."""
     rest, found = e.args[len(e.orders) :], []
     for arg, order in zip(e.args, e.orders, strict=False):
         count = order * (len(arg.args) - 1) if arg.op is ops.ARRAY else 0

@@ -1,4 +1,4 @@
-"""Index form counts from 0, with numbers for letters. A reader is shown the user's own letters and counting."""
+"""Index form counts from 0, with numbers for letters. A reader is shown the user's letters and base."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class Products(Arrays):
             if right.row:
                 plain = right.written.args[0] if right.written.op is ops.TRANSPOSE else right.written
                 return self.outer(left, right, node(ops.TENSOR, (left.written, plain), "outer"))
-            if all(v.written.op is ops.SYM or v.written.name == "list" for v in (left, right)):
+            if all(_is_plain(value.written) for value in (left, right)):
                 raise self.ambiguous_product(left, right, e)
         elif left.axes and right.axes:
             return self.matmul(left, right, e)
@@ -67,3 +67,8 @@ class Products(Arrays):
             len(axes) == 1 and all(a.row for a in arrays),
             kept_by(values),
         )
+
+
+def _is_plain(e: Expr) -> bool:
+    """A name or a list, and no formula such as 1 - p."""
+    return _is_plain(e.args[0]) if e.op is ops.TRANSPOSE else e.op is ops.SYM or e.name in ("list", "row")

@@ -141,7 +141,7 @@ class Arrays:
                 f"@ needs vectors or matrices, but {both}.",
                 "Use * with a scalar, or declare shapes: param W[m,n], x[n].",
             )
-        if left.rank == right.rank == 1 and right.row and not left.row:
+        if left.rank == right.rank == 1 and right.row and not left.row and right.written.name != "row":
             one, other = brief(left.written), brief(right.written).removesuffix(".T")
             raise self.error(
                 part,

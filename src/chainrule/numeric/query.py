@@ -309,7 +309,7 @@ class Query:
             most = length(self.declared[name].classes or ONE, sizes)
             if not np.isin(given[name], np.arange(1, most + 1)).all():
                 raise ChainruleError(
-                    f"{name} picks an entry as the 1 of x_1 does, so it must hold whole numbers from 1 to {most}.",
+                    f"{name} is a subscript, so it must hold whole numbers from 1 to {most}.",
                     "Add 1 to labels that count from 0.",
                 )
         work = math.prod(length(size, sizes) for size in shape_of(indices))

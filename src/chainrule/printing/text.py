@@ -176,7 +176,7 @@ class _Text(Visitor, kinds=PRINTED):
 
     def _tensor(self, e: Expr) -> str:
         if e.name in ("list", "row"):
-            return f"[{self.commas(e.args)}]" + ".T" * (e.name == "row")
+            return f"[{self.commas(e.args)}]"
         if e.name == "N":
             return f"N({self.show(e.args[0])} | {self.commas(e.args[1:])})"
         if e.name == "inner":
@@ -243,8 +243,6 @@ class _Text(Visitor, kinds=PRINTED):
         return {"[": "[{}]", "(": "({})"}.get(e.name, "{}").format(self.show(e.args[0]))
 
     def _transpose(self, e: Expr) -> str:
-        if e.args[0].op is ops.TENSOR and e.args[0].name == "row":
-            return f"[{self.commas(e.args[0].args)}]"
         return self.show(e.args[0], ATOM) + ".T"
 
     def _axis(self, e: Expr) -> str:

@@ -25,10 +25,11 @@ from chainrule.read.inference import (
     with_lengths_for_bounds,
 )
 from chainrule.read.recurrences import Recurrences
-from chainrule.read.shapes import needs_shapes, take_shapes
+from chainrule.read.shapes import take_shapes
 from chainrule.read.statements import Statement
 from chainrule.read.step_axis import count_rows, is_stated_entry, origins_stated
 from chainrule.read.subscripts import index_names
+from chainrule.read.usage import needs_shapes
 from chainrule.read.vocabulary import Vocabulary
 from chainrule.rewrite.recognise import classes_of
 from chainrule.rewrite.recurrences import cycles_in, in_order_of_need

@@ -214,7 +214,7 @@ def _with_arrays(
     )
     lowering = Lowering(Scope(arrays, sizes, from_one=labels), statement.source, latex=statement.latex)
     equation = lowering.equation_for(name, specs or free, right)
-    is_one_number = set(equation.shape) == {ONE} and not (specs or free or right.name == "list")
+    is_one_number = set(equation.shape) == {ONE} and not (specs or free or right.name in ("list", "row"))
     return equation.as_scalar() if is_one_number else equation, lowering.letters
 
 

@@ -142,7 +142,7 @@ class SympyReader:
             ):
                 raise _refusal(
                     thing,
-                    f"That is a function of the whole matrix. For each entry's, write A.applyfunc({thing.func}).",
+                    f"It is of the whole matrix. For each entry's, write A.applyfunc({thing.func}).",
                 )
             self.done[thing] = _CONSTANTS.get(thing) or method(thing)
         return self.done[thing]

@@ -244,7 +244,7 @@ def _is_index(spec: Expr, body: Expr) -> bool:
 
 
 def least_odd(
-    choices: Mapping[str, Mapping[int, int]], oddness: Callable[[Mapping[str, Collection[int]]], int]
+    choices: Mapping[str, Mapping[int, int]], oddness: Callable[[Mapping[str, int]], int]
 ) -> Iterator[dict[str, int]]:
     """The readings that tie for the least oddness. `choices` has the oddness of each name's ranks."""
     names, best = list(choices), None
@@ -260,5 +260,5 @@ def least_odd(
         for rank in choices[names[len(chosen)]]:
             ranks = dict(zip(names, (*chosen, rank), strict=False))
             own = sum(choices[name][rank] for name, rank in ranks.items())
-            total = own + oddness({**choices, **{name: (rank,) for name, rank in ranks.items()}})
+            total = own + oddness(ranks)
             heapq.heappush(waiting, (total, -len(ranks), (*chosen, rank)))

@@ -1,16 +1,15 @@
-"""A query's text, where values are arrays: they only broadcast, unless it treats them as vectors and matrices."""
+"""A query whose values are arrays. They only broadcast, unless it treats them as vectors and matrices."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, Source
 from chainrule.ir.expr import Expr, as_number, walk
 from chainrule.ir.names import canonical
-from chainrule.read.shapes import has_inverse_in_front, may_be_of_a_matrix
 from chainrule.read.statements import Statement, read_statement
+from chainrule.read.usage import has_inverse_in_front, may_be_of_a_matrix, neighbours
 from chainrule.read.vocabulary import Vocabulary
 
 _OF_MATRICES_TOO = ("|", "exp", "e^", "log", "ln", "sqrt")
@@ -70,11 +69,7 @@ class _Evidence:
     def is_found(self) -> bool:
         right = self.statement.right
         parts = list(walk(right))
-        products = [
-            (part, sign, *pair)
-            for part in parts
-            for sign, pair in zip(part.signs, pairwise(part.args), strict=False)
-        ]
+        products = list(neighbours(right))
         squares = {part for part in parts if self.is_matrix(part) and len(set(self.shape_of(part))) == 1}
         of_squares = [
             p

@@ -9,7 +9,7 @@ import sympy as sp
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, rewrite
+from chainrule.ir.expr import INF, Expr, has, rewrite, walk
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import shape_of, size_of
 from chainrule.ir.ops import KindTable, Op, Visitor
@@ -64,6 +64,9 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
         self.symbols, self.variables, self.taken = symbols, variables, names_taken(root, taken)
         self.assumptions = {"real": True} if real else {}
         self.done: dict[Expr, Any] = {}
+        # SymPy takes a Piecewise out of an inner Sum or Product, index and all.
+        sums = [part for part in walk(root) if part.op in ops.REDUCTIONS] if has(root, ops.WHERE) else []
+        self.has_nested_sums = any(has(part.args[0], *ops.REDUCTIONS) for part in sums)
 
     @recursive
     def convert(self, e: Expr) -> Any:
@@ -162,6 +165,9 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
         return sp.Or(*self.each(e.args))
 
     def _where(self, e: Expr) -> Any:
+        if e.args[0].free and self.has_nested_sums and INF not in walk(e):
+            holds, (then, otherwise) = self.indicator(e.args[0]), self.each(e.args[1:])
+            return holds * then + (1 - holds) * otherwise
         condition, then, otherwise = self.each(e.args)
         return sp.Piecewise((then, condition), (otherwise, True))
 
@@ -171,8 +177,8 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
             return sp.Mul(*parts) if condition.op is ops.AND else 1 - sp.Mul(*[1 - part for part in parts])
         left, right = self.each(condition.args)
         if condition.name in ("==", "!="):
-            same = sp.KroneckerDelta(left, right)
-            return same if condition.name == "==" else 1 - same
+            differ = sp.sign(left - right) ** 2  # SymPy's Product is wrong with a KroneckerDelta inside
+            return differ if condition.name == "!=" else 1 - differ
         return sp.Heaviside(
             left - right if condition.name[0] == ">" else right - left, int("=" in condition.name)
         )
@@ -194,12 +200,7 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
             sp.Tuple(self.convert(idx), first, self.convert(size_of(idx)) + first - 1)
             for idx, first in firsts.items()
         ]
-        body = e.args[0]
-        # SymPy takes a Piecewise out of a Product, index and all.
-        if e.op is ops.PROD and body.op is ops.WHERE and body.args[0].free:
-            holds, (then, otherwise) = self.indicator(body.args[0]), self.each(body.args[1:])
-            return sp.Product(then**holds * otherwise ** (1 - holds), *limits)
-        return _REDUCTIONS[e.op](self.convert(body), *limits)
+        return _REDUCTIONS[e.op](self.convert(e.args[0]), *limits)
 
     _max = _min = _prod = _sum
 

@@ -37,7 +37,7 @@ class Brackets(Calls):
         return has_names and (after in (".T", "^") or (after == "end" and not opening))
 
     def listed(self, first_entry: Expr, opening: int) -> Expr:
-        """[a, b; c, d]. In LaTeX a list is a row, as it is printed."""
+        """[a, b; c, d]. A list with commas is a row, as it looks."""
         rows = [[first_entry]]
         while self.kind in (",", ";"):
             rows += [[]] if self.kind == ";" else []
@@ -47,7 +47,7 @@ class Brackets(Calls):
         lists = [node(ops.TENSOR, tuple(row), "list") for row in rows]
         if len(rows) == 1:
             is_nested = first_entry.op is ops.TENSOR and first_entry.name in ("list", "row")
-            return node(ops.TENSOR, lists[0].args, "row" if self.latex and not is_nested else "list")
+            return node(ops.TENSOR, lists[0].args, "list" if is_nested else "row")
         is_column = all(len(row) == 1 for row in rows)
         return node(ops.TENSOR, tuple([row[0] for row in rows] if is_column else lists), "list")
 

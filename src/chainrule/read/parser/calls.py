@@ -138,7 +138,8 @@ class Calls(Arithmetic):
 
     def is_subscript(self, name: str) -> bool:
         if name in self.vocabulary.shaped:
-            return True
+            after = [token[1] for token in self.tokens[closing(self.tokens, self.at) + 1 :][:2]]
+            return self.touches() or not (self.latex or after == ["^", "T"] or ".T" in after)
         inside = self.tokens[self.at + 1 : closing(self.tokens, self.at)]
         is_plain = all(token[0] in ("name", "num", ",", "[", "]", ":") for token in inside)
         return self.touches() and (is_plain or self.tensors)
