@@ -184,3 +184,10 @@ def test_each_kind_of_question_has_a_page(words, shown, ending, tmp_path):
     if ending == "ipynb":
         cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
         exec("\n".join("".join(cell["source"]) for cell in cells), {})
+
+
+def test_a_lesson_asks_the_same_questions():
+    lesson = cr.Lesson(
+        "```chainrule\ndiff x^2 + z^2 = 25 --of z --at x=3,z=4 --as slope\n```\n\nIt is {{slope}}."
+    )
+    assert "-0.75" in lesson.explain().markdown

@@ -99,8 +99,10 @@ SCRAPS = [*"xyezi nTPd()[]{}|^_+-*/=,.!'@:<>&$\\0129", " + ", " + "]
 SCRAPS += re.findall(
     r"\S+",
     r"""x_i w1 sin log max sum softmax where norm X X[i,j] v v[i] .T inv det eye mean axis= ² ₁ ŷ σ ∂ √ ∑ ‖
-    ⊙ · ... d/dx \frac \sqrt \sum_{i=1}^{n} \sum \hat \left \right \text{ \mathbf \dots \partial \begin{cases}
-    \end{cases} \\ \top \nabla ^{(1)} _{ (x) (x+1) {x} 1e9 inf""",
+    ⊙ · ... d/dx \frac \sqrt \sum_{i=1}^{n} \sum \hat \left \right \text{ \mathbf \dots \partial
+    \begin{cases} \end{cases} \\ \top \nabla \prod_{i<j} \sum_{j\ne k} \begin{bmatrix} \end{bmatrix} 1\{ \}
+    \mathcal{N}( \mid ^T x_1 u_o I \mathbf{x} \mathbf{1} \| p(x|y) f( ^L ^\circ \in ; {\bf
+    \newcommand{\a}{x} \a ^{(1)} _{ (x) (x+1) {x} 1e9 inf""",
 )
 STARTS = [
     "",

@@ -102,7 +102,7 @@ def expansion(text: Any, about: Any, order: Any, values: Mapping[str, Any] | Non
         scale = normalize(mul(ratio(Fraction(1, prod(map(factorial, counts.values())))), value))
         terms += [] if scale is ZERO else [_term(scale, powers)]
     polynomial = add(*terms)
-    reason = "Each derivative there, over its orders' factorials, times powers of the distances."
+    reason = "Each derivative there, over the factorials of its orders, times powers of the distances."
     step = Step("Taylor's formula", add(*written), polynomial, reason=reason)
     working = Working(polynomial, polynomial, (), lambda: [step])
     asked = node(ops.APPLY, tuple(point), f"T_{order}")
@@ -110,7 +110,8 @@ def expansion(text: Any, about: Any, order: Any, values: Mapping[str, Any] | Non
     whole = subject_for(formula, working, asked, [x.name for x in point], variables)
     return Expansion(
         whole.working, whole.setting, whole.style, asked, whole.wrt, formula,
-        parts=list(derivatives.values()), about=point, order=int(order), coefficients=list(coefficients.values()),
+        parts=list(derivatives.values()), about=point, order=int(order),
+        coefficients=list(coefficients.values()),
     )  # fmt: skip
 
 

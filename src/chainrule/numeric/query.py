@@ -220,7 +220,11 @@ class Query:
     def _written_formulas(self, given: Mapping[str, Any]) -> list[Expr]:
         """What was differentiated: a derivative exists only inside its domain."""
         inner = [part.args[0] for part in self._trees[2] if not has(part.args[0], ops.DIFF)]
-        return [formula for formula in inner if formula.names <= given.keys()]
+        return [
+            formula
+            for formula in inner
+            if formula.names <= given.keys() and formula.free <= set(self.working.indices)
+        ]
 
     def _over_arrays(self, given: Mapping[str, Any]) -> Any:
         import numpy as np
@@ -301,6 +305,9 @@ class Query:
         for name, value in given.items():
             if np.ndim(value) != len(self.variables[name].shape):
                 self._run(body, given, sizes)  # refuses it by name
+                raise ChainruleError(
+                    f"{name} is a scalar here, but is given an array.", "Give it one number."
+                )
         if unknown := [name for name in self.size_names if name not in sizes]:
             raise missing_values(
                 [n for n, v in self.variables.items() if v.shape and n not in given] or unknown, self.source

@@ -14,6 +14,7 @@ from chainrule.ir.errors import ChainruleError, Source, listed, out_of_memory
 from chainrule.ir.expr import ZERO, Expr, as_number, has, num, ratio, rewrite, sym, unspecified
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Variable
+from chainrule.printing.layout import without_entries
 from chainrule.printing.numbers import exact
 from chainrule.printing.text import to_text
 from chainrule.read.declarations import read_value
@@ -25,6 +26,9 @@ from chainrule.rewrite.shapes import length
 
 def function_key(e: Expr) -> str:
     """The name under which a value of an unspecified function, such as J'(θ), is given."""
+    e, entry = without_entries(e)
+    if entry:  # no value can be given for this
+        return to_text(e) + "[]"
     named = rewrite(e, lambda part: sym(canonical(part.name), *part.args) if part.op is ops.SYM else part)
     if "#" in e.name:  # a probability, whose key is the same whether or not it was read as a function
         name = to_text(unspecified(e.name, (0,) * len(e.args), named.args))

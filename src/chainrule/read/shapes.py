@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from itertools import islice
 
@@ -12,6 +12,7 @@ from chainrule.ir.expr import (
     ONE,
     Expr,
     add,
+    has_entries,
     node,
     num,
     rewrite,
@@ -126,8 +127,8 @@ def _refuse_stars(usage: Usage, ranks: Mapping[str, int]) -> None:
                 )
 
 
-def _settled(usage: Usage, ranks: Mapping[str, int], e: Expr) -> Expr:
-    """With what the ranks decide: entries such as x_1, I, whether l(o, y) is one number, and what bars are."""
+def _settler(usage: Usage, ranks: Mapping[str, int]) -> Callable[[Expr], Expr]:
+    """Puts in what the ranks decide: x_1, I, whether l(o, y) is one number, and what bars mean."""
     reading = usage.reading(ranks)
 
     def rule(part: Expr) -> Expr:
@@ -142,7 +143,7 @@ def _settled(usage: Usage, ranks: Mapping[str, int], e: Expr) -> Expr:
 
     in_use = usage.uses.keys() | usage.known.keys()
     arrays = {name: rank for name, rank in {**usage.fixed, **ranks}.items() if rank and name in in_use}
-    return rewrite(numbered_entries(e, arrays, usage.vocabulary), rule)
+    return lambda e: rewrite(numbered_entries(e, arrays, usage.vocabulary), rule)
 
 
 def _is_an_identity(usage: Usage, name: str) -> bool:
@@ -157,9 +158,11 @@ def _is_an_identity(usage: Usage, name: str) -> bool:
 def _shapes(usage: Usage, ranks: Mapping[str, int], statements: Sequence[Statement]) -> dict[str, Shape]:
     """Those of one reading. Products and sums tie their sizes together."""
     ties, shapes = Ties(), {name: variable.shape for name, variable in usage.known.items()}
+    settled = _settler(usage, ranks)
     for statement, left in zip(statements, usage.lefts, strict=True):
-        statement.right = ties.opened(_settled(usage, ranks, statement.right))
-        shapes |= infer_shapes(statement.right, left.args if left else (), shapes, ties)
+        statement.right = ties.opened(settled(statement.right))
+        if has_entries(statement.right):
+            shapes |= infer_shapes(statement.right, left.args if left else (), shapes, ties)
     found: dict[str, Shape] = {}
     for name in usage.uses:
         if name in usage.known or name in usage.defined or _is_an_identity(usage, name):

@@ -85,7 +85,8 @@ class Ties:
             left, trial = statement.left, _Trial(replace(scope, variables=variables), statement, self)
             is_named = left is not None and left.op is ops.SYM
             specs = left.args if left is not None and is_named else ()
-            free = free_indices(statement.right, dict.fromkeys([*variables, *scope.sizes]))
+            names = statement.right.names
+            free = free_indices(statement.right, {n: n for n in names if n in variables or n in scope.sizes})
             try:
                 shape = trial.equation_for("", specs or free, statement.right).shape
             except ChainruleError:

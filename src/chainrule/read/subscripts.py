@@ -50,7 +50,7 @@ def resolve_subscripts(statement: Statement, vocabulary: Vocabulary) -> None:
 def numbered_entries(e: Expr, ranks: Mapping[str, int], vocabulary: Vocabulary) -> Expr:
     """x_1 as an entry of the vector x, and A_{12} of the matrix A: from 1, unless there is an x_0."""
     places: dict[str, tuple[str, list[int]]] = {}
-    for spelling in e.names - ranks.keys():
+    for spelling in [name for name in e.names if name not in ranks]:
         name = parse_name(spelling)
         base = vocabulary.first.get(name._replace(sub="").spelled(), "")
         digits = name.sub.split(",") if "," in name.sub or ranks.get(base) == 1 else list(name.sub)

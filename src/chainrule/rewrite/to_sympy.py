@@ -132,6 +132,8 @@ class _Converter(Visitor, kinds=(*Op, ops.GROUP)):
         function = function_of(e.name)
         if function.name == "factorial":
             argument = self.convert(e.args[0])
+            if argument.is_Integer and argument > 100_000:  # doit would work it out
+                return sp.Function("factorial")(argument)
             return sp.factorial(argument, evaluate=not (argument.is_Integer and argument > 1000))
         return (
             getattr(sp, function.sympy)(*self.each(e.args))

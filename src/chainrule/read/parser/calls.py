@@ -345,7 +345,7 @@ class Calls(Arithmetic):
         ):
             self.at += 1
             args = self.bracketed_arguments(name == "where")
-            self.at += 1
+            self.close("}", first + 1)
         elif self.tokens[self.at][1] == "matrix":
             args = (self.power(),)
         elif self.kind in _BRACKETS and not (lowered and name in ("max", "min") and self.kind != "("):
