@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, Expr, index, node, num, sym, walk
+from chainrule.ir.expr import ONE, Expr, as_number, index, node, num, sym, walk
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape
 from chainrule.ir.ops import Visitor
