@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from chainrule.api.extrema import extrema
     from chainrule.api.integrals import density, integrate
     from chainrule.api.model import Model
-    from chainrule.api.queries import diff, evaluate
+    from chainrule.api.queries import diff, evaluate, taylor
     from chainrule.api.results import Derivation
     from chainrule.api.training import Run
     from chainrule.lessons import Lesson
@@ -30,6 +30,7 @@ __all__ = [
     "evaluate",
     "extrema",
     "integrate",
+    "taylor",
 ]
 
 # Loaded on first use, so that a command pays only for what it needs.
@@ -37,6 +38,7 @@ _HOMES = {
     "Model": "api.model",
     "diff": "api.queries",
     "evaluate": "api.queries",
+    "taylor": "api.queries",
     "Derivation": "api.results",
     "Run": "api.training",
     "density": "api.integrals",

@@ -7,7 +7,15 @@ from chainrule.ir.expr import ONE, Expr, has, node, rewrite
 from chainrule.ir.ops import Visitor
 from chainrule.ir.stack import recursive
 from chainrule.printing.latex import Latex, Style, bracketed
-from chainrule.printing.layout import POWER, PRODUCT, head_of, is_unseen, nested_derivative, ungrouped
+from chainrule.printing.layout import (
+    POWER,
+    PRODUCT,
+    as_counted,
+    head_of,
+    is_unseen,
+    nested_derivative,
+    ungrouped,
+)
 from chainrule.printing.symbols import unmarked
 
 _WIDEST = 27  # in letters: what fits a phone
@@ -28,6 +36,11 @@ def width(e: Expr) -> float:
         return letters * 0.9 + 0.6 * sum(parts) + brackets
     if e.op is ops.DIV:
         return max(parts) + 0.5
+    if e.op is ops.TENSOR and e.name == "list":  # a column, or rows one above another
+        rows = [
+            sum(map(width, arg.args)) + len(arg.args) if arg.name == "list" else width(arg) for arg in e.args
+        ]
+        return max(rows) + 2
     if e.op is ops.WHERE:
         return parts[0] + max(parts[1:]) + 5
     if e.op in (ops.POW, ops.TRANSPOSE) or e.name == "e^":
@@ -81,7 +94,7 @@ def _fenced(part: Expr) -> Expr:
 
 
 def pieces(e: Expr, style: Style) -> list[Piece]:
-    e = rewrite(unstacked(elided(e), style), _fenced)
+    e = rewrite(unstacked(elided(as_counted(e, style.taken)), style), _fenced)
     return _Breaker(Latex(e, style)).pieces(e)
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, node, sym, walk
+from chainrule.ir.expr import ONE, Expr, add, as_number, node, num, replace, sym, walk
 from chainrule.ir.indices import number_of, size_of
 from chainrule.ir.limits import MAX_PRINTED_NODES
 from chainrule.ir.ops import Kind, Op, Written
@@ -41,12 +41,45 @@ def head_of(e: Expr) -> str:
     return e.name or str(e.op.value)
 
 
+class Lettering(frozenset[str]):
+    """The names in use, where they come with a user's way to write indices."""
+
+    def letter(self, idx: Expr) -> str:
+        raise NotImplementedError
+
+    def first(self, idx: Expr) -> int:
+        raise NotImplementedError
+
+    def recounted(self, e: Expr) -> Expr:
+        """A tree in index form, with each index running from its `first`."""
+        raise NotImplementedError
+
+
+def as_counted(e: Expr, taken: Collection[str]) -> Expr:
+    return taken.recounted(e) if isinstance(taken, Lettering) else e
+
+
+def first_of(idx: Expr, taken: Collection[str]) -> int:
+    return taken.first(idx) if isinstance(taken, Lettering) else 0
+
+
+def last_of(idx: Expr, first: int) -> Expr:
+    size, more = size_of(idx), first - 1
+    if size.op is ops.ADD and as_number(size.args[-1]) is not None:
+        size, more = add(*size.args[:-1]), more + int(as_number(size.args[-1]) or 0)
+    if size.op is ops.NUM:
+        return num(size.value + more)
+    return size + more if more else size
+
+
 @lru_cache(maxsize=64)
 def _letters(taken: frozenset[str]) -> list[str]:
     return [letter for letter in _LETTERS if letter not in taken] or ["idx"]
 
 
 def index_letter(idx: Expr, taken: frozenset[str]) -> str:
+    if isinstance(taken, Lettering):
+        return taken.letter(idx)
     letters = _letters(taken)
     lap, place = divmod(number_of(idx), len(letters))
     return letters[place] + (str(lap + 1) if lap else "")
@@ -59,7 +92,7 @@ def names_taken(e: Expr, others: Collection[str]) -> frozenset[str]:
             f"Written out, the formula would have more than {MAX_PRINTED_NODES:,} parts.",
             "Name its repeated parts in a model, or ask for its value.",
         )
-    if others:
+    if others or isinstance(others, Lettering):
         return others if isinstance(others, frozenset) else frozenset(others)
     parts = list(walk(e))
     parts += walk(*[size_of(part) for part in parts if part.op is ops.IDX])
@@ -69,6 +102,27 @@ def names_taken(e: Expr, others: Collection[str]) -> frozenset[str]:
 def range_is_evident(idx: Expr, body: Expr) -> bool:
     """Whether a reader can tell an index's range from an axis that it subscripts."""
     return size_of(idx).op is ops.SIZE and any(part.op is ops.SYM and idx in part.args for part in walk(body))
+
+
+def is_used_as_number(index: Expr, body: Expr) -> bool:
+    """Whether an index stands outside every subscript and comparison, so that it matters where it starts."""
+    others = (
+        ops.SYM,
+        ops.PICK,
+        ops.CMP,
+        ops.DELTA,
+        ops.RANGE,
+        ops.OVER,
+        ops.TENSOR,
+        *ops.BINDERS,
+        *ops.ARRAY_FUNCTIONS,
+    )
+    inside = [part for part in walk(body) if part.op is ops.SYM and part.args]
+    return any(
+        index in part.args
+        for part in walk(replace(body, dict.fromkeys(inside, ONE)))
+        if part.op not in others
+    )
 
 
 def has_function_in_front(e: Expr) -> bool:
@@ -98,6 +152,16 @@ def chained(e: Expr) -> Expr:
         else:
             parts.append(part)
     return parts[0] if len(parts) == 1 else e.with_args(parts)
+
+
+def without_entries(e: Expr) -> tuple[Expr, tuple[Expr, ...]]:
+    """An unspecified function with its arrays by name, and the subscripts of its derivative."""
+
+    def plain(arg: Expr) -> Expr:
+        is_name = arg.op is ops.ARRAY and arg.args[0].op is ops.SYM and arg.args[0].args == arg.args[1:]
+        return sym(arg.args[0].name) if is_name else arg.args[0] if is_unseen(arg) else arg
+
+    return e.with_args([plain(arg) for arg in e.args[: len(e.orders)]]), e.args[len(e.orders) :]
 
 
 def as_pick(e: Expr) -> Expr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, Expr, diff, node, rewrite, sym
@@ -18,21 +19,26 @@ from chainrule.printing.layout import (
     PRINTED,
     PRODUCT,
     SUM,
+    as_counted,
     as_pick,
     chained,
+    first_of,
     head_of,
     index_letter,
     is_unseen,
+    last_of,
     names_taken,
+    nested_derivative,
     precedence,
     range_is_evident,
+    without_entries,
 )
 from chainrule.printing.numbers import exact_digits
 
 
 def to_text(e: Expr, taken: Collection[str] = ()) -> str:
     """`taken` are the names in use around the tree, which its indices avoid."""
-    return _Text(names_taken(e, taken)).show(e)
+    return _Text(names_taken(e, taken)).show(as_counted(e, taken))
 
 
 def brief(e: Expr, taken: Collection[str] = ()) -> str:
@@ -146,7 +152,9 @@ class _Text(Visitor, kinds=PRINTED):
         return f"{ {'|': 'abs', 'logb': 'log'}.get(e.name, e.name) }({self.commas(e.args)})"
 
     def _fn(self, e: Expr) -> str:
-        name, orders = e.name, e.orders
+        (e, subscripts), name, orders = without_entries(e), e.name, e.orders
+        if subscripts:
+            return self.show(e) + self.subscripts(subscripts)
         if "#" in name:
             return self.probability(e)
         if len(orders) == 1 or not any(orders):
@@ -168,7 +176,7 @@ class _Text(Visitor, kinds=PRINTED):
 
     def _tensor(self, e: Expr) -> str:
         if e.name in ("list", "row"):
-            return f"[{self.commas(e.args)}]" + ".T" * (e.name == "row")
+            return f"[{self.commas(e.args)}]"
         if e.name == "N":
             return f"N({self.show(e.args[0])} | {self.commas(e.args[1:])})"
         if e.name == "inner":
@@ -197,12 +205,14 @@ class _Text(Visitor, kinds=PRINTED):
         body = e.args[0]
         if e.op is ops.ARRAY and body.op is ops.SYM and body.args == e.args[1:]:
             return str(body.name)
-        ranges = [
-            self.show(idx)
-            + ("" if range_is_evident(idx, body) else ":" + self.show(size_of(idx)).replace(" ", ""))
-            for idx in e.args[1:]
-        ]
-        return f"{head_of(e)}({self.show(body)}, {', '.join(ranges)})"
+        return f"{head_of(e)}({self.show(body)}, {', '.join([self.ranged(idx, body) for idx in e.args[1:]])})"
+
+    def ranged(self, idx: Expr, body: Expr) -> str:
+        if first := first_of(idx, self.taken):
+            return f"{self.show(idx)} = {first}..{self.show(last_of(idx, first))}"
+        return self.show(idx) + (
+            "" if range_is_evident(idx, body) else ":" + self.show(size_of(idx)).replace(" ", "")
+        )
 
     _max = _min = _prod = _logsumexp = _array = _sum
 
@@ -215,9 +225,14 @@ class _Text(Visitor, kinds=PRINTED):
 
     def _diff(self, e: Expr) -> str:
         formula, variable = e.args
+        name, variables = nested_derivative(e)
+        if name.op is ops.SYM and variables[1:]:
+            runs = [(self.show(each, ATOM), len(list(run))) for each, run in groupby(variables)]
+            below = " ".join(f"∂{text}" + f"^{count}" * (count > 1) for text, count in runs)
+            return f"∂^{len(variables)} {self.show(name)}/{below}"
         if formula.op is ops.SYM:
-            return f"∂{self.show(formula)}/∂{self.show(variable)}"
-        return f"d/d{self.show(variable)} ({self.show(formula)})"
+            return f"∂{self.show(formula)}/∂{self.show(variable, ATOM)}"
+        return f"d/d{self.show(variable, ATOM)} ({self.show(formula)})"
 
     def _integral(self, e: Expr) -> str:
         integrand, variable, *bounds = e.args
@@ -228,8 +243,6 @@ class _Text(Visitor, kinds=PRINTED):
         return {"[": "[{}]", "(": "({})"}.get(e.name, "{}").format(self.show(e.args[0]))
 
     def _transpose(self, e: Expr) -> str:
-        if e.args[0].op is ops.TENSOR and e.args[0].name == "row":
-            return f"[{self.commas(e.args[0].args)}]"
         return self.show(e.args[0], ATOM) + ".T"
 
     def _axis(self, e: Expr) -> str:

@@ -84,7 +84,15 @@ class LatexTokens:
     def sign(self, sign: str, at: int) -> int:
         transpose = commands.TRANSPOSE.match(self.text, at) if sign == "^" else None
         if transpose:
+            if transpose["inverse"]:
+                self.tokens += [
+                    (kind, value, at, at + 1)
+                    for kind, value in (("^", ""), ("{", ""), ("-", ""), ("num", 1), ("}", ""))
+                ]
             return self.add(".T", sign, at, transpose.end())
+        if primes := commands.PRIMES.match(self.text, at):
+            self.tokens += [("'", sign, at, primes.end())] * primes[0].count("prime")
+            return primes.end()
         if degrees := commands.DEGREES.match(self.text, at):
             return self.add("°", sign, at, degrees.end())
         last = self.tokens[-1][0] if self.tokens else ""

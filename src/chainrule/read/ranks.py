@@ -117,6 +117,9 @@ class Reading:
         kinds = self.kinds(e)
         return _RANK[min(kinds, key=kinds.__getitem__)]
 
+    def has_bold(self, e: Expr) -> bool:
+        return not self.bold.keys().isdisjoint(walk(e))
+
     def _kinds(self, e: Expr) -> Kinds:
         if e.op is ops.SYM:
             ranks = [rank - len(e.args) for rank in self.ranks.get(e.name, (0,))]
@@ -143,6 +146,12 @@ class Reading:
             return {swapped[kind]: first[kind] + _AGAINST_THE_NOTATION * (kind == SCALAR) for kind in first}
         if e.op is ops.PICK:
             return _least((_of_rank(_RANK[kind] - len(e.args) + 1), odd) for kind, odd in first.items())
+        if e.op is ops.FN:
+            # Its "rank" is 0 if it makes one number of whole arrays, and 1 if it goes entry by entry.
+            ways, args = self.ranks.get(e.name + "()", (1,)), [self.kinds(arg) for arg in e.args]
+            rank = sum(order * self.rank(arg) for order, arg in zip(e.orders, e.args, strict=True))
+            whole = [(_of_rank(rank), sum(min(each.values()) for each in args))] if 0 in ways else []
+            return _least(iter([*whole, *(self.entry_by_entry(e.args).items() if 1 in ways else ())]))
         if e.op is ops.DIFF:
             by = self.kinds(e.args[1])
             return _least((_of_rank(_RANK[a] + _RANK[b]), first[a] + by[b]) for a in first for b in by)
@@ -155,7 +164,8 @@ class Reading:
                 [s for s, side in zip(sides, e.args, strict=True) if side.names] or sides,
             )
         if e.op is ops.CALL and e.name == "|" and self.latex:
-            return _least((SCALAR if kind == MATRIX else kind, odd) for kind, odd in first.items())
+            measured = (MATRIX, COLUMN, ROW) if self.has_bold(e) else (MATRIX,)
+            return _least((SCALAR if kind in measured else kind, odd) for kind, odd in first.items())
         return first if e.op is ops.OVER else self.entry_by_entry(e.args)
 
     def entry_by_entry(self, parts: Sequence[Expr]) -> Kinds:
@@ -234,7 +244,7 @@ def _is_index(spec: Expr, body: Expr) -> bool:
 
 
 def least_odd(
-    choices: Mapping[str, Mapping[int, int]], oddness: Callable[[Mapping[str, Collection[int]]], int]
+    choices: Mapping[str, Mapping[int, int]], oddness: Callable[[Mapping[str, int]], int]
 ) -> Iterator[dict[str, int]]:
     """The readings that tie for the least oddness. `choices` has the oddness of each name's ranks."""
     names, best = list(choices), None
@@ -250,5 +260,5 @@ def least_odd(
         for rank in choices[names[len(chosen)]]:
             ranks = dict(zip(names, (*chosen, rank), strict=False))
             own = sum(choices[name][rank] for name, rank in ranks.items())
-            total = own + oddness({**choices, **{name: (rank,) for name, rank in ranks.items()}})
+            total = own + oddness(ranks)
             heapq.heappush(waiting, (total, -len(ranks), (*chosen, rank)))

@@ -119,12 +119,7 @@ class Calls(Arithmetic):
         family = parse_name(head)
         parameters = [family.sub] if family.sub in GREEK else []
         names = parameters + _EVENT_NAME.findall("(" + event)
-        marks = ("∂", "_", "{")
-        below = {
-            canonical(t[1]) for before, t in pairwise(self.tokens) if t[0] == "name" and before[0] in marks
-        }
-        varying = vocabulary.wrt | (below if any(token[0] in "∂∇" for token in self.tokens) else set())
-        is_inside = any(name in varying or parse_name(name).stem in varying for name in names)
+        is_inside = any(name in self.varying or parse_name(name).stem in self.varying for name in names)
         if not is_inside and (vocabulary.knows(word) or vocabulary.declared.isdisjoint(names)):
             return self.bare_name()
         self.at += 1
@@ -143,7 +138,8 @@ class Calls(Arithmetic):
 
     def is_subscript(self, name: str) -> bool:
         if name in self.vocabulary.shaped:
-            return True
+            after = [token[1] for token in self.tokens[closing(self.tokens, self.at) + 1 :][:2]]
+            return self.touches() or not (self.latex or after == ["^", "T"] or ".T" in after)
         inside = self.tokens[self.at + 1 : closing(self.tokens, self.at)]
         is_plain = all(token[0] in ("name", "num", ",", "[", "]", ":") for token in inside)
         return self.touches() and (is_plain or self.tensors)
@@ -240,6 +236,14 @@ class Calls(Arithmetic):
     def primed(self) -> Expr:
         first, word = self.at, self.tokens[self.at][1]
         self.at += 1
+        is_factor = self.peek() == "name" and not self.is_function(self.tokens[self.at + 1][1])
+        is_factor |= self.peek() == "(" and word.isupper() and canonical(word) in self.standing_alone
+        if is_factor and self.primes_a_matrix(sym(word)):
+            self.at += 1
+            return self.spanned(self.transposed(sym(self.vocabulary.spelling(word))), first)
+        if is_factor and word not in "fghuv" and self.tokens[self.at][3] == self.tokens[self.at + 1][2]:
+            self.at += 1
+            raise self.ambiguous(first, f"{word}.T for the transpose", f"{word}_prime for a name of its own")
         while self.accept("'"):
             pass
         orders: tuple[int, ...] = (self.at - first - 1,)
@@ -278,9 +282,10 @@ class Calls(Arithmetic):
             return self.bare_name()
         if not parse_name(word).is_letter:
             known = [*CATALOGUE, *TENSOR_FUNCTIONS, "where", "log", *vocabulary.functions]
-            remedy = (
-                _SPELLED_OTHERWISE.get(word.lower()) or nearest(word, known)
-            ) + f"To multiply, write {word}*(...)."
+            remedy = _SPELLED_OTHERWISE.get(word.lower()) or nearest(word, known)
+            remedy += f"In a model, define it first: {word}(u) = ..."
+            if all(token[0] != "," for token in self.tokens[first : closing(self.tokens, first + 1)]):
+                remedy += f" To multiply, write {word}*(...)."
             raise self.error(first, f"{word} is not a known function.", remedy)
         multiplies = parse_name(word).stem not in "fgh" and self.is_bracketed_sum(first + 1)
         role = "factor" if multiplies else "function"
@@ -293,8 +298,24 @@ class Calls(Arithmetic):
         if multiplies:
             return self.bare_name()
         self.at += 1
-        args = self.bracketed_arguments()
-        return self.spanned(unspecified(vocabulary.spelling(word), (0,) * len(args), args), first)
+        args, head, parts = self.bracketed_arguments(), vocabulary.spelling(word), parse_name(word)
+        if parts.sub in GREEK and parts.sub in self.varying:  # h_θ(x) is a function of θ too
+            head, args = (
+                f"{parts.stem}_#({','.join('#' * len(args))})",
+                (sym(vocabulary.spelling(parts.sub)), *args),
+            )
+        return self.spanned(unspecified(head, (0,) * len(args), args), first)
+
+    @cached_property
+    def varying(self) -> set[str]:
+        """What is differentiated by, here or by the caller. θ_j stands for θ too."""
+        names = set(self.vocabulary.wrt)
+        if any(token[0] in ("∂", "∇") for token in self.tokens):
+            pairs = pairwise(self.tokens)
+            names |= {
+                canonical(t[1]) for before, t in pairs if t[0] == "name" and before[0] in ("∂", "_", "{")
+            }
+        return names | {parse_name(name).stem for name in names}
 
     def is_bracketed_sum(self, opening: int) -> bool:
         at, end, is_sum = opening + 1, closing(self.tokens, opening), False
@@ -324,7 +345,7 @@ class Calls(Arithmetic):
         ):
             self.at += 1
             args = self.bracketed_arguments(name == "where")
-            self.at += 1
+            self.close("}", first + 1)
         elif self.tokens[self.at][1] == "matrix":
             args = (self.power(),)
         elif self.kind in _BRACKETS and not (lowered and name in ("max", "min") and self.kind != "("):
