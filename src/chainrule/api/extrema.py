@@ -14,7 +14,8 @@ from chainrule.calculus import TIME_LIMIT
 from chainrule.calculus.extrema import Stationary
 from chainrule.calculus.extrema.elimination import Deduction
 from chainrule.document.extrema.question import formula_question, model_question
-from chainrule.document.extrema.subject import ExtremaSubject, Sentence
+from chainrule.document.extrema.subject import ExtremaSubject
+from chainrule.document.sentences import Sentence
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import sym
 from chainrule.ir.system import Equation

@@ -79,6 +79,10 @@ class IntegralLine(Line):
     def explanation(self) -> str:
         return plain(self._words.reason(self._step))
 
+    @property
+    def steps(self) -> list[Line]:
+        return [self]
+
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | ({"before": self._previous.text} if self._previous else {})
 
@@ -107,6 +111,11 @@ class Integral(Derivation):
         for step in self._solution.steps:
             lines.append(IntegralLine(step, self, lines[-1] if lines else None))
         return lines
+
+    @cached_property
+    def outline(self) -> Sequence[Line]:
+        """Each step of an integral is a line that a teacher would write."""
+        return self.steps
 
     @cached_property
     def antiderivatives(self) -> list[Integral]:

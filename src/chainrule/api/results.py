@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chainrule.document.grids import Grid
+from chainrule.document.outlines import OutlineLine, outline_of
+from chainrule.document.reasons import reasons_for
+from chainrule.document.sentences import Sentence
 from chainrule.document.subject import Subject
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
@@ -52,8 +56,10 @@ class Line:
 
     @property
     def explanation(self) -> str:
-        notes = dict.fromkeys([self._step.wording, self._step.note, *(m.note for m in self._step.moves)])
-        return " ".join(filter(None, notes))
+        return self._in_text(reasons_for(self._step, self._subject))
+
+    def _in_text(self, sentences: Sequence[Sentence]) -> str:
+        return " ".join(each.text(lambda e: to_text(e, self._subject.style.taken)) for each in sentences)
 
     def to_dict(self) -> dict[str, Any]:
         before = to_text(self._step.before, self._subject.style.taken)
@@ -68,6 +74,26 @@ class Line:
 
     def __repr__(self) -> str:
         return f"= {self.text}   [{self.rule}]"
+
+
+class OutlineStep(Line):
+    """A line that a teacher would write. It stands for its `steps`."""
+
+    def __init__(self, line: OutlineLine, result: Derivation) -> None:
+        super().__init__(replace(line.passage.steps[-1], before=line.passage.before), result)
+        self.rule, self._line = line.title, line
+        self.steps = [Line(step, result) for step in line.passage.steps]
+
+    @cached_property
+    def verdict(self) -> str:
+        return self._line.verdict
+
+    @property
+    def explanation(self) -> str:
+        return self._in_text(self._line.reasons)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"steps": len(self.steps)}
 
 
 class Derivation:
@@ -134,12 +160,20 @@ class Derivation:
         return self._subject.letters
 
     @cached_property
+    def _workings(self) -> list[Derivation]:
+        subjects = self._subject.workings
+        return [self if each is self._subject else Derivation(each, self._symbols) for each in subjects]
+
+    @cached_property
     def steps(self) -> list[Line]:
-        results = [
-            self if each is self._subject else Derivation(each, self._symbols)
-            for each in self._subject.workings
+        return [Line(step, result) for result in self._workings for step in result._subject.working.steps]
+
+    @cached_property
+    def outline(self) -> Sequence[Line]:
+        """The lines that a teacher would write, each with its own `steps`."""
+        return [
+            OutlineStep(line, result) for result in self._workings for line in outline_of(result._subject)
         ]
-        return [Line(step, result) for result in results for step in result._subject.working.steps]
 
     def at(self, values: Mapping[Any, Any] | None = None, /, **more: Any) -> Any:
         """The value at a point: a float, or an array for arrays."""
@@ -176,7 +210,12 @@ class Derivation:
         shape: dict[str, Any] = {"shape": shape_text(subject.shape)} if subject.shape else {}
         shape |= {"shapes": subject.shapes_taken} if subject.shapes_taken else {}
         shape |= {"entry": subject.entry_words} if subject.entry_words else {}
-        return {**found, **shape, "steps": [line.to_dict() for line in self.steps]}
+        return {
+            **found,
+            **shape,
+            "steps": [line.to_dict() for line in self.steps],
+            "outline": [line.to_dict() for line in self.outline],
+        }
 
     def explain(self, values: Mapping[Any, Any] | None = None, digits: int = 4) -> Document:
         from chainrule.document.pages import Document

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from chainrule.autodiff.roles import MEAN, statistic_role
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, Expr, rewrite
+from chainrule.ir.expr import ONE, ZERO, Expr, rewrite
 from chainrule.ir.indices import size_of, total
 from chainrule.ir.steps import Move
 from chainrule.ir.system import Equation, Variable, unfold
@@ -83,6 +84,8 @@ class Facts:
             e = normalize(rewrite(expand(e), lambda part: ONE if self.is_onehot_row(part) else part))
             if not e.names:
                 names = " and ".join(equation.name for equation in given) or "softmax"
+                if e is ZERO and any(statistic_role(equation.body) is MEAN for equation in given):
+                    return _Fact(e, tuple(given), "The deviations from a mean sum to zero.")
                 return _Fact(e, tuple(given), f"This follows from the definition of {names}.")
             defined = [name for name in e.names if name in self.place]
             if not defined or len(given) == _MOST_UNFOLDINGS or cost(e) > _MOST_COST:

@@ -80,20 +80,20 @@ def _letters(wanted: str, e: Expr, x: Expr) -> list[Expr]:
 def _general_form(
     rule: rules.DerivativeRule, e: Expr, x: Expr
 ) -> tuple[tuple[Expr, Expr] | None, tuple[tuple[Expr, Expr], ...]]:
-    variable = sym("x") if x.args else x
+
     if rule.name in ("sum rule", "constant multiple rule"):
-        first, second = _letters("uv" if e.op is ops.ADD else "cu", e, variable)
+        first, second = _letters("uv" if e.op is ops.ADD else "cu", e, x)
         example = add(first, second) if e.op is ops.ADD else mul(first, second)
-        slopes = diff(first, variable), diff(second, variable)
-        return (diff(example, variable), add(*slopes) if e.op is ops.ADD else mul(first, slopes[1])), ()
+        slopes = diff(first, x), diff(second, x)
+        return (diff(example, x), add(*slopes) if e.op is ops.ADD else mul(first, slopes[1])), ()
     if not rule.letters or rule.form is None:
         return None, ()
-    names = iter(_letters("".join(c for c in rule.letters if c not in "x="), e, variable))
+    names = iter(_letters("".join(c for c in rule.letters if c not in "x="), e, x))
     stand_ins = [
-        variable if c == "x" else part if c == "=" else next(names)
+        x if c == "x" else part if c == "=" else next(names)
         for c, part in zip(rule.letters, rule.parts, strict=True)
     ]
-    law = diff(rule.form(*stand_ins), variable), rule.result(lambda part: diff(part, variable), *stand_ins)
+    law = diff(rule.form(*stand_ins), x), rule.result(lambda part: diff(part, x), *stand_ins)
     bindings = [
         (name, part)
         for name, part, c in zip(stand_ins, rule.parts, rule.letters, strict=True)

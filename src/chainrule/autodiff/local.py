@@ -19,6 +19,7 @@ from chainrule.ir.system import Equation, System, unfold
 from chainrule.rewrite.driver import Recorder
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.ranges import settled
+from chainrule.rewrite.views import with_tidy_subscripts
 
 _MOST_NAMES_IN_A_PATTERN = 12
 
@@ -105,7 +106,11 @@ class Locals:
         if is_scalar(equation):
             opened, result = diff(equation.body, x), self.scalar(equation, name)
         else:
-            entry = equation.at(own) if set(own) <= set(indices) else settled(equation.at(own))
+            entry = (
+                equation.at(own)
+                if set(own) <= set(indices)
+                else with_tidy_subscripts(settled(equation.at(own)))
+            )
             opened = diff(renumber(entry, indices), x)
             result = renumber(differentiate(opened, context), indices)
 

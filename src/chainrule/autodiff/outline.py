@@ -37,7 +37,7 @@ class Passage(NamedTuple):
 
 def outline(steps: Sequence[Step]) -> list[Passage]:
     found: list[Passage] = []
-    for is_rule, run in groupby(steps, _differentiates):
+    for is_rule, run in groupby(steps, differentiates):
         if is_rule:
             found += _of_rules(list(run))
             continue
@@ -50,22 +50,27 @@ def outline(steps: Sequence[Step]) -> list[Passage]:
     return found
 
 
-def _differentiates(step: Step) -> bool:
+def differentiates(step: Step) -> bool:
     is_rule = step.rule.endswith(" rule") or step.rule.startswith("derivative of")
     return is_rule or step.rule in _ROUTINE
+
+
+def is_telling(step: Step) -> bool:
+    """Whether it uses a rule that a teacher would name."""
+    return differentiates(step) and step.rule not in _ROUTINE
 
 
 def is_major(step: Step) -> bool:
     """Whether a rule leaves derivatives of its parts to work out."""
     own = [move.after for move in step.moves if move.rule == step.rule]
     pending = [part for part in walk(*own) if part.op is ops.DIFF]
-    return step.rule not in _ROUTINE and any(part.args[0].op is not ops.SYM for part in pending)
+    return is_telling(step) and any(part.args[0].op is not ops.SYM for part in pending)
 
 
 def _of_rules(steps: list[Step]) -> list[Passage]:
     """A line for each major rule but the last, which is short enough to do in one's head."""
     majors = [place for place, step in enumerate(steps) if is_major(step)]
-    telling = [place for place, step in enumerate(steps) if step.rule not in _ROUTINE]
+    telling = [place for place, step in enumerate(steps) if is_telling(step)]
     starts = [0, *majors[1:-1]]
     # Which term of a sum matters is said before the work on it.
     chosen = [p + 1 for p, step in enumerate(steps[: min(telling, default=0)]) if step.rule == "one term"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from chainrule.autodiff.local import Locals
@@ -74,7 +75,7 @@ def by_paths(
     first = Step("sum over paths", gradient, add(*given, *asked), routes, users)
     recorder = Recorder(first.after, [first])
     moves = [
-        Move("local derivatives", path.local.question, path.local.body, working=path.local.write)
+        Move("local derivatives", path.local.question, path.local.body, working=cache(path.local.write))
         for path in paths
     ]
     put_in = add(*given, *[path.term(path.local.body) for path in paths])

@@ -71,7 +71,7 @@ def _logarithm(e: Expr, name: str) -> Expr:
             inner = base.args[1] * call(e.name, base.args[0] if is_plain else absolute(base.args[0]))
         else:
             inner = call(e.name, size(base))
-        scaled = inner if abs(power) == 1 else mul(ratio(abs(power)), inner)
+        scaled = inner if abs(power) == 1 else mul(ratio(max(power, -power)), inner)
         parts.append(scaled if power > 0 else neg(scaled))
     constant = Term(term.coefficient, [(size(b), p) for b, p in term.factors if name not in b.names]).built()
     if constant.op is ops.DIV and constant.args[0] is ONE:

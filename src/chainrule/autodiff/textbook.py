@@ -206,7 +206,7 @@ PREPARE: Table = (
     Rule(
         "take the logarithm apart",
         "A product becomes a sum, an exponent comes down, and a logarithm undoes an exponential.",
-        lambda e: calls(e, "ln"),
+        lambda e: calls(e, "ln", "log"),
         lambda e, _: logarithms_apart(e),
     ),
 )

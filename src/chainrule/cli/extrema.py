@@ -49,12 +49,12 @@ def run(options: Namespace) -> None:
     if options.json:
         shared.print_json(found.to_dict())
     else:
-        print("\n".join([*_working(found), "", *_results(found, options.digits)]))
+        print("\n".join([*_working(found, options.detail), "", *_results(found, options.digits)]))
     if options.output:
         output.save(found.explain(output.digits_of(options)), options)
 
 
-def _working(found: Extrema) -> list[str]:
+def _working(found: Extrema, detail: str) -> list[str]:
     subject = found._subject
     question, taken = subject.question, subject.style.taken
 
@@ -67,8 +67,7 @@ def _working(found: Extrema) -> list[str]:
     ]
     lines += shown(found._line(*subject.logarithm)) if subject.logarithm else []
     for gradient in subject.gradients if subject.shows_steps else ():
-        steps = gradient.working.steps
-        lines += ["", to_text(steps[0].before, taken), *step_lines(gradient, steps)]
+        lines += ["", *step_lines(gradient, detail)]
     lines += ["", "Set to zero: " + ", ".join(found.conditions)]
     return lines + [words for each in subject.solving for words in shown(found._line(*each))]
 

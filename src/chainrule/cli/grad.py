@@ -53,7 +53,8 @@ def run(options: Namespace) -> None:
         shared.print_json(result)
     else:
         with_steps = options.steps or (context.system.is_scalar and len(context.order) <= _MOST_WITH_STEPS)
-        print("\n".join([*_forward(context), "", *_backward(context, with_steps)]))
+        detail = options.detail if with_steps or options.detail == "steps" else "results"
+        print("\n".join([*_forward(context), "", *_backward(context, detail)]))
     if options.output:
         output.save(model.explain(typed, digits=digits, wrt=options.wrt), options)
 
@@ -89,7 +90,7 @@ def _forward(context: ModelContext) -> list[str]:
     return lines
 
 
-def _backward(context: ModelContext, with_steps: bool) -> list[str]:
+def _backward(context: ModelContext, detail: str) -> list[str]:
     backward = context.backward
     lines = [f"Backward pass: dX is the gradient of {backward.target} by X"]
     for name in context.order:
@@ -109,10 +110,6 @@ def _backward(context: ModelContext, with_steps: bool) -> list[str]:
             f"  {text_of(end, subject)} = {text_of(value, subject)}"
             for end, value in backward.conditions(name)
         ]
-        if with_steps and working.steps:
-            lines += [
-                f"      {text_of(working.steps[0].before, subject)}",
-                *step_lines(subject, working.steps, " " * 8),
-                "",
-            ]
+        if detail != "results" and working.steps:
+            lines += [*step_lines(subject, detail, indent=" " * 6), ""]
     return lines

@@ -41,11 +41,10 @@ def report(subject: Subject, values: Mapping[str, Any], options: Namespace) -> N
         print_json(result.to_dict() | (value_fields(subject, values) if values else {}))
     else:
         lines = [*shape_lines(subject), as_read(subject), ""]
-        for each in subject.workings:
-            steps = each.working.steps
+        for each in subject.workings if options.detail != "results" else ():
             lines += [faint(each.lead)] if each.lead else []
             start = f"{text_of(each.asked, each)} = " if each.is_named else ""
-            lines += [start + text_of(steps[0].before, each), *step_lines(each, steps), ""]
+            lines += [*step_lines(each, options.detail, start), ""]
         entry = f"entry {subject.entry_words}, of " if subject.entry_words else ""
         lines.append(
             f"Result: {result.text}"

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from chainrule.document.outlines import OutlineLine, outline_of
 from chainrule.document.subject import Subject
+from chainrule.evaluation.verdicts import weakest
 from chainrule.ir.expr import Expr
-from chainrule.ir.steps import Move, Step
 from chainrule.printing.breaking import elided
 from chainrule.printing.numbers import full_digits, rounded_digits
-from chainrule.printing.text import brief, to_text
+from chainrule.printing.text import to_text
 
-_MOST_STEPS = 60
+_MOST_STEPS, _WIDTH = 60, 100
 
 
 def faint(text: str) -> str:
@@ -25,29 +27,34 @@ def text_of(e: Expr, subject: Subject) -> str:
     return to_text(elided(e), subject.style.taken)
 
 
-def _move(move: Move, subject: Subject) -> str:
-    taken = subject.style.taken
-    if move.law is None:
-        is_cited = move.rule in ("reuse forward values", "use a fact")
-        return f"{brief(move.before, taken)} = {brief(move.after, taken)}" if is_cited else ""
-    named = ", ".join(f"{to_text(name)} = {brief(part, taken)}" for name, part in move.bindings)
-    return " = ".join(map(to_text, move.law)) + (f", with {named}" if named else "")
+def step_lines(subject: Subject, detail: str, start: str = "", indent: str = "") -> list[str]:
+    """A working's outline or, for the `detail` "steps" and "everything", each step of it."""
+    if detail == "results":
+        return []
+    found, outline = list[str](), outline_of(subject)
+    if detail == "outline":
+        return _chain(outline, start, indent)
+    for steps in [each for line in outline for each in line.cited]:
+        found += _chain([step for line in outline_of(subject, steps) for step in line.steps], "", indent)
+    return found + _chain([step for line in outline for step in line.steps], start, indent)
 
 
-def step_lines(subject: Subject, steps: Sequence[Step], indent: str = "  ") -> list[str]:
-    lines = []
-    for step in steps[:_MOST_STEPS]:
-        moves = list(
-            dict.fromkeys(
-                filter(None, [_move(move, subject) for move in step.moves[:4] if move.rule == step.rule])
-            )
+def _chain(outline: Sequence[OutlineLine], start: str, indent: str) -> list[str]:
+    subject, shown = outline[0].subject, outline[:_MOST_STEPS]
+    mark = {"proved": "proved", "tested": "verified"}.get(weakest(line.verdict for line in shown), "")
+    lines = [
+        indent + start + text_of(outline[0].passage.before, subject) + faint(f"    ({mark})" * bool(mark))
+    ]
+    for line in shown:
+        words = " ".join(sentence.text(lambda e: text_of(e, subject)) for sentence in line.reasons)
+        title = line.title + " (undecided)" * (line.verdict == "undecided")
+        lines.append(f"{indent}  = {text_of(line.passage.after, subject)}")
+        wrapped = textwrap.wrap(
+            f"{title}: {words}", _WIDTH - len(indent), break_long_words=False, break_on_hyphens=False
         )
-        notes = dict.fromkeys(filter(None, [step.note, *(move.note for move in step.moves)]))
-        heading = f"{step.rule} ({subject.verdict(step)})" + (f": {moves[0]}" if moves else "")
-        lines.append(f"{indent}= {text_of(step.after, subject)}")
-        lines += [faint(f"{indent}      {words}") for words in (heading, *moves[1:], *notes)]
-    if len(steps) > _MOST_STEPS:
-        lines.append(faint(f"{indent}... and {len(steps) - _MOST_STEPS} more steps, which --json lists"))
+        lines += [faint(f"{indent}        {part}") for part in wrapped]
+    if len(outline) > _MOST_STEPS:
+        lines.append(faint(f"{indent}  ... and {len(outline) - _MOST_STEPS} more lines, which --json lists"))
     return lines
 
 

@@ -19,17 +19,19 @@ from chainrule.document.blocks import (
     say,
     series,
 )
+from chainrule.document.outlines import OutlineLine, outline_of
+from chainrule.document.sentences import Sentence
 from chainrule.document.subject import Subject
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, sym, walk
 from chainrule.ir.indices import Shape
-from chainrule.ir.steps import Move, Step
+from chainrule.ir.steps import Step
 from chainrule.ir.system import Variable
-from chainrule.printing.breaking import Piece, elided, pieces, width
+from chainrule.printing.breaking import Piece, elided, pieces
 from chainrule.printing.latex import Style, shape_latex, to_latex
 from chainrule.printing.symbols import unmarked
 
-_MOST_MOVES, _MOST_LINES, _WIDEST_IN_PROSE = 3, 60, 36
+_MOST_LINES = 60
 
 
 def math(e: Expr, style: Style) -> Math:
@@ -73,41 +75,6 @@ def _is_shaped(shape: Shape) -> list[Inline]:
     return say("has {}" if len(shape) == 1 else "is {}" if shape else "is a {}", shape_words(shape))
 
 
-def _move_words(move: Move, style: Style) -> list[Inline]:
-    if move.law is None:
-        is_cited = move.rule in (
-            "reuse forward values",
-            "substitute gradient",
-            "symmetry",
-            "use a fact",
-            "local derivatives",
-        )
-        return (
-            [equality(move.before, move.after, style)]
-            if is_cited and width(move.after) < _WIDEST_IN_PROSE
-            else []
-        )
-    plain = Style(partial=style.partial)
-    named = [equality(name, part, style) for name, part in move.bindings if width(part) < _WIDEST_IN_PROSE]
-    return [equality(*move.law, plain), *(say(", with {}", series(named)) if named else [])]
-
-
-def reason(step: Step, style: Style) -> list[Inline]:
-    """The rule in words and in general form, and what its letters are here."""
-    found: list[Inline] = [step.wording]
-    main = [move for move in step.moves if move.rule == step.rule]
-    shown = list({tuple(words): words for move in main if (words := _move_words(move, style))}.values())
-    for place, words in enumerate(shown[:_MOST_MOVES]):
-        repeats = place and words[0] == shown[place - 1][0] and len(words) > 1
-        found += [" Likewise" if repeats else " ", *words[bool(repeats) :], "."]
-    small = [
-        equality(m.before, m.after, style) for m in step.moves if m.rule != step.rule and width(m.before) < 20
-    ]
-    found += say(" Also, {}.", series(small[:_MOST_MOVES])) if small else []
-    found += [" " + note for note in dict.fromkeys([step.note, *(move.note for move in step.moves)]) if note]
-    return [part for part in found if part != ""]
-
-
 def _shape_check(step: Step, subject: Subject) -> list[Inline]:
     known = subject.setting.variables
     arrays: list[Variable] = [
@@ -118,19 +85,35 @@ def _shape_check(step: Step, subject: Subject) -> list[Inline]:
     return say(" Shapes: {}, so the result {}, as it must.", series(each), result) if each else []
 
 
+def rich(sentences: Iterable[Sentence], style: Style) -> list[Inline]:
+    found: list[Inline] = []
+    for sentence in sentences:
+        shown = zip(sentence.parts, sentence.shown(lambda e: math(e, style).latex), strict=True)
+        parts = [text if isinstance(part, str) else Math(text) for part, text in shown]
+        found += [*[" "] * bool(found), *say(sentence.words, *parts)]
+    return found
+
+
+def _step_line(line: OutlineLine) -> StepLine:
+    subject, passage = line.subject, line.passage
+    words = rich(line.reasons, subject.style)
+    words += _shape_check(passage.lead, subject) if passage.lead.rule == "matrix form" else []
+    return StepLine(line.title, words, pieces(passage.after, subject.style), line.verdict)
+
+
 def steps_block(subject: Subject, steps: Sequence[Step] | None = None) -> Steps:
-    steps = subject.working.steps if steps is None else steps
-    lines = []
-    for step in steps if len(steps) <= _MOST_LINES else steps[: _MOST_LINES - 1]:
-        words = reason(step, subject.style) + (
-            _shape_check(step, subject) if step.rule == "matrix form" else []
-        )
-        lines.append(StepLine(step.rule, words, pieces(step.after, subject.style), subject.verdict(step)))
-    if len(steps) > _MOST_LINES:
-        rest = Step("and so on", steps[_MOST_LINES - 1].before, steps[-1].after)
-        words = [f"{len(steps) - len(lines)} more steps lead to the result."]
+    """A scalar model's page has its local derivatives in a section of their own."""
+    outline, system, lines = outline_of(subject, steps), subject.setting.system, []
+    for line in outline if len(outline) <= _MOST_LINES else outline[: _MOST_LINES - 1]:
+        made = _step_line(line)
+        made.steps = [*map(_step_line, line.steps)] if 1 < len(line.steps) <= _MOST_LINES else ()
+        made.asides = [steps_block(subject, each) for each in line.cited if system and not system.is_scalar]
+        lines.append(made)
+    if len(outline) > _MOST_LINES:
+        rest = Step("and so on", outline[_MOST_LINES - 1].passage.before, outline[-1].passage.after)
+        words = [f"{len(outline) - len(lines)} more lines lead to the result."]
         lines.append(StepLine(rest.rule, words, pieces(rest.after, subject.style), subject.verdict(rest)))
-    return Steps(pieces(steps[0].before, subject.style), lines)
+    return Steps(pieces(outline[0].passage.before, subject.style), lines)
 
 
 def rewrite_blocks(rewrites: Sequence[Step], style: Style, verdict: Callable[[Step], str]) -> list[Block]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from chainrule.evaluation.proving import proves_equal
 from chainrule.evaluation.testing import Outcome, Setting, compare_at_points
@@ -58,6 +58,10 @@ def verdict_of(step: Step, setting: Setting, indices: Sequence[Expr] = ()) -> st
             step, f"at a test point the first is {found.left:.12g} and the second {found.right:.12g}"
         )
     return outcome.verdict
+
+
+def weakest(verdicts: Iterable[str]) -> str:
+    return min(verdicts, key=("undecided", "tested", "proved").index)
 
 
 def _refuted(step: Step, why: str) -> RefutedStepError:

@@ -6,14 +6,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from chainrule.ir import ops
-from chainrule.ir.expr import ONE, ZERO, Expr, add, has, index, num, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, add, has, index, num, replace, walk
 from chainrule.ir.indices import number_of, size_of
 from chainrule.ir.stack import recursive
 from chainrule.ir.system import Variable
 from chainrule.lowering.origins import FROM_ONE, from_one, origin_of, origins_of
 from chainrule.printing.layout import Lettering, index_letter
 from chainrule.rewrite.forms import expand
+from chainrule.rewrite.lift_steps import StepLifter
 from chainrule.rewrite.normal import normalize
+
+_STEP = 900  # beyond the indices of any formula
 
 
 class Letter(NamedTuple):
@@ -131,3 +134,22 @@ class Counting(Lettering):
     def _subscript(self, e: Expr, origin: int) -> Expr:
         found = self._moved(e, origin)
         return from_one(found) if origin and found.op is ops.NUM else found
+
+
+class StepCounting(Counting):
+    """For a model with recurrences: a step is called t, and a guard on a stated entry goes without saying."""
+
+    stepper: StepLifter
+    length: Expr
+
+    def letter(self, idx: Expr) -> str:
+        return self.stepper.letter if idx is index(_STEP, self.length) else super().letter(idx)
+
+    def recounted(self, e: Expr) -> Expr:
+        steps = {part for part in walk(e) if part.op is ops.IDX and size_of(part) is self.length}
+        if not has(e, ops.IDX):
+            return e  # one step in matrix notation, which is counted already
+        e = self.stepper.unguarded(e)
+        return super().recounted(
+            replace(e, {steps.pop(): index(_STEP, self.length)}) if len(steps) == 1 else e
+        )

@@ -84,7 +84,7 @@ class Indexing(Products):
         rest = self.new_axes(value.shape[len(subscripts) :])
         body = value.at([*(part.body for part in lowered), *rest])
         if body.op is ops.SYM and body.name in self.scope.variables:
-            body = with_starts(self, e, body, self.scope.variables[body.name].starts)
+            body = with_starts(self, e, body, self.scope.variables[body.name])
         return Value((*[axis for part in lowered for axis in part.axes], *rest), body, e)
 
     def sliced(self, whole: Expr, written: Expr, size: Expr) -> Value:

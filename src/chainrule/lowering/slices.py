@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, compare, has, neg, where
 from chainrule.ir.indices import substitute
-from chainrule.ir.system import Start
+from chainrule.ir.system import Variable
 from chainrule.lowering.values import Arrays
 from chainrule.printing.text import brief, to_text
 from chainrule.rewrite.forms import expand
@@ -57,12 +57,12 @@ def cut_of(arrays: Arrays, whole: Expr, ends: Sequence[Expr], size: Expr) -> Cut
     return Cut(first, count, int(step))
 
 
-def with_starts(arrays: Arrays, whole: Expr, entry: Expr, starts: Sequence[Start]) -> Expr:
+def with_starts(arrays: Arrays, whole: Expr, entry: Expr, variable: Variable) -> Expr:
     """An entry that may lie outside its axis, with the value that is stated for it there."""
-    for start in starts:
+    for start in variable.starts:
         subscript = _innermost(entry).args[start.place]
         gap = expand(add(subscript, neg(start.position)))
-        if gap is ZERO and arrays.scope.variables[whole.name].role != "gradient":
+        if gap is ZERO and variable.role != "gradient":
             raise arrays.error(
                 whole,
                 f"{brief(whole)} is a stated value outside the axis, and subscripts never wrap around.",

@@ -23,12 +23,13 @@ from chainrule.document.blocks import (
     Strong,
     say,
 )  # fmt: skip
-from chainrule.document.extrema.subject import ExtremaSubject, Sentence
+from chainrule.document.extrema.subject import ExtremaSubject
 from chainrule.document.figures import INK, PALETTE, curves_plot, plain_name
 from chainrule.document.model.equations import legend
 from chainrule.document.numbers import array_piece, check_digits
+from chainrule.document.sentences import Sentence
 from chainrule.document.subject import Subject
-from chainrule.document.working import math, row, steps_block, tally
+from chainrule.document.working import rich, row, steps_block, tally
 from chainrule.ir.expr import Expr, sym
 from chainrule.ir.system import Equation
 from chainrule.printing.breaking import Piece, led_by, pieces
@@ -38,7 +39,7 @@ _MARKERS = {"minimum": "v", "maximum": "^", "saddle": "X", "undecided": "o"}
 
 
 def _rich(subject: ExtremaSubject, sentence: Sentence) -> list[Inline]:
-    parts = say(sentence.words, *[math(part, subject.style) for part in sentence.parts])
+    parts = rich([sentence], subject.style)
     cut = [part.split("`") if isinstance(part, str) else [part] for part in parts]
     return [Literal(str(bit)) if place % 2 else bit for bits in cut for place, bit in enumerate(bits)]
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from chainrule.autodiff.working import Working
 from chainrule.calculus import TIME_LIMIT
 from chainrule.calculus.extrema import Stationary, search
 from chainrule.calculus.extrema.elimination import Deduction, put_in
 from chainrule.document.extrema.question import Question
+from chainrule.document.sentences import Sentence, in_series
 from chainrule.document.subject import Subject
 from chainrule.evaluation.point import value_at
 from chainrule.evaluation.proving import proves_equal
 from chainrule.evaluation.testing import Setting, compare_at_points
+from chainrule.evaluation.verdicts import weakest
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, RefutedStepError
 from chainrule.ir.expr import ZERO, Expr, compare, diff, has, node, num, sym
@@ -25,21 +26,6 @@ from chainrule.printing.text import to_text
 from chainrule.rewrite.fingerprint import outline
 from chainrule.rewrite.lift import lift
 from chainrule.rewrite.normal import normalize
-
-_VERDICTS = ("undecided", "tested", "proved")
-
-
-class Sentence(NamedTuple):
-    """Words with a `{}` for each formula."""
-
-    words: str
-    parts: tuple[Expr, ...] = ()
-
-
-def _series(clauses: list[Sentence], lead: str, end: str = ".") -> Sentence:
-    words = [clause.words for clause in clauses]
-    joined = " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-    return Sentence(lead + joined + end, tuple(part for clause in clauses for part in clause.parts))
 
 
 class ExtremaSubject:
@@ -52,12 +38,12 @@ class ExtremaSubject:
         self.setting = Setting(self.problem.variables)
         if broken is not None:
             raise ChainruleError(
-                self.text(_series([self.clause(broken)], "These values break what has to be assumed: ")),
+                self.text(in_series([self.clause(broken)], "These values break what has to be assumed: ")),
                 "Leave them out to see the general solution, or find a minimum with chainrule train.",
             )
 
     def text(self, sentence: Sentence) -> str:
-        return sentence.words.format(*[to_text(part, self.style.taken) for part in sentence.parts])
+        return sentence.text(lambda part: to_text(part, self.style.taken))
 
     def _with_digits(self, e: Expr) -> Expr:
         """A formula in a root that is known only as a number is shown as a number."""
@@ -167,7 +153,7 @@ class ExtremaSubject:
                 if proves_equal(line.left, line.right, [*point.solution, *point.turns]):
                     verdict = "proved"
                 way = tuple(point.lines[:count])
-                verdicts[way] = min(verdicts.get(way, verdict), verdict, key=_VERDICTS.index)
+                verdicts[way] = weakest([verdicts.get(way, verdict), verdict])
         return [(way[-1], verdict) for way, verdict in verdicts.items()]
 
     def reason(self, line: Deduction) -> Sentence:
@@ -193,18 +179,18 @@ class ExtremaSubject:
 
     def remarks(self, point: Stationary) -> Iterator[Sentence]:
         if point.free:
-            yield _series([Sentence("{}", (sym(name),)) for name in point.free], "For any ")
+            yield in_series([Sentence("{}", (sym(name),)) for name in point.free], "For any ")
         if point.whole_numbers:
-            yield _series([Sentence("{}", (sym(name),)) for name in point.whole_numbers], "For any whole ")
+            yield in_series([Sentence("{}", (sym(name),)) for name in point.whole_numbers], "For any whole ")
         if point.where:
-            yield _series([*map(self.clause, point.where)], "It exists where ")
+            yield in_series([*map(self.clause, point.where)], "It exists where ")
         if point.is_corner:
             yield Sentence("There is no derivative here.")
         if not self.is_exact(point):
             yield Sentence("This is the root of a polynomial, to 15 digits.")
         if point.hint:
             clauses = [Sentence("{}", (compare(">", sym(name), ZERO),)) for name in point.hint[1]]
-            yield _series(clauses, f"Its kind depends on the parameters: it is a {point.hint[0]} if ")
+            yield in_series(clauses, f"Its kind depends on the parameters: it is a {point.hint[0]} if ")
         elif point.kind == "undecided":
             yield Sentence(
                 "Its kind is not settled"
@@ -257,9 +243,9 @@ class ExtremaSubject:
         for point in found.outside[:4]:
             own = [eq for eq in point.solution if eq.name in problem.wrt]
             clauses = [Sentence("{} = {}", (*self.shown(eq.left, eq.body),)) for eq in own]
-            notes += [_series(clauses, "The solution ", " lies outside the domain.")] if own else []
+            notes += [in_series(clauses, "The solution ", " lies outside the domain.")] if own else []
         return [
-            *([_series(self.assumptions, "It is assumed that ")] if self.assumptions else []),
+            *([in_series(self.assumptions, "It is assumed that ")] if self.assumptions else []),
             *dict.fromkeys(notes),
         ]
 

@@ -10,19 +10,7 @@ from chainrule.document.working import row, steps_block
 
 
 def _working(context: ModelContext, name: str, subject: Subject) -> list[Block]:
-    steps, blocks = subject.working.steps, list[Block]()
-    if steps and steps[0].rule == "sum over paths":
-        for user in context.system.consumers.get(name, ()):
-            local = context.subject(context.backward.locals.working(user, name, subject.working.indices))
-            entry_steps = [step for step in local.working.steps if step.rule != "matrix form"]
-            words = say(
-                "How one entry of {} responds to one entry of {}:",
-                context.symbol(user.name),
-                context.symbol(name),
-            )
-            blocks += [Paragraph(words), steps_block(local, entry_steps)]
-        blocks.append(Paragraph(["Then the chain rule, for one entry of the gradient:"]))
-    return [*blocks, steps_block(subject)] if steps else []
+    return [steps_block(subject)] if subject.working.steps else []
 
 
 def gradients_section(context: ModelContext) -> Section:

@@ -1,0 +1,284 @@
+"""Why a line follows from the one before it, in that line's own symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from chainrule.autodiff.outline import Passage, cancelled, differentiates, is_major, is_telling, summed_deltas
+from chainrule.autodiff.patterns import is_matrix_product
+from chainrule.autodiff.working import differentiate
+from chainrule.document.sentences import Chain, Sentence, each_of
+from chainrule.document.subject import Subject
+from chainrule.ir import ops
+from chainrule.ir.expr import ONE, ZERO, Expr, diff, has, replace, sym, walk
+from chainrule.ir.indices import in_order, renumber, size_of, substitute
+from chainrule.ir.names import canonical
+from chainrule.ir.steps import Move, Step
+from chainrule.lowering.origins import from_one
+from chainrule.printing.breaking import width
+from chainrule.rewrite.forms import arrange, denominators
+from chainrule.rewrite.normal import normalize
+from chainrule.rewrite.recurrences import step_of
+from chainrule.rewrite.terms import Term, summands, term_of
+
+_MOST_CITED, _WIDEST = 3, 40
+_SPARE_LETTERS = "uvwcabmrgh"
+_COUNTS = {2: "two", 3: "three", 4: "four", 5: "five"}
+Reasons = Iterator[Sentence]
+
+
+def title_of(step: Step) -> str:
+    if step.rule == "sum over paths" and len(summands(step.after)) == 1:
+        return "chain rule"
+    if step.rule == "local derivatives" and len(step.moves) == 1:
+        return "local derivative"
+    return "cancel" if step.rule == "multiply out" and cancelled(step) else step.rule
+
+
+def title_of_passage(passage: Passage) -> str:
+    return "sum rule" if len(_outermost(passage)) > 1 else title_of(passage.lead)
+
+
+def reasons_for(step: Step, subject: Subject) -> list[Sentence]:
+    own = list(_BY_RULE.get(step.rule, _in_general)(step, subject)) or [Sentence(step.wording)]
+    notes = dict.fromkeys([step.note, *(move.note for move in step.moves)])
+    return [sentence for sentence in own if sentence.words] + [Sentence("{}", (n,)) for n in notes if n]
+
+
+def reasons_for_passage(passage: Passage, subject: Subject) -> list[Sentence]:
+    first, found = passage.steps[0], list[Sentence]()
+    if (
+        first.rule == "definition"
+        and first.given
+        and len(passage.steps) > 1
+        and _is_short(first.after.args[0])
+    ):
+        found.append(Sentence("Start from {}.", ((first.before.args[0], first.after.args[0]),)))
+    opening = len(found)
+    if differentiates(passage.lead) and len(passage.steps) > 1:
+        found += _of_rules(passage, subject)
+    for step in passage.steps:
+        is_said = len(found) > opening and differentiates(step)
+        if step is passage.lead and not is_said or step.rule in ("factor", "reuse forward values"):
+            found += reasons_for(step, subject)
+        else:
+            found += [Sentence("{}", (move.note,)) for move in step.moves if move.note]
+    return [sentence for sentence in dict.fromkeys(found) if sentence.words]
+
+
+def _is_short(*formulas: Expr) -> bool:
+    return all(formula.size < 200 and width(formula) < _WIDEST for formula in formulas)
+
+
+def _outermost(passage: Passage) -> list[Move]:
+    """The uses of rules that stand inside no other."""
+    moves = [m for step in passage.steps if is_telling(step) for m in step.moves if m.rule == step.rule]
+    inner = set(walk(*[arg for move in moves for arg in move.before.args[0].args]))
+    return [move for move in moves if move.before.args[0] not in inner]
+
+
+def _worked_out(formula: Expr, x: Expr) -> Expr:
+    return renumber(arrange(normalize(differentiate(diff(formula, x), None)), True), formula.free | x.free)
+
+
+def _of_rules(passage: Passage, subject: Subject) -> Reasons:
+    """The leading rule with the derivatives of its parts or, for several terms, that of each."""
+    moves, is_done = _outermost(passage), not has(passage.after, ops.DIFF)
+    if len(moves) == 1:
+        yield Sentence(passage.lead.wording)
+        yield from _law(moves[0], subject, with_slopes=is_done)
+    elif moves and is_done:
+        slopes = [(move.before, _worked_out(*move.before.args)) for move in moves[:_MOST_CITED]]
+        short = [chain for chain in slopes if _is_short(*chain)]
+        yield each_of(short, "Term by term: ") if short else Sentence("Differentiate term by term.")
+
+
+def _law(move: Move, subject: Subject, with_slopes: bool = False) -> Reasons:
+    """The rule in general form, in letters that mean nothing else on the page."""
+    if move.law is None:
+        return
+    x, taken = move.before.args[1], set(map(canonical, subject.style.taken))
+    own = sorted((move.law[0].names | move.law[1].names) - move.before.names)
+    spare = (letter for letter in _SPARE_LETTERS if letter not in taken and letter not in own)
+    swaps = {sym(name): sym(next(spare, name)) for name in own if name in taken}
+    law = tuple(replace(side, swaps) for side in move.law)
+    named: list[Chain] = [(replace(name, swaps), part) for name, part in move.bindings if _is_short(part)]
+    varying = [(name, part) for name, part in named if with_slopes and x.name in part.names]
+    named += [(diff(name, x), slope) for name, part in varying if _is_short(slope := _worked_out(part, x))]
+    clause = each_of(named, ", with ") if named else Sentence(".")
+    yield Sentence("{}" + clause.words, (law, *clause.parts))
+
+
+def _in_general(step: Step, subject: Subject) -> Reasons:
+    yield Sentence(step.wording)
+    main = [move for move in step.moves if move.rule == step.rule]
+    for move in main[:_MOST_CITED] if differentiates(step) else ():
+        yield from _law(move, subject)
+    yield from (Sentence("{}.", (m.law,)) for m in main if m.law and not differentiates(step))
+    small = [(m.before, m.after) for m in step.moves if m.rule != step.rule and width(m.before) < 20]
+    if small:
+        yield each_of(small[:_MOST_CITED], "Also, ")
+
+
+def _citing(lead: str) -> Callable[[Step, Subject], Reasons]:
+    def reasons(step: Step, subject: Subject) -> Reasons:
+        if cited := [(m.before, m.after) for m in step.moves if _is_short(m.after)][:_MOST_CITED]:
+            yield each_of(cited, lead)
+
+    return reasons
+
+
+def _one_term(step: Step, subject: Subject) -> Reasons:
+    move = next(move for move in step.moves if move.rule == step.rule)
+    terms = "one term of the sum holds" if move.after.op is ops.DIFF else "these terms of the sum hold"
+    yield Sentence(f"Only {terms} {{}}.", (move.before.args[1],))
+
+
+def _letter(idx: Expr) -> Expr:
+    """The index itself, and not its value, which may be counted from 1."""
+    return from_one(idx)
+
+
+def _route(move: Move, subject: Subject) -> Sentence:
+    entry, x, system = move.before, move.after, subject.setting.system
+    assert system is not None
+    if entry.name == system.output and not subject.setting.upstreams:
+        return Sentence("directly")
+    words, parts = "through {}", list[Expr | str]([entry])
+    if caption := system.definitions[entry.name].caption or system.variables[entry.name].meaning:
+        words, parts = words + " ({})", [*parts, caption]
+    if shifts := [step_of(s, *s.free) for s in entry.args if s.op is not ops.IDX and len(s.free) == 1]:
+        words += " at a later step" if (shifts[0] or 0) > 0 else " at an earlier step"
+    if over := list(map(_letter, in_order(entry.free - x.free))):
+        words, parts = words + each_of(over, ", for every ", "").words, [*parts, *over]
+    return Sentence(words, tuple(parts))
+
+
+def _over_paths(step: Step, subject: Subject) -> Reasons:
+    if not step.moves:
+        return
+    x, target = step.moves[0].after, sym(subject.style.gradients[step.before.name][0])
+    routes = [_route(move, subject) for move in step.moves[:6]]
+    routes += [Sentence("as an output")] * (x.name in subject.setting.upstreams)
+    if len(step.moves) > 6:
+        yield Sentence(f"{{}} reaches {{}} along {len(step.moves):,} paths, which add up.", (x, target))
+    elif len(routes) == 1:
+        yield Sentence(f"{{}} reaches {{}} only {routes[0].words}.", (x, target, *routes[0].parts))
+    else:
+        words = "; ".join(route.words for route in routes[:-1]) + "; and " + routes[-1].words
+        opening = f"{{}} reaches {{}} along {_COUNTS.get(len(routes), len(routes))} paths, which add up: "
+        yield Sentence(
+            opening + words + ".", (x, target, *[part for route in routes for part in route.parts])
+        )
+
+
+def _local(step: Step, subject: Subject) -> Reasons:
+    for move in step.moves[:_MOST_CITED] if len(step.moves) <= 6 else ():
+        steps = move.working() if move.working else ()
+        if not steps or not _is_short(move.after):
+            continue
+        rule = next((each.rule for each in steps if is_major(each)), "")
+        by = f", by the {rule}" if rule and not any(s.rule == "write out the function" for s in steps) else ""
+        entry, opened = move.before.args[0], steps[0].after
+        if opened.op is ops.DIFF and _is_short(opened.args[0]):
+            yield Sentence(f"Since {{}}, {{}}{by}.", ((entry, opened.args[0]), (move.before, move.after)))
+        else:
+            yield Sentence(f"{{}}{by}.", ((move.before, move.after),))
+        yield from _cases(move.after)
+        stated = (
+            [sides for each in subject.setting.system.equations for sides in each.stated]
+            if subject.setting.system
+            else []
+        )
+        if starts := [sides for sides in stated if move.before.args[1].name in sides[1].names]:
+            yield each_of(starts, "The recurrence starts from ")
+
+
+def _cases(e: Expr) -> Reasons:
+    deltas = [part for part in walk(e) if part.op is ops.DELTA]
+    if len(deltas) == 1 and all(arg.op is ops.IDX and arg in e.free for arg in deltas[0].args):
+        first, second = deltas[0].args
+        same = normalize(substitute(replace(e, {deltas[0]: ONE}), {first: second}))
+        other = normalize(replace(e, {deltas[0]: ZERO}))
+        yield Sentence(
+            "That is {} where {}, and {} elsewhere.", (same, (_letter(first), _letter(second)), other)
+        )
+
+
+def _meeting(delta: Expr) -> Chain:
+    return tuple(map(_letter, delta.args)) if all(arg.op is ops.IDX for arg in delta.args) else delta.args
+
+
+def _contracted(step: Step, subject: Subject) -> Reasons:
+    deltas = [part for part in walk(step.before) if part.op is ops.DELTA]
+    is_opened = len(summands(step.after)) > len(summands(step.before))
+    if picking := summed_deltas(step.before):
+        yield Sentence("Multiply out." * is_opened)
+        yield Sentence("{} keeps one term of its sum, the one with {}.", (picking[0], _meeting(picking[0])))
+    elif deltas:
+        yield Sentence("Wherever {} is not 0, {}.", (deltas[0], _meeting(deltas[0])))
+        yield Sentence("Then write the terms apart." * is_opened)
+    else:
+        yield Sentence("Leave out the terms that are 0.")
+
+
+def _multiplied_out(step: Step, subject: Subject) -> Reasons:
+    if gone := [part for part in cancelled(step) if _is_short(part)][:_MOST_CITED]:
+        verb = "stands" if len(gone) == 1 else "stand"
+        yield each_of(gone, "", f" {verb} above and below the line, and so cancel{'s' * (len(gone) == 1)}.")
+
+
+def _over_one_denominator(step: Step, subject: Subject) -> Reasons:
+    below = Term(1, [(base, -power) for base, power in term_of(step.after).factors if power < 0]).built()
+    if below is not ONE and _is_short(below) and denominators(step.before):
+        yield Sentence("Bring the terms over {}, and collect the top.", (below,))
+
+
+def _factored(step: Step, subject: Subject) -> Reasons:
+    term = term_of(step.after)
+    common = term.with_factors(f for f in term.factors if not (f[0].op is ops.ADD and f[1] == 1)).built()
+    if step.before.op is ops.ADD and step.after.op is not ops.ADD and common is not ONE and _is_short(common):
+        yield Sentence("Take out {}.", (common,))
+
+
+def _in_matrix_form(step: Step, subject: Subject) -> Reasons:
+    sums = [part for part in walk(step.before) if part.op is ops.SUM]
+    products = [part for part in sums if is_matrix_product(part)]
+    if products and has(step.after, ops.MATMUL):
+        k = _letter(products[0].args[1])
+        turned = ", and a transpose puts {} where the product needs it" * has(step.after, ops.TRANSPOSE)
+        yield Sentence(
+            f"A sum over {{}} of such products is a matrix product{turned}.", (k, k)[: 1 + bool(turned)]
+        )
+    elif (
+        any(
+            part.op is ops.TENSOR and part.name in ("sum", "mean") and part.args[1:]
+            for part in walk(step.after)
+        )
+        and sums
+    ):
+        yield Sentence(
+            "The sum over {} runs along the axis of size {}.",
+            (_letter(sums[0].args[1]), size_of(sums[0].args[1])),
+        )
+    elif any(part.op is ops.TENSOR and part.name == "outer" for part in walk(step.after)):
+        yield Sentence("Each entry of one vector times each of another is their outer product.")
+    elif not sums and not any(part.op is ops.TENSOR for part in walk(step.after)):
+        yield Sentence("The same holds for every entry.")
+
+
+_BY_RULE: dict[str, Callable[[Step, Subject], Reasons]] = {
+    "matrix form": _in_matrix_form,
+    "one term": _one_term,
+    "sum over paths": _over_paths,
+    "local derivatives": _local,
+    "contract deltas": _contracted,
+    "solve deltas": _contracted,
+    "multiply out": _multiplied_out,
+    "common denominator": _over_one_denominator,
+    "factor": _factored,
+    "reuse forward values": _citing("The forward pass already has "),
+    "substitute gradient": _citing("Put in "),
+    "use a fact": _citing(""),
+    "symmetry": _citing("A symmetric matrix is its own transpose: "),
+}
