@@ -71,10 +71,15 @@ def _is_short(*formulas: Expr) -> bool:
 
 
 def _outermost(passage: Passage) -> list[Move]:
-    """The uses of rules that stand inside no other."""
-    moves = [m for step in passage.steps if is_telling(step) for m in step.moves if m.rule == step.rule]
-    inner = set(walk(*[arg for move in moves for arg in move.before.args[0].args]))
-    return [move for move in moves if move.before.args[0] not in inner]
+    """The uses of telling rules that stand inside no other."""
+    found, inner = [], set[Expr]()
+    for step in passage.steps:
+        for move in step.moves if differentiates(step) else ():
+            is_own = is_telling(step) and move.rule == step.rule
+            found += [move] if is_own and move.before not in inner else []
+            if is_own or move.before in inner:
+                inner.update(part for part in walk(move.after) if part.op is ops.DIFF)
+    return found
 
 
 def _worked_out(formula: Expr, x: Expr) -> Expr:
