@@ -32,7 +32,8 @@ def test_help_has_examples(name, capsys):
 def test_diff_starts_with_the_formula_and_shows_each_rule(run):
     status, out, _ = run("diff", "x^2 sin x", "--at", "x=-2")
     assert (status, out.splitlines()[0]) == (0, "x^2*sin(x)")
-    assert "product rule (proved)" in out and "u = x^2, v = sin(x)" in out
+    assert out.count("(proved)") == 1
+    assert "product rule: " in out and "u = x^2, v = sin(x)" in out
     assert "2*(-2)*sin(-2) + (-2)^2*cos(-2)" in out
 
 

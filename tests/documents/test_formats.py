@@ -187,7 +187,7 @@ def test_levels_of_detail(neuron, tmp_path):
     assert "0.2724" in results and "rule" not in results
     assert "Chain rule" in steps and "Finite" not in steps and "import numpy" not in steps
     assert "Finite" in everything and "import numpy" in everything
-    with pytest.raises(cr.ChainruleError, match="results, steps and everything"):
+    with pytest.raises(cr.ChainruleError, match="results, outline, steps and everything"):
         neuron.save(tmp_path / "n.md", detail="all")
 
 
