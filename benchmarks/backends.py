@@ -7,8 +7,6 @@ With a word, only the rows that have it in their name are run.
 import math
 import subprocess
 import sys
-import time
-import tracemalloc
 from functools import cache
 from importlib import import_module
 
@@ -17,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 import torch.nn.functional as F
-from timing import duration, once, race, report
+from peers import PEERS, contenders, peak_of_numpy, peak_of_torch, race_rested
+from timing import duration, once, report
 
 import chainrule as cr
 
-jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)
 
 
@@ -131,47 +129,6 @@ def attention():
     )
 
 
-def contenders(text, params, data, in_jax, in_torch):
-    """Each returns the value and then the gradients."""
-    model, values = cr.Model.parse(text), params | data
-    jitted = jax.jit(jax.value_and_grad(in_jax, range(len(params))))
-    on_device = [jnp.asarray(value) for value in values.values()]
-    tensors = [torch.tensor(value, requires_grad=name in params) for name, value in values.items()]
-
-    def ours(function):
-        value, grads = function(**values)
-        return value, grads.values()
-
-    def with_autograd(function):
-        value = function(*tensors)
-        return value.detach(), torch.autograd.grad(value, tensors[: len(params)])
-
-    plain, fused, compiled = model.compile(), model.compile("numba"), torch.compile(in_torch)
-    found = {
-        "numpy": lambda: ours(plain),
-        "numba": lambda: ours(fused),
-        "jax.jit": lambda: jax.block_until_ready(jitted(*on_device)),
-        "PyTorch eager": lambda: with_autograd(in_torch),
-        "torch.compile": lambda: with_autograd(compiled),
-    }
-    value, grads = found["PyTorch eager"]()
-    for name, work in found.items():
-        got, gradients = work()
-        for a, b in zip([got, *gradients], [value, *grads], strict=True):
-            np.testing.assert_allclose(np.asarray(a), b.numpy(), rtol=1e-7, atol=1e-10, err_msg=name)
-    return found
-
-
-def race_rested(found):
-    """Idle threads of one library spin for a while, so each contender starts after they have stopped."""
-    rounds = {name: [] for name in found}
-    for _ in range(5):
-        for name, work in found.items():
-            time.sleep(0.15)
-            rounds[name].append(race({name: work}, rounds=3, least_seconds=0.04)[name])
-    return {name: float(np.median(seconds)) for name, seconds in rounds.items()}
-
-
 def compare(work, times, ours, peers, target):
     best = min(peers, key=times.get)
     ratio = times[best] / times[ours]
@@ -182,29 +139,13 @@ def compare(work, times, ours, peers, target):
 def gradient_row(work, case, target):
     found = contenders(*case())
     times = race_rested(found)
-    compare(work, times, "numba", list(found)[2:], target)
+    compare(work, times, "numba", PEERS, target)
     if case is network:
         compare("The same in NumPy, against PyTorch eager", times, "numpy", ["PyTorch eager"], 1)
         ours, theirs = peak_of_numpy(found["numpy"]), peak_of_torch(found["PyTorch eager"])
         measured = f"numpy {ours / 1024:.0f} KiB, PyTorch eager {theirs / 1024:.0f} KiB"
         # tracemalloc also counts Python's own objects, where PyTorch's profiler counts only the numbers.
         report("Its peak memory", measured, "no more", ours <= theirs)
-
-
-def peak_of_numpy(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def peak_of_torch(work):
-    with torch.profiler.profile(profile_memory=True) as profile:
-        kept = work()
-    del kept
-    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
-    return np.cumsum([event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]).max()
 
 
 SMALL_NETWORK = """input X[n,d], y[n]

@@ -71,7 +71,7 @@ def open_sizes(program: Program) -> list[str]:
 def size_names(program: Program) -> list[str]:
     shapes = [size for shape in program.shapes.values() for size in shape]
     classes = [v.classes for v in program.arguments if v.classes]
-    if program.is_scalar and not program.sizes:
+    if program.is_scalar and not any(has(a.body, ops.SIZE) for a in program.assignments):
         return []
     return sizes_in(*shapes, *classes, *[e for a in program.assignments for e in a.formulas])
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from chainrule.autodiff.backprop import Backward
@@ -22,6 +22,9 @@ from chainrule.ir.system import NO_SOURCE, Equation, System, Variable, needed
 from chainrule.numeric.repair import repaired
 from chainrule.numeric.soundness import is_chunked, is_sound
 from chainrule.numeric.values import key_of, missing_values, refusal_of, sizes_from
+
+if TYPE_CHECKING:
+    from chainrule.numeric.blocked import Blocked
 
 _programs: WeakKeyDictionary[Backward, Program] = WeakKeyDictionary()
 
@@ -135,10 +138,29 @@ class Compiled:
     def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
         """The value, the results, and whether the value is finite and no result is NaN."""
         try:
-            value, results = self.function(**values)
+            if self._blocked and (plan := self._blocked.plan(values)):
+                value, results = self._blocked(plan, values)
+                return value, results, is_sound(value, results)
+            return self._whole(values)
         except (ValueError, MemoryError) as error:
             raise refusal_of(error) from None
+
+    def _whole(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
+        value, results = self.function(**values)
         return value, results, is_sound(value, results)
+
+    @cached_property
+    def _blocked(self) -> Blocked | None:
+        from chainrule.numeric.blocked import Blocked
+
+        return Blocked(self.program, self.dtype, self._stage) if self._gains_from_blocks() else None
+
+    def _gains_from_blocks(self) -> bool:
+        return not self.program.is_scalar
+
+    def _stage(self, program: Program) -> Callable[[Mapping[str, Any]], Any]:
+        function = type(self)(program, self.system, dtype=self.dtype).function
+        return lambda values: function(**values)[1]
 
     def unchecked(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """By the model's own keys. A result that is not finite is returned as it is."""

@@ -13,9 +13,9 @@ import numpy as np
 from chainrule.backends import runtime
 from chainrule.backends.batching import over_points
 from chainrule.backends.loops.driver import FusedModule
+from chainrule.backends.loops.statements import Flattener
 from chainrule.numeric.compiled import Compiled
 from chainrule.numeric.soundness import is_sound, magnitude_of
-from chainrule.numeric.values import refusal_of
 
 # LLVM's time grows faster than a function's length. A longer model of scalars runs as NumPy code.
 MOST_NODES, _MOST_ARGUMENTS = 3000, 200
@@ -29,23 +29,24 @@ class Fused(Compiled):
             return super().loaded()
         return FusedModule(self.program, self.dtype).loaded()
 
-    def attempt(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
+    def _whole(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any], bool]:
         is_scalar = self.program.is_scalar
         if is_scalar and (
             self._is_too_long
             or self.program.earlier_values
             or all(type(value) is float for value in values.values())
         ):
-            return super().attempt(values)
-        try:
-            value, results, suspects = self._at_points(values) if is_scalar else self.function(**values)
-        except (ValueError, MemoryError) as error:
-            raise refusal_of(error) from None
-        return (
-            value,
-            results,
-            all(map(math.isfinite, map(magnitude_of, suspects))) or is_sound(value, results),
-        )
+            return super()._whole(values)
+        value, results, suspects = self._at_points(values) if is_scalar else self.function(**values)
+        is_fine = all(map(math.isfinite, map(magnitude_of, suspects))) or is_sound(value, results)
+        return value, results, is_fine
+
+    def _gains_from_blocks(self) -> bool:
+        """Loops with no call of a library between them keep few arrays, and have threads of their own."""
+        if self.program.is_scalar:
+            return False
+        statements = Flattener(self.program.shapes).add(self.program.assignments).statements
+        return any(statement.mode == "library" for statement in statements)
 
     @cached_property
     def _is_too_long(self) -> bool:

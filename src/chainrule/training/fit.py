@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from threading import Lock
+from contextlib import nullcontext
 
 from chainrule.autodiff.backprop import Backward
+from chainrule.backends.threads import one_blas_thread
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.system import System
 from chainrule.training.bfgs import Bfgs
@@ -27,7 +26,6 @@ from chainrule.training.surface import Surface
 from chainrule.training.targets import refuse_target_out_of_range
 from chainrule.training.verdict import is_strict_minimum
 
-_limiting = Lock()
 _RUNAWAY = 1e6  # a loss that ends so many times higher than it began has diverged, finite or not
 
 
@@ -56,25 +54,12 @@ def fit(system: System, backward: Backward, data: Dataset, options: Options, pro
     return record
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """On matrices this small, LAPACK's threads gain nothing, and on a busy machine they cost twentyfold."""
-    from threadpoolctl import threadpool_limits
-
-    is_first = _limiting.acquire(blocking=False)  # only one run may put the host's setting back
-    try:
-        with threadpool_limits(1, "blas") if is_first else nullcontext():
-            yield
-    finally:
-        if is_first:
-            _limiting.release()
-
-
 def _least_squares(record: Record, progress: Progress) -> None:
     residuals = record.surface.residuals
     assert residuals
     squares = residuals.squares
-    with _one_thread() if len(record.theta) > FEW_PARAMETERS else nullcontext():
+    # On matrices this small, LAPACK's threads gain nothing, and on a busy machine they cost twentyfold.
+    with one_blas_thread() if len(record.theta) > FEW_PARAMETERS else nullcontext():
         is_found = LeastSquares(record, residuals, progress).run()
     if squares.is_coupled:
         is_found = Bfgs(record, progress).run()

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba.core import config
 
+from chainrule.backends.threads import in_parallel, is_in_parallel
+
 THREADS: int = vars(config)["NUMBA_NUM_THREADS"]  # by default, the cores that this process may use
 WORK_FOR_A_THREAD = 3_000_000  # less is done before a thread has woken
 _WORK_TO_MERGE = 100  # an entry of a thread's own copy of a total
 _MERGE = {"sum": np.add, "max": np.maximum, "min": np.minimum}
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork leaves the threads behind."""
-    return ThreadPoolExecutor(THREADS, "chainrule")
 
 
 class Kernel:
@@ -33,7 +27,7 @@ class Kernel:
         return sum(arguments[place].size for place in self.shared)
 
     def __call__(self, count: int, scratch: int, work: float, *arguments: Any) -> None:
-        if work < 2 * WORK_FOR_A_THREAD or work < _WORK_TO_MERGE * self.merged(arguments):
+        if work < 2 * WORK_FOR_A_THREAD or work < _WORK_TO_MERGE * self.merged(arguments) or is_in_parallel():
             self.compiled(0, count, np.empty(scratch, self.dtype), *arguments)
             return
         parts = min(THREADS, count, int(work // WORK_FOR_A_THREAD))
@@ -43,12 +37,7 @@ class Kernel:
             calls.append(
                 (count * part // parts, count * (part + 1) // parts, np.empty(scratch, self.dtype), *own)
             )
-        others = [_pool(os.getpid()).submit(self.compiled, *call) for call in calls[1:]]
-        self.compiled(*calls[0])
-        for other, call in zip(others, calls[1:], strict=True):
-            if other.cancel():  # every thread is busy with another caller's loop
-                self.compiled(*call)
-            else:
-                other.result()
+        in_parallel([partial(self.compiled, *call) for call in calls])
+        for call in calls[1:]:
             for place, mode in self.shared.items():
                 _MERGE[mode](arguments[place], call[3 + place], out=arguments[place])

@@ -1,0 +1,61 @@
+"""What a formula is at a column beyond its row, where a causal mask has made it 0 or -∞."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from chainrule.ir import ops
+from chainrule.ir.expr import INF, ZERO, Expr, as_number, has, neg
+from chainrule.ir.stack import recursive
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.normal import is_call
+
+BOTTOM = neg(INF)
+NEUTRAL = {ops.SUM: ZERO, ops.MAX: BOTTOM, ops.LOGSUMEXP: BOTTOM}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+
+
+def _holds(condition: Expr, row: Expr, column: Expr) -> bool | None:
+    if condition.op is not ops.CMP:
+        deciding = condition.op is ops.OR
+        found = [_holds(part, row, column) for part in condition.args]
+        return deciding if deciding in found else None if None in found else not deciding
+    left, right = condition.args
+    for sign, gap in ((condition.name, left - right), (_MIRRORED[condition.name], right - left)):
+        offset = as_number(expand(gap - column + row))
+        if offset is not None and offset > -1:  # the gap is then positive
+            return sign in (">", ">=", "!=")
+    return None
+
+
+@recursive
+def beyond(e: Expr, row: Expr, column: Expr, known: Callable[[Expr, Expr], Expr | None]) -> Expr | None:
+    """ZERO, BOTTOM or, if it may be anything, None. `known` gives that of an entry, for a column."""
+
+    def of(part: Expr) -> Expr | None:
+        return beyond(part, row, column, known)
+
+    if e is ZERO or e is BOTTOM:
+        return e
+    if column not in e.free:
+        return None
+    if e.op is ops.SYM:
+        return known(e, column)
+    if e.op is ops.WHERE:
+        holds = _holds(e.args[0], row, column)
+        branches = {of(branch) for branch in (e.args[1:] if holds is None else [e.args[1 if holds else 2]])}
+        return branches.pop() if len(branches) == 1 else None
+    if e.op in (ops.SOFTMAX, ops.LOG_SOFTMAX):
+        scores, idx = e.args[0].args
+        is_masked = e.args[1] is column and beyond(scores, row, idx, known) is BOTTOM
+        return (ZERO if e.op is ops.SOFTMAX else BOTTOM) if is_masked else None
+    if e.op is ops.ADD:
+        terms = set(map(of, e.args))
+        return BOTTOM if BOTTOM in terms else ZERO if terms == {ZERO} else None
+    if e.op in (ops.MUL, ops.DIV):
+        factors = [of(arg) for arg in (e.args if e.op is ops.MUL else e.args[:1])]
+        is_scaled = sum(bool(arg.names) or has(arg, ops.NEG, ops.IDX) for arg in e.args) == 1
+        return ZERO if ZERO in factors else BOTTOM if BOTTOM in factors and is_scaled else None
+    if is_call(e, "exp"):
+        return ZERO if of(e.args[0]) is BOTTOM else None
+    return ZERO if e.op in (ops.NEG, ops.SUM) and of(e.args[0]) is ZERO else None

@@ -1,0 +1,241 @@
+"""A compiled function on large arrays, a block of rows at a time and a block a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from itertools import pairwise
+from math import prod
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chainrule.backends import runtime
+from chainrule.backends.blocks import BLOCK, FIRST, SEEN, Stage, stages_of
+from chainrule.backends.cse import Assignment
+from chainrule.backends.module import NumpyModule, open_sizes
+from chainrule.backends.operations import operations
+from chainrule.backends.program import Program
+from chainrule.backends.rows import Rows
+from chainrule.backends.threads import in_parallel, one_blas_thread
+from chainrule.ir.errors import ChainruleError
+from chainrule.ir.expr import ZERO, Expr, add
+from chainrule.ir.indices import Shape
+from chainrule.numeric.values import sizes_from
+from chainrule.rewrite.shapes import length
+
+Function = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
+LEAST_BYTES = 3 << 20  # of the arrays on the way. Fewer stay in the cache as they are
+_BYTES_IN_A_BLOCK = 3 << 20
+_WORK_FOR_AN_ENTRY = 400  # that every block reads or adds to, such as a weight
+_WORK_IN_A_BLOCK = 400_000  # for each line, whose call takes Python some microseconds
+_WORK_IN_MEMORY = 30  # what writing an entry and reading it again counts for
+_ROUND = 16
+
+
+class _Step(NamedTuple):
+    stage: Stage
+    function: Function
+    opened: Sequence[str]  # the sizes that it has to be told
+
+
+class Plan(NamedTuple):
+    steps: Sequence[_Step]
+    blocks: Sequence[int]  # the most rows in a block of each
+    rows: Rows
+    sizes: Mapping[str, int]
+
+
+class Blocked:
+    """`compile_stage` turns a stage's program into a function from its arguments to its results."""
+
+    def __init__(self, program: Program, dtype: str, compile_stage: Callable[[Program], Function]) -> None:
+        self.program, self.dtype, self.compile_stage = program, np.dtype(dtype), compile_stage
+        self.opened = open_sizes(program)
+        self._steps: dict[Any, list[_Step]] = {}
+        self._lock = Lock()
+        self._plan = lru_cache(maxsize=64)(self._planned)
+        self._rows = lru_cache(maxsize=None)(partial(Rows, program))
+
+    def plan(self, values: Mapping[str, Any]) -> Plan | None:
+        """None where the arrays are best worked whole."""
+        shapes = [getattr(values.get(v.key), "shape", None) for v in self.program.arguments]
+        opened = [values[name] for name in self.opened]
+        return self._plan(*shapes, *opened) if all(type(size) is int for size in opened) else None
+
+    def _planned(self, *key: Any) -> Plan | None:
+        program, given = self.program, dict[str, Any]()
+        for variable, shape in zip(program.arguments, key, strict=False):
+            if shape is not None and self._is_led(variable.shape) and len(shape) >= len(variable.shape):
+                cut = len(shape) + 1 - len(variable.shape)
+                shape = (prod(shape[:cut]), *shape[cut:])
+            if variable.shape and (shape is None or len(shape) != len(variable.shape)):
+                return None
+            given[variable.name] = np.broadcast_to(0.0, shape or ())
+        opened = dict(zip(self.opened, key[len(program.arguments) :], strict=True))
+        try:
+            sizes = sizes_from(program.arguments, given, {**program.sizes, **opened})
+            counts = {a.name: _entries(program.shapes[a.name], sizes) for a in program.assignments}
+        except (KeyError, ValueError, ChainruleError):
+            return None  # the whole function says what is wrong
+        if sum(counts.values()) * self.dtype.itemsize < LEAST_BYTES:
+            return None
+        largest = max(1, *[array.size for array in given.values()])
+        large = frozenset(name for name, count in counts.items() if count > 4 * largest)
+        shape = program.shapes[max(counts, key=counts.__getitem__)]
+        ways = [(size, last) for size in dict.fromkeys(shape) for last in (False, True)[: shape.count(size)]]
+        plans = [self._along(size, last, large, sizes) for size, last in ways]
+        best = min(plans, key=_time, default=None)
+        if best is None or all(rows >= length(best.rows.size, sizes) for rows in best.blocks):
+            return None
+        with self._lock:
+            key = (best.rows, large)
+            if key not in self._steps:
+                programs = [step.stage.program for step in best.steps]
+                functions = [*map(self.compile_stage, programs)]
+                self._steps[key] = [
+                    s._replace(function=f) for s, f in zip(best.steps, functions, strict=True)
+                ]
+        return best._replace(steps=self._steps[key])
+
+    def _along(self, size: Expr, last: bool, large: frozenset[str], sizes: Mapping[str, int]) -> Plan:
+        rows = self._rows(size, last)
+        stages, count = stages_of(self.program, rows, large), length(size, sizes)
+        blocks = [
+            self._rows_in_block(stage.program, count, sizes) if stage.by_rows else count for stage in stages
+        ]
+        return Plan([_Step(stage, dict, open_sizes(stage.program)) for stage in stages], blocks, rows, sizes)
+
+    def _rows_in_block(self, program: Program, count: int, sizes: Mapping[str, int]) -> int:
+        """As few as fit the cache, but enough to repay what each block costs whatever its length."""
+        one = {**sizes, BLOCK.name: 1, SEEN.name: count}
+        own = sum(_entries(shape, one) for shape in program.shapes.values() if BLOCK in shape)
+        shared = sum(_entries(shape, one) for shape in program.shapes.values() if BLOCK not in shape)
+        work = _work(program, one) or 1
+        fixed = _WORK_FOR_AN_ENTRY * shared + _WORK_IN_A_BLOCK * len(program.assignments)
+        return min(count, max(1, _BYTES_IN_A_BLOCK // (max(1, own) * self.dtype.itemsize), -(-fixed // work)))
+
+    def _is_led(self, shape: Shape) -> bool:
+        return bool(self.program.leading and shape) and shape[0].name == self.program.leading
+
+    @cached_property
+    def _check(self) -> Callable[..., Any]:
+        """Refuses what the whole function would."""
+        program, name = self.program, "checked arguments"
+        shapes = {**program.shapes, name: ()}
+        empty = replace(program, forward=[Assignment(name, (), ZERO)], backward=[], shapes=shapes)
+        return NumpyModule(
+            replace(empty, value=name, results={}, earlier_values=()), dtype=self.dtype.name
+        ).loaded()
+
+    def __call__(self, plan: Plan, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        program, arrays, leading = self.program, dict[str, Any](), None
+        self._check(**values)
+        for v in program.arguments:
+            array = np.asarray(values.get(v.key, v.value), None if v.classes else self.dtype)
+            if self._is_led(v.shape):
+                array, leading = runtime.as_rows(v.key, array, len(v.shape) - 1, leading)
+            arrays[v.name] = array
+        wanted = {*program.outputs, *program.results.values()}
+        with one_blas_thread() as threads:
+            for place, (step, rows) in enumerate(zip(plan.steps, plan.blocks, strict=True)):
+                arrays |= _Run(step, plan, arrays, self.dtype).results(rows, threads)
+                later = {name for each in plan.steps[place + 1 :] for name in each.stage.arrays.values()}
+                arrays = {name: array for name, array in arrays.items() if name in wanted or name in later}
+
+        def result(name: str) -> Any:
+            array = arrays[name].copy() if any(v.name == name for v in program.arguments) else arrays[name]
+            return runtime.with_leading(array, leading) if self._is_led(program.shapes[name]) else array[()]
+
+        outputs = tuple(map(result, program.outputs))
+        return outputs if program.earlier_values else outputs[0], {
+            k: result(n) for k, n in program.results.items()
+        }
+
+
+def _entries(shape: Shape, sizes: Mapping[str, int]) -> int:
+    return prod(length(size, sizes) for size in shape)
+
+
+def _work(program: Program, sizes: Mapping[str, int]) -> int:
+    stored = sum(_entries(program.shapes[a.name], sizes) for a in program.assignments)
+    return length(add(*map(operations, program.assignments)), sizes) + _WORK_IN_MEMORY * stored
+
+
+def _time(plan: Plan) -> float:
+    """Roughly, to choose among the axes. A stage of one block has neither the cache nor a second thread."""
+    count, time = length(plan.rows.size, plan.sizes), 0.0
+    for step, rows in zip(plan.steps, plan.blocks, strict=True):
+        program, sizes = step.stage.program, {**plan.sizes, BLOCK.name: count, SEEN.name: count // 2}
+        kept = sum(_entries(program.shapes[name], sizes) for name in program.results)
+        time += _work(program, sizes) / (2 if rows < count else 1) + 10 * _WORK_IN_MEMORY * kept
+    return time
+
+
+class _Run:
+    def __init__(self, step: _Step, plan: Plan, arrays: Mapping[str, Any], dtype: Any) -> None:
+        self.step, self.plan, self.arrays, self.dtype = step, plan, arrays, dtype
+        self.shapes, self.count = step.stage.program.shapes, length(plan.rows.size, plan.sizes)
+
+    def block(self, first: int, stop: int) -> Mapping[str, Any]:
+        sizes = {**self.plan.sizes, BLOCK.name: stop - first, FIRST.name: first, SEEN.name: stop}
+        values = {name: sizes[name] for name in self.step.opened}
+        for name, whole in self.step.stage.arrays.items():
+            values[name] = self.arrays[whole][self.stretch(name, first, stop)]
+        return self.step.function(values)
+
+    def stretch(self, name: str, first: int, stop: int) -> tuple[slice, ...]:
+        cuts = {BLOCK: slice(first, stop), SEEN: slice(stop)}
+        return tuple(cuts.get(size, slice(None)) for size in self.shapes[name])
+
+    def whole(self, name: str, make: Any, dtype: Any) -> Any:
+        return make([length(size, self.plan.sizes) for size in self.plan.rows.shapes[name]], dtype)
+
+    def results(self, rows: int, threads: int) -> Mapping[str, Any]:
+        if rows >= self.count:
+            return {name: np.asarray(array) for name, array in self.block(0, self.count).items()}
+        names = self.step.stage.program.results
+        filled = {
+            name: self.whole(name, np.empty, self.dtype) for name in names if BLOCK in self.shapes[name]
+        }
+        totals = [name for name in names if name not in filled]
+        shares = _shares(self.count, rows, threads)
+        first, *others = in_parallel([partial(self.share, spans, filled, totals) for spans in shares])
+        with np.errstate(all="ignore"):
+            for name in totals:
+                for other in others:
+                    first[name] += other[name]
+            return filled | {name: first[name].astype(self.dtype, copy=False) for name in totals}
+
+    @np.errstate(all="ignore")
+    def share(
+        self, spans: Sequence[tuple[int, int]], filled: Mapping[str, Any], totals: Sequence[str]
+    ) -> Any:
+        """One thread's blocks, and its part of each total."""
+        sums = {
+            name: self.whole(name, np.zeros, self.dtype if self.shapes[name] else float) for name in totals
+        }
+        for first, stop in spans:
+            for name, part in self.block(first, stop).items():
+                if name in filled:
+                    filled[name][self.stretch(name, first, stop)] = part
+                else:
+                    sums[name][self.stretch(name, first, stop)] += part
+            del part
+        return sums
+
+
+def _shares(count: int, rows: int, threads: int) -> list[list[tuple[int, int]]]:
+    """Equal blocks, dealt back and forth, since under a mask the later ones are the longer work."""
+    threads = min(threads, -(-count // rows))
+    number = threads * max(1, round(count / rows / threads))
+    step = _ROUND if count >= 4 * _ROUND * number else 1
+    ends = [min(count, -(-count * k // number // step) * step) for k in range(number + 1)]
+    shares: list[list[tuple[int, int]]] = [[] for _ in range(threads)]
+    for place, span in enumerate(reversed([span for span in pairwise(ends) if span[0] < span[1]])):
+        lap, turn = divmod(place, threads)
+        shares[threads - 1 - turn if lap % 2 else turn].append(span)
+    return shares
