@@ -61,7 +61,10 @@ def test_a_visitor_that_lacks_a_kind_cannot_be_defined():
 
 
 def test_the_list_of_vectorised_functions_is_true():
-    assert {*elementary.EXACT, *elementary.IN_DOUBLE} & functions.CATALOGUE.keys() == statements.VECTORISED
+    assert {
+        *elementary.IN_ANY_PRECISION,
+        *elementary.IN_DOUBLE,
+    } & functions.CATALOGUE.keys() == statements.VECTORISED
 
 
 def test_one_record_adds_a_primitive_everywhere(build, monkeypatch):

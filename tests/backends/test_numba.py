@@ -30,8 +30,8 @@ EXACT = {
 }
 
 
-def unchecked(name):
-    function = cr.Model.parse(f"input x[n]\nparam w\noutput y = {name}(x)").compile("numba")
+def unchecked(name, dtype="float64"):
+    function = cr.Model.parse(f"input x[n]\nparam w\noutput y = {name}(x)").compile("numba", dtype=dtype)
     return lambda x: function.attempt({"x": x, "w": 0.0, "dy": x})[0]
 
 
@@ -77,6 +77,25 @@ def test_polynomials_are_within_4_ulp_and_right_at_the_edges(name):
     special = np.array([np.nan, np.inf, -np.inf])
     plain = cr.Model.parse(f"param x\noutput y = {name}(x)").compile()
     np.testing.assert_array_equal(function(special), plain(x=special)[0])
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_single_precision_is_within_4_of_its_own_ulp(name):
+    random = np.random.default_rng(0)
+    edges = [0, 1e-45, 1e-40, 1.2e-38, 1, 9.1, 10.1, 11.5, 87.3, 88.7, 88.8, 89.4, 89.5, 103, 104.5, 3e38]
+    sizes = [
+        *edges,
+        *10 ** random.uniform(-45, 3, 5000),
+        *random.uniform(0, 3, 20000),
+        *random.uniform(0, 20, 5000),
+    ]
+    x = np.float32([*sizes, *np.negative(sizes), np.inf, -np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        got, exact = unchecked(name, "float32")(x), unchecked(name)(np.float64(x))
+        rounded = np.float32(exact)
+    is_finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~is_finite], rounded[~is_finite])
+    assert (abs(got[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= 4
 
 
 CLASSIFIER = """input X[n,d], t[n] in K
@@ -139,3 +158,26 @@ def test_faults_are_refused_as_in_numpy(classifier):
         cr.Model.parse("param x\noutput y = log(x)").compile("numba")(x=[1, 2, -3])
     with pytest.raises(cr.ChainruleError, match="equation for dx"):
         cr.Model.parse("param x[n]\nloss L = sum(sqrt(x^2))").compile("numba")(x=[1, 0, 2])
+
+
+RECURRENCES = {
+    "rows": "param X[T,B,m], W[m,m]\nH[-1] = 0\nH[t] = tanh(H[t-1] @ W + X[t])\nloss L = sum(H^2)",
+    "columns": "param X[T,m,B], W[m,m]\nH[-1] = 0\nH[t] = tanh(W @ H[t-1] + X[t])\nloss L = sum(H^2)",
+    "a vector": "param X[T,m], W[m,m]\nH[T] = 0\nH[t] = softmax(W @ H[t+1] + X[t])\nloss L = sum(H^2)",
+    "layers": "param X[B,m], W[T,m,m]\nH[-1] = X\nH[t] = sin(H[t-1] @ W[t].T)\nloss L = sum(H[T-1]^2)",
+}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("name", RECURRENCES)
+def test_compiled_steps_agree_with_numpy_past_the_edges_of_a_tile(name, dtype):
+    model, random = cr.Model.parse(RECURRENCES[name]), np.random.default_rng(0)
+    plain, fused = model.compile(), model.compile("numba", dtype=dtype)
+    for sizes in ({"T": 1, "B": 1, "m": 2}, {"T": 4, "B": 7, "m": 70}, {"T": 2, "B": 100, "m": 300}):
+        shapes = {v.key: [sizes[size.name] for size in v.shape] for v in plain.program.arguments}
+        values = {key: random.normal(size=shape) / sizes["m"] ** 0.5 for key, shape in shapes.items()}
+        (value, grads), (expected, gradients) = fused(**values), plain(**values)
+        allowed = 1e-12 if dtype == "float64" else 1e-4
+        assert value == pytest.approx(expected, rel=allowed)
+        for key, gradient in gradients.items():
+            np.testing.assert_allclose(grads[key], gradient, rtol=0, atol=allowed * abs(gradient).max())

@@ -51,11 +51,6 @@ def axis_text(places: Sequence[int]) -> str:
     return str(places[0]) if len(places) == 1 else tuple_text(places)
 
 
-def _times(left: Code, right: Code) -> Code:
-    is_mixed = "*" in left.text or "/" in left.text
-    return Code(f"{left.within(UNARY if is_mixed else PRODUCT)} @ {right.within(UNARY)}", PRODUCT)
-
-
 class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
     """`emit(e, axes)` is the array whose axes are those of `axes` that `e` has, in that order."""
 
@@ -397,13 +392,17 @@ class ArrayPrinter(Visitor, kinds=ops.COMPUTABLE - {ops.ARRAY}):
     def matmul(self, a: Expr, b: Expr, k: Expr, axes: Axes) -> Code | None:
         for left, right in ((a, b), (b, a)):
             if right.free == {k}:
-                return _times(self.emit(left, (*axes, k)), self.emit(right, (k,)))
+                return self.times(self.emit(left, (*axes, k)), self.emit(right, (k,)))
         for left, right in ((a, b), (b, a)):
             if len(axes) > 1 and axes[-2] in left.free - right.free and axes[-1] in right.free - left.free:
-                return _times(
+                return self.times(
                     self.spread(left, (*axes[:-1], k)), self.spread(right, (*axes[:-2], k, axes[-1]))
                 )
         return None
+
+    def times(self, left: Code, right: Code) -> Code:
+        is_mixed = "*" in left.text or "/" in left.text
+        return Code(f"{left.within(UNARY if is_mixed else PRODUCT)} @ {right.within(UNARY)}", PRODUCT)
 
     def product_of(self, operands: list[Expr], axes: Axes, over: Axes) -> Code:
         letters = dict(zip(in_order((*axes, *over)), "ijklpqrstuvwabcdefghmnoxyz", strict=False))

@@ -20,16 +20,21 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "chainrule")
 
 
+def spare_buffers() -> list[Any] | None:
+    """A list that lasts for this thread's part of some parallel work, and None outside any."""
+    return getattr(_thread, "spares", None)
+
+
 def is_in_parallel() -> bool:
-    return getattr(_thread, "is_in_parallel", False)
+    return spare_buffers() is not None
 
 
 def _marked(call: Callable[[], T]) -> T:
-    before, _thread.is_in_parallel = is_in_parallel(), True
+    before, _thread.spares = spare_buffers(), []
     try:
         return call()
     finally:
-        _thread.is_in_parallel = before
+        _thread.spares = before
 
 
 def in_parallel(calls: Sequence[Callable[[], T]]) -> list[T]:

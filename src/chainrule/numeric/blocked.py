@@ -30,9 +30,11 @@ Function = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 LEAST_BYTES = 3 << 20  # of the arrays on the way. Fewer stay in the cache as they are
 _BYTES_IN_A_BLOCK = 3 << 20
-_WORK_FOR_AN_ENTRY = 400  # that every block reads or adds to, such as a weight
+_WORK_FOR_AN_ENTRY = 600  # that every block reads or adds to, such as a weight
 _WORK_IN_A_BLOCK = 400_000  # for each line, whose call takes Python some microseconds
 _WORK_IN_MEMORY = 30  # what writing an entry and reading it again counts for
+_WORK_FOR_TWO_THREADS = 40_000_000
+_LEAST_ROWS = 4  # of a tile of a product
 _ROUND = 16
 
 
@@ -114,9 +116,10 @@ class Blocked:
         one = {**sizes, BLOCK.name: 1, SEEN.name: count}
         own = sum(_entries(shape, one) for shape in program.shapes.values() if BLOCK in shape)
         shared = sum(_entries(shape, one) for shape in program.shapes.values() if BLOCK not in shape)
-        work = _work(program, one) or 1
+        work = max(1, _work(program, {**one, BLOCK.name: 2}) - _work(program, one))
         fixed = _WORK_FOR_AN_ENTRY * shared + _WORK_IN_A_BLOCK * len(program.assignments)
-        return min(count, max(1, _BYTES_IN_A_BLOCK // (max(1, own) * self.dtype.itemsize), -(-fixed // work)))
+        rows = max(_LEAST_ROWS, _BYTES_IN_A_BLOCK // (max(1, own) * self.dtype.itemsize), -(-fixed // work))
+        return min(rows, -(-count // 2) if work * count > _WORK_FOR_TWO_THREADS else count)
 
     def _is_led(self, shape: Shape) -> bool:
         return bool(self.program.leading and shape) and shape[0].name == self.program.leading

@@ -156,7 +156,8 @@ class Compiled:
         return Blocked(self.program, self.dtype, self._stage) if self._gains_from_blocks() else None
 
     def _gains_from_blocks(self) -> bool:
-        return not self.program.is_scalar
+        """Each block would go through a recurrence's steps in Python again."""
+        return not self.program.is_scalar and not any(a.recurrence for a in self.program.assignments)
 
     def _stage(self, program: Program) -> Callable[[Mapping[str, Any]], Any]:
         function = type(self)(program, self.system, dtype=self.dtype).function

@@ -13,7 +13,7 @@ import numpy as np
 from chainrule.backends import runtime
 from chainrule.backends.batching import over_points
 from chainrule.backends.loops.driver import FusedModule
-from chainrule.backends.loops.statements import Flattener
+from chainrule.backends.loops.steps import FlattenerOfSteps
 from chainrule.numeric.compiled import Compiled
 from chainrule.numeric.soundness import is_sound, magnitude_of
 
@@ -45,8 +45,11 @@ class Fused(Compiled):
         """Loops with no call of a library between them keep few arrays, and have threads of their own."""
         if self.program.is_scalar:
             return False
-        statements = Flattener(self.program.shapes).add(self.program.assignments).statements
-        return any(statement.mode == "library" for statement in statements)
+        flat = FlattenerOfSteps(self.program.shapes)
+        flat.add(self.program.assignments)
+        if any(group[0].recurrence and name not in flat.steps for name, group in flat.groups.items()):
+            return False
+        return any(statement.mode == "library" for statement in flat.statements)
 
     @cached_property
     def _is_too_long(self) -> bool:

@@ -112,7 +112,7 @@ def _emit(plan: Plan, builder: Any, arguments: list[Value]) -> int:
         arrays[name] = Array(count.new(count.new(start).at(count.like(offset))), element, shapes[name])
     stages, used = [], 0
     for statements in (plan.gradient, plan.update):
-        nest = fused(statements, most)
+        nest = fused(statements, most, plan.dtype)
         storage = Storage(nest, {*arrays, plan.loss})
         stages.append((Writer(storage, shapes, exact), nest))
         for name in _needing_memory(statements, storage, arrays):

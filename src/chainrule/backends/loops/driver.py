@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from textwrap import indent
 from typing import Any
 
+from chainrule.backends.arrays import Code
 from chainrule.backends.cse import Assignment, Scatter
+from chainrule.backends.idioms import IdiomPrinter
 from chainrule.backends.loops.kernels import compile_loop
 from chainrule.backends.loops.nests import Nest, Storage, fused
-from chainrule.backends.loops.statements import Flattener, Statement
+from chainrule.backends.loops.statements import Statement, likely_length
+from chainrule.backends.loops.steps import FlattenerOfSteps
 from chainrule.backends.loops.threads import Kernel
+from chainrule.backends.loops.workspace import empty, times
 from chainrule.backends.loops.writer import Writer, window_size
 from chainrule.backends.module import NumpyModule, load, names_in, size_names
 from chainrule.backends.program import Program
@@ -18,10 +23,8 @@ from chainrule.ir.expr import ONE, ZERO, Expr, add, mul, num, sym, walk
 from chainrule.ir.indices import fresh, shape_of, size_of
 from chainrule.rewrite.normal import normalize
 
-
-def _likely_length(size: Expr) -> float:
-    """Sizes are not known until a call. One such as m - r + 1 counts positions, and is the longer."""
-    return 64 if size.op in (ops.SIZE, ops.NUM) else 256
+_STARTS = {"sum": "np.zeros({}", "max": "np.full({}, -np.inf", "min": "np.full({}, np.inf"}
+_STEP_FOR_BLAS = 2**23  # multiplications in a step, from which BLAS gains more than Python's loop costs
 
 
 def _work(statement: Statement) -> Expr:
@@ -32,13 +35,23 @@ def _work(statement: Statement) -> Expr:
     return mul(num(2 + cost), *shape_of(statement.domain))
 
 
+class _Printer(IdiomPrinter):
+    def times(self, left: Code, right: Code) -> Code:
+        return Code(f"times({left.text}, {right.text})")
+
+
 class FusedModule(NumpyModule):
     """Its function returns the value, the results, and the results that may not be finite."""
+
+    printer_type = _Printer
+    own_names = (*NumpyModule.own_names, "empty", "times")
 
     def __init__(self, program: Program, dtype: str = "float64") -> None:
         super().__init__(program, dtype=dtype)
         self.wanted = [*program.outputs, *program.results.values()]
-        flattener = Flattener(program.shapes).add(program.assignments)
+        flattener = FlattenerOfSteps(program.shapes)
+        flattener.add(program.assignments)
+        self.steps = flattener.steps
         self.shapes, statements, self.groups = flattener.shapes, flattener.statements, flattener.groups
         self.printer.shapes = self.shapes
         # x - x is NaN unless x is finite. Summing it while x is in a register spares a pass over x.
@@ -48,7 +61,7 @@ class FusedModule(NumpyModule):
                 probe = self.probes[statement.name] = flattener.declared(())
                 gap = add(statement.target, -statement.target)
                 statements.append(Statement(sym(probe), statement.domain, gap, "sum"))
-        self.nest = fused(statements, _likely_length)
+        self.nest = fused(statements, likely_length, dtype)
         self.storage = Storage(self.nest, {*self.wanted, *self.probes.values()})
         self.sizes = size_names(program)
         # BLAS's threads spin between products, so ours gain only on a much longer loop.
@@ -61,10 +74,12 @@ class FusedModule(NumpyModule):
         ]
         checks = self.checks()
         body = [*checks, *self.freeing(steps, {*self.wanted, *self.probes.values()}), self.returned()]
-        return load(self.around(body), names=self.kernels)
+        return load(self.around(body), names={**self.kernels, "empty": empty, "times": times})
 
     def library(self, statement: Statement) -> tuple[list[str], set[str]]:
         target, domain, body, mode = statement
+        if statement.name in self.steps:
+            return self.recurrence(statement)
         if statement.name in self.groups:
             return self.lines(self.groups[statement.name]), names_in(self.groups[statement.name])
         if any(each.name == statement.name for group in self.groups.values() for each in group):
@@ -78,7 +93,21 @@ class FusedModule(NumpyModule):
     def loop(self, nest: Nest) -> tuple[list[str], set[str]]:
         """The lines that run one loop, and the arrays that they use."""
         assert nest.index is not None
-        name, printer, storage = self.name, self.printer, self.storage
+        work = add(*[_work(statement) for statement, _ in nest.statements()]) / self.crowding
+        return self.call(nest, self.storage, size_of(nest.index), work)
+
+    def recurrence(self, statement: Statement) -> tuple[list[str], set[str]]:
+        step, group = self.steps[statement.name], self.groups[statement.name]
+        nest = fused(step.statements, likely_length, self.dtype)
+        in_kernel, _ = self.call(nest, Storage(nest, step.states), step.length, ZERO)
+        products = normalize(add(*[mul(*shape_of(s.domain)) for s in step.statements if s.mode == "product"]))
+        lines = [f"    if {self.printer.emit(products, ()).text} < {_STEP_FOR_BLAS}:"]
+        lines += [indent(line, "    ") for line in in_kernel]
+        lines += ["    else:", *[indent(line, "    ") for line in self.lines(group)]]
+        return lines, names_in(group) | statement.body.names
+
+    def call(self, nest: Nest, storage: Storage, count: Expr, work: Expr) -> tuple[list[str], set[str]]:
+        name, printer = self.name, self.printer
         statements = [statement for statement, _ in nest.statements()]
         read = [entry.name for s in statements for entry in s.reads if entry.name not in nest.targets]
         kinds = {array: "intp" if array in printer.labels else self.dtype for array in read}
@@ -86,14 +115,13 @@ class FusedModule(NumpyModule):
         before, after, shared = [], [], {}
         for statement in filter(lambda s: storage.is_whole(s.name), statements):
             array, shape = name(statement.name), printer.shape(self.shapes[statement.name])
-            is_shared = nest.index not in statement.target.args
+            is_shared = nest.index is not None and nest.index not in statement.target.args
             if is_shared:
                 shared[len(kinds)] = statement.mode
             # A float32 total over many rows would lose its last digits.
             kind = kinds[statement.name] = "float64" if is_shared else self.dtype
-            start = {"set": "empty(", "sum": "zeros("}.get(statement.mode, "full(") + shape
-            neutral = {"max": ", -np.inf", "min": ", np.inf"}.get(statement.mode, "")
-            before.append(f"{array} = np.{start}{neutral}, np.{kind})")
+            start = _STARTS.get(statement.mode, "empty({}").format(shape)
+            before.append(f"{array} = {start}, np.{kind})")
             after += [f"{array} = {array}.astype(np.{self.dtype})"] if kind != self.dtype else []
             arguments.append(array)
         windows = [array for array in nest.targets if array in storage.windows]
@@ -104,9 +132,9 @@ class FusedModule(NumpyModule):
             compiled, self.dtype, {len(sizes) + k: mode for k, mode in shared.items()}
         )
         scratch = add(ONE, *[window_size(array, storage, self.shapes) for array in windows])
-        counts = [printer.integer(e, ()).text for e in (size_of(nest.index), scratch)]
-        work = printer.emit(normalize(add(*map(_work, statements)) / self.crowding), ()).text
-        call = f"{kernel}({', '.join([*counts, work, *map(name, sizes), *arguments])})"
+        counts = [printer.integer(e, ()).text for e in (count, scratch)]
+        counts.append(printer.emit(normalize(work), ()).text)
+        call = f"{kernel}({', '.join([*counts, *map(name, sizes), *arguments])})"
         return ["    " + line for line in (*before, call, *after)], set(kinds)
 
     def returned(self) -> str:

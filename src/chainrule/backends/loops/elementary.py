@@ -1,4 +1,4 @@
-"""Functions on vectors of doubles. The common ones are polynomials, within 4 ulp over all doubles.
+"""Functions on vectors. The common ones are polynomials, within 4 ulp over all doubles or singles.
 
 sigmoid, softplus, tanh and sech² all start from e^-|x|, so that the compiler computes it once for them.
 """
@@ -7,14 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import factorial, inf, log, nan, pi, sqrt
+from typing import Any, NamedTuple
 
-from chainrule.backends.loops.lanes import DOUBLE, LONG, Value
+from chainrule.backends.loops.lanes import DOUBLE, INT, LONG, Value
 
-# The high part ends in zeros, so its products with whole numbers are exact.
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _HALF_PI = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
-_ROUNDER = 1.5 * 2**52  # adding it leaves the nearest whole number in the low bits
-_ROUNDER_BITS, _ROOT_HALF_BITS = 0x4338000000000000, 0x3FE6A09E667F3BCD
 
 _EXP = [1 / factorial(k) for k in range(2, 14)]
 _LOG = [2 / (2 * k + 1) for k in range(1, 11)]
@@ -30,6 +27,48 @@ _ERFC = [
     3.0994402010831546e-07, -8.187662562915786e-07, 5.883230632914435e-08, 1.0181247475149971e-07,
     -9.456271524915692e-09, -8.906208663934622e-09,
 ]  # fmt: skip
+# The same for x from 0 to 11.
+_ERFC_SINGLE = [
+    0.232995135, -0.139620936, 0.0153775926, 0.068088399, -0.10100143, 0.0938634879, -0.0665093782,
+    0.0363834737, -0.0162923571, 0.0065980025, 0.000742842785,
+]  # fmt: skip
+
+
+class _Format(NamedTuple):
+    """A type of float, and the terms of each series that its digits need."""
+
+    whole: Any  # the integer of the same width
+    digits: int  # binary ones, after the point
+    bias: int
+    ln2_high: float  # it ends in zeros, so its products with whole numbers are exact
+    ln2_low: float
+    exp_limit: float  # e^-x is 0 past it
+    erfc_limit: float
+    exp: Sequence[float]
+    log: Sequence[float]
+    erf: Sequence[float]
+    erfc: Sequence[float]
+
+    @property
+    def rounder(self) -> float:
+        """Adding it leaves the nearest whole number in the low bits."""
+        return 1.5 * 2.0**self.digits
+
+
+_DOUBLE = _Format(
+    LONG, 52, 1023, 0.6931471803691238, 1.9082149292705877e-10, 750, 28, _EXP, _LOG, _ERF, _ERFC
+)
+_SINGLE = _Format(
+    INT, 23, 127, 0.693359375, -2.12194440e-4, 105, 11, _EXP[:6], _LOG[:4], _ERF[:7], _ERFC_SINGLE
+)
+
+
+def _format(x: Value) -> _Format:
+    return _DOUBLE if x.element == DOUBLE else _SINGLE
+
+
+def _bits(x: Value) -> Value:
+    return x.bits(_format(x).whole)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -43,8 +82,9 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return halves[1].times_plus(x, halves[0])
 
 
-def _power_of_two(exponent: Value) -> Value:
-    return ((exponent + 1023) << 52).bits(DOUBLE)
+def _power_of_two(exponent: Value, like: Value) -> Value:
+    form = _format(like)
+    return ((exponent + form.bias) << form.digits).bits(like.element)
 
 
 def _at_most(x: Value, limit: float) -> Value:
@@ -53,40 +93,43 @@ def _at_most(x: Value, limit: float) -> Value:
 
 def _reduced(x: Value) -> tuple[Value, Value, Value]:
     """p, a and b with e^x = (1 + p)·2^a·2^b. Two powers reach the subnormals and infinity."""
-    x = (x < -750).choose(-750, _at_most(x, 750))
-    shifted = x.times_plus(1 / log(2), _ROUNDER)
-    k, whole = shifted - _ROUNDER, shifted.bits(LONG) - _ROUNDER_BITS
-    r = k.times_plus(-_LN2_LOW, k.times_plus(-_LN2_HIGH, x))
+    form = _format(x)
+    x = (x < -form.exp_limit).choose(-form.exp_limit, _at_most(x, form.exp_limit))
+    shifted = x.times_plus(1 / log(2), form.rounder)
+    k, whole = shifted - form.rounder, _bits(shifted) - _bits(x.like(form.rounder))
+    r = k.times_plus(-form.ln2_low, k.times_plus(-form.ln2_high, x))
     half = whole >> 1
-    return (r * r).times_plus(polynomial(r, _EXP), r), half, whole - half
+    return (r * r).times_plus(polynomial(r, form.exp), r), half, whole - half
 
 
 def exp(x: Value, doublings: int = 0) -> Value:
     p, a, b = _reduced(x)
-    scale = _power_of_two(a)
-    return p.times_plus(scale, scale) * _power_of_two(b + doublings)
+    scale = _power_of_two(a, x)
+    return p.times_plus(scale, scale) * _power_of_two(b + doublings, x)
 
 
 def expm1(x: Value) -> Value:
     p, a, b = _reduced(x)
-    scale = _power_of_two(a)
-    return p.times_plus(scale, scale - _power_of_two(-b)) * _power_of_two(b)
+    scale = _power_of_two(a, x)
+    return p.times_plus(scale, scale - _power_of_two(-b, x)) * _power_of_two(b, x)
 
 
 def _log_near_one(f: Value, k: Value, correction: Value | float = 0.0) -> Value:
     """log((1 + f)·2^k), for 1 + f between √½ and √2."""
-    s = f / (2 + f)
+    s, form = f / (2 + f), _format(f)
     z, half_square = s * s, 0.5 * f * f
-    small = s.times_plus(z.times_plus(polynomial(z, _LOG), half_square), k.times_plus(_LN2_LOW, correction))
-    return k.times_plus(_LN2_HIGH, f - (half_square - small))
+    series = z.times_plus(polynomial(z, form.log), half_square)
+    small = s.times_plus(series, k.times_plus(form.ln2_low, correction))
+    return k.times_plus(form.ln2_high, f - (half_square - small))
 
 
 def ln(x: Value, correction: Value | float = 0.0) -> Value:
-    is_subnormal = x < 2.0**-1022
-    bits = is_subnormal.choose(x * 2.0**54, x).bits(LONG)
-    whole = (bits - _ROOT_HALF_BITS) >> 52
-    k = (whole + _ROUNDER_BITS).bits(DOUBLE) - is_subnormal.choose(x.like(_ROUNDER + 54), _ROUNDER)
-    value = _log_near_one((bits - (whole << 52)).bits(DOUBLE) - 1, k, correction)
+    form = _format(x)
+    is_subnormal, rounder = x < 2.0 ** (1 - form.bias), x.like(form.rounder)
+    bits = _bits(is_subnormal.choose(x * 2.0**54, x))
+    whole = (bits - _bits(x.like(sqrt(0.5)))) >> form.digits
+    k = (whole + _bits(rounder)).bits(x.element) - is_subnormal.choose(rounder + 54, rounder)
+    value = _log_near_one((bits - (whole << form.digits)).bits(x.element) - 1, k, correction)
     edge = x.compare("==", 0).choose(-inf, (x < 0).choose(nan, x))
     return ((x > 0) & (x < inf)).choose(value, edge)
 
@@ -140,8 +183,8 @@ def sinh(x: Value) -> Value:
 
 
 def erfc(x: Value) -> Value:
-    size = _at_most(abs(x), 28)
-    scaled = (1 + polynomial((size - 4) / (size + 4), _ERFC)) / size.times_plus(2, 1)
+    size = _at_most(abs(x), _format(x).erfc_limit)
+    scaled = (1 + polynomial((size - 4) / (size + 4), _format(x).erfc)) / size.times_plus(2, 1)
     square = size * size
     lost = (-size).intrinsic("fma", size, square)  # what rounding added to the square
     tail = scaled.times_plus(lost, scaled) * exp(-square)
@@ -150,13 +193,13 @@ def erfc(x: Value) -> Value:
 
 def erf(x: Value) -> Value:
     far = (1 - erfc(abs(x))).intrinsic("copysign", x)
-    return (abs(x) < 0.6).choose(x * polynomial(x * x, _ERF), far)
+    return (abs(x) < 0.6).choose(x * polynomial(x * x, _format(x).erf), far)
 
 
 def _wave(x: Value, quarters: int, name: str) -> Value:
     """sin(x + quarters·π/2). Three doubles of π/2 do not reduce a huge x, so the C library does."""
-    shifted = x.times_plus(2 / pi, _ROUNDER)
-    k, quadrant, r = shifted - _ROUNDER, shifted.bits(LONG) + quarters, x
+    shifted = x.times_plus(2 / pi, _DOUBLE.rounder)
+    k, quadrant, r = shifted - _DOUBLE.rounder, shifted.bits(LONG) + quarters, x
     for part in _HALF_PI:
         r = k.intrinsic("fma", -part, r)
     z = r * r
@@ -186,18 +229,19 @@ def _from_llvm(name: str) -> Callable[..., Value]:
     return lambda x, *others: x.intrinsic(name, *others)
 
 
-# By their names in the catalogue. These round exactly in any precision.
-EXACT: dict[str, Callable[..., Value]] = {
+# By their names in the catalogue.
+IN_ANY_PRECISION: dict[str, Callable[..., Value]] = {
     **{name: _from_llvm(name) for name in ("sqrt", "floor", "ceil")},
     "round": _from_llvm("rint"),
     "abs": _from_llvm("fabs"),
     "max": _from_llvm("maximum"),
     "min": _from_llvm("minimum"),
     "sign": lambda x: (x > 0).choose(1, (x < 0).choose(-1, x)),
+    **{f.__name__: f for f in (exp, expm1, ln, log1p, sigmoid, softplus, logaddexp)},
+    **{f.__name__: f for f in (tanh, sech_squared, cosh, sinh, erf, erfc)},
 }
 IN_DOUBLE: dict[str, Callable[..., Value]] = {
-    **{f.__name__: f for f in (exp, expm1, ln, log1p, sigmoid, softplus, logaddexp, mod)},
-    **{f.__name__: f for f in (tanh, sech_squared, cosh, sinh, erf, erfc)},
+    "mod": mod,
     **{name: _from_c(name) for name in ("tan", "asin", "acos", "atan", "asinh", "acosh", "atanh")},
     **{name: _from_c(name) for name in ("log2", "log10", "cbrt", "pow")},
     "sin": lambda x: _wave(x, 0, "sin"),

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from chainrule.backends.loops.elementary import EXACT, IN_DOUBLE
+from chainrule.backends.loops.elementary import IN_ANY_PRECISION, IN_DOUBLE
 from chainrule.backends.loops.lanes import BIT, DOUBLE, INT, LONG, Value
 from chainrule.backends.loops.nests import LANES, Window, is_contiguous
 from chainrule.backends.loops.statements import is_over_cosh_squared
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, as_number
+from chainrule.ir.expr import Expr, as_number, has
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import Shape, size_of
 from chainrule.ir.ops import KindTable
@@ -24,7 +24,13 @@ from chainrule.rewrite.terms import magnitude
 
 _MOST_MULTIPLIED = 8  # higher powers would gather too much rounding
 _FOLDS = KindTable(
-    {ops.ADD: operator.add, ops.MUL: operator.mul, ops.AND: operator.and_, ops.OR: operator.or_}
+    {
+        ops.ADD: operator.add,
+        ops.MUL: operator.mul,
+        ops.DIV: operator.truediv,
+        ops.AND: operator.and_,
+        ops.OR: operator.or_,
+    }
 )
 
 
@@ -142,22 +148,18 @@ class LoopContext:
             return self.power(*args)
         if is_over_cosh_squared(e):
             return self.value(args[0]) * self.call("sech_squared", self.value(args[1].args[0].args[0]))
+        if op is ops.DIV and has(args[1], ops.SIZE) and not args[1].names and not args[1].free:
+            return self.value(args[0]) * (1 / self.value(args[1]))  # one division serves the whole loop
         parts = [self.value(arg) for arg in args]
         if op is ops.CALL:
             return self.call(function_of(e.name).name, *parts)
         if op is ops.WHERE:
             return parts[0].choose(parts[1], parts[2])
-        return (
-            -parts[0]
-            if op is ops.NEG
-            else parts[0] / parts[1]
-            if op is ops.DIV
-            else reduce(_FOLDS[op], parts)
-        )
+        return -parts[0] if op is ops.NEG else reduce(_FOLDS[op], parts)
 
     def call(self, name: str, *arguments: Value) -> Value:
-        if name in EXACT:
-            return EXACT[name](*arguments)
+        if name in IN_ANY_PRECISION:
+            return IN_ANY_PRECISION[name](*arguments)
         return IN_DOUBLE[name](*[argument.to(DOUBLE) for argument in arguments]).to(self.real)
 
     def power(self, base: Expr, exponent: Expr) -> Value:

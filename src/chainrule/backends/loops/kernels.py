@@ -10,9 +10,10 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from chainrule.backends.loops.formulas import Array, LoopContext
-from chainrule.backends.loops.lanes import ELEMENTS, Value
+from chainrule.backends.loops.lanes import ELEMENTS, Value, counting
 from chainrule.backends.loops.nests import Nest
 from chainrule.backends.loops.writer import Writer, window_size
+from chainrule.backends.scans import STEP
 
 
 def _as_intrinsic(emit: Callable[[Any, list[Any]], None]) -> Any:
@@ -61,13 +62,21 @@ def compile_loop(
     arrays: Mapping[str, str],
     windows: Sequence[str],
 ) -> Callable[..., None]:
-    """`kernel(start, stop, scratch, *sizes, *arrays)` runs a stretch of a loop. `arrays` has their types."""
+    """`kernel(start, stop, scratch, *sizes, *arrays)` runs a stretch of a loop. `arrays` has their types.
+
+    An outermost nest is the step of a recurrence, and the loop is over the steps.
+    """
 
     def emit(builder: Any, values: list[Value]) -> None:
         start, stop, scratch, *rest = values
         named = dict(zip(sizes, rest, strict=False))
         pointers = dict(zip(arrays, rest[len(sizes) :], strict=True))
-        writer.loop(_entrance(builder, writer, dtype, named, pointers, scratch, windows), nest, (start, stop))
+        place = _entrance(builder, writer, dtype, named, pointers, scratch, windows)
+        if nest.index is not None:
+            writer.loop(place, nest, (start, stop))
+            return
+        with counting(start, stop) as named[STEP.name]:
+            writer.once(place, nest)
 
     kinds = [types.intp, types.intp, getattr(types, dtype)[::1], *[types.intp] * len(sizes)]
     kinds += [

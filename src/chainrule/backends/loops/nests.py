@@ -32,7 +32,7 @@ class Nest:
     def add(self, statement: Statement, depth: int = 0) -> None:
         """Put a statement in the first loop that it can share, or else at the end."""
         place = len(self.items)
-        if statement.mode == "library" or depth == len(statement.domain):
+        if statement.is_whole or depth == len(statement.domain):
             self.items.append(statement)
         else:
             reads, idx = statement.reads, statement.domain[depth]
@@ -63,11 +63,11 @@ class Nest:
                 yield item, around
 
 
-def fused(statements: Iterable[Statement], length: Length) -> Nest:
+def fused(statements: Iterable[Statement], length: Length, dtype: str) -> Nest:
     """`length` is a guess at each size. It only guides the order of the loops."""
     nest = Nest()
     for statement in statements:
-        if statement.mode != "library":
+        if not statement.is_whole:
             order = _loop_order(statement, length)
             new = {
                 idx: index(_FIRST_NUMBER + depth, normalize(size_of(idx))) for depth, idx in enumerate(order)
@@ -76,6 +76,11 @@ def fused(statements: Iterable[Statement], length: Length) -> Nest:
             statement = Statement(target, tuple(new.values()), body, statement.mode)
         nest.add(statement)
     _widen(nest, length)
+    if dtype == "float32":
+        for loop in {around[-1] for _, around in nest.statements() if around}:
+            is_innermost = not any(isinstance(item, Nest) for item in loop.items)
+            if is_innermost and loop.index and length(size_of(loop.index)) >= 2 * loop.lanes:
+                loop.lanes *= 2
     return nest
 
 

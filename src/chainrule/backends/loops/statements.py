@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from chainrule.backends.scans import in_groups
 from chainrule.ir import ops
 from chainrule.ir.expr import INF, ONE, TWO, ZERO, Expr, add, call, compare, has, mul, sym, walk, where
 from chainrule.ir.functions import function_of
-from chainrule.ir.indices import Shape, reduction, shape_of, size_of, substitute, total
+from chainrule.ir.indices import Shape, in_order, reduction, shape_of, size_of, substitute, total
 from chainrule.rewrite.fingerprint import labelled
 from chainrule.rewrite.normal import is_call, same
 from chainrule.rewrite.recognise import spelled_out
@@ -36,11 +36,16 @@ class Statement(NamedTuple):
     target: Expr
     domain: Axes
     body: Expr
-    mode: str = "set"  # or one of REDUCTIONS, or "library": NumPy computes the whole array
+    mode: str = "set"  # or one of REDUCTIONS; "product", done in tiles; "library", done by NumPy
 
     @property
     def name(self) -> str:
         return str(self.target.name)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it runs by itself, in no loop with others."""
+        return self.mode in ("library", "product")
 
     @property
     def reads(self) -> list[Expr]:
@@ -62,21 +67,26 @@ class Flattener:
         computed = {assignment.name for assignment in assignments}
         for group in in_groups(assignments):
             name, indices, body, scatters, _, recurrence = group[0]
-            if recurrence or _is_for_numpy(group[0], computed):
-                self.groups[name] = group
-                reads = add(*map(sym, sorted(set().union(*[each.names for each in group]))))
-                self.statements += [Statement(sym(each.name), (), reads, "library") for each in group]
+            if recurrence or is_for_numpy(group[0], computed):
+                self.add_group(group, computed)
                 continue
             target = sym(name, *indices)
             is_whole = not scatters and body.free == set(indices)
             parts = [self.flat(body, indices, name if is_whole else "")]
             for over, subscripts, value in scatters:
                 heap = self.declared(shape_of(indices))
-                self.statements.append(Statement(sym(heap, *subscripts), over, self.flat(value, over), "sum"))
+                order = (*[idx for s in subscripts for idx in over if idx in s.free], *over)
+                added = self.flat(value, tuple(dict.fromkeys(order)))
+                self.statements.append(Statement(sym(heap, *subscripts), over, added, "sum"))
                 parts.append(sym(heap, *indices))
             if parts != [target]:
                 self.statements.append(Statement(target, indices, add(*parts)))
         return self
+
+    def add_group(self, group: list[Assignment], computed: set[str], also_read: Iterable[str] = ()) -> None:
+        self.groups[group[0].name] = group
+        reads = add(*map(sym, sorted(set(also_read).union(*[each.names for each in group]))))
+        self.statements += [Statement(sym(each.name), (), reads, "library") for each in group]
 
     def declared(self, shape: Shape, name: str = "") -> str:
         name = name or next(self.names)
@@ -139,12 +149,28 @@ class Flattener:
         if e.op is ops.SUM and self.blas:
             term = term_of(body)
             operands = operands_of(term)
-            if len(operands) == 2 and _is_matrix_product(operands[0], operands[1], over):
+            if len(operands) == 2 and self.is_product(operands[0], operands[1], over):
                 scale = term.with_factors(()).built()
-                product = total(mul(*[self.plain(operand, inner) for operand in operands]), over)
-                stored = self.stored(product, order, name if scale is ONE else "", is_library=True)
+                stored = self.product(operands, over, order, name if scale is ONE else "")
                 return stored if scale is ONE else mul(scale, stored)
         return self.stored(reduction(e.op, body, over), order, name)
+
+    def is_product(self, a: Expr, b: Expr, over: Axes) -> bool:
+        """A matrix times a vector reads each entry once, so it gains more from fusion than from BLAS."""
+        return set(over) <= a.free & b.free and not (a.free <= b.free or b.free <= a.free)
+
+    def product(self, operands: Sequence[Expr], over: Axes, order: Axes, name: str) -> Expr:
+        rest = [idx for idx in order if idx in mul(*operands).free and idx not in over]
+        factors = []
+        for operand in operands:
+            # A copy of windows is quickest along the rows of the array that they lie in.
+            along = _longest_rows(operand)
+            factors.append(self.plain(operand, (*over, *rest) if along in rest else (*rest, *over)))
+        # With each operand's axes together, it is one matrix product.
+        last = max(reversed(rest), key=lambda idx: likely_length(size_of(idx)))
+        first, second = sorted(operands, key=lambda operand: last in operand.free)
+        axes = sorted(rest, key=lambda idx: (idx not in first.free, idx not in second.free))
+        return self.stored(total(mul(*factors), over), tuple(axes), name if axes == rest else "", True)
 
     def shifted(self, scores: Expr, over: Axes, order: Axes) -> tuple[Expr, Expr]:
         scores = self.plain(scores, order) if scores.free else scores
@@ -182,7 +208,7 @@ def is_over_cosh_squared(e: Expr) -> bool:
     )
 
 
-def _is_for_numpy(assignment: Assignment, computed: set[str]) -> bool:
+def is_for_numpy(assignment: Assignment, computed: set[str]) -> bool:
     """A reshape, a running sum, or a subscript that was computed."""
     parts = list(walk(*assignment.formulas))
     subscripts = [s for part in parts if part.op is ops.SYM for s in part.args]
@@ -192,6 +218,14 @@ def _is_for_numpy(assignment: Assignment, computed: set[str]) -> bool:
     )
 
 
-def _is_matrix_product(a: Expr, b: Expr, over: Axes) -> bool:
-    """A matrix times a vector reads each entry once, so it gains more from fusion than from BLAS."""
-    return set(over) <= a.free & b.free and not (a.free <= b.free or b.free <= a.free)
+def likely_length(size: Expr) -> float:
+    """Sizes are not known until a call. One such as m - r + 1 counts positions, and is the longer."""
+    if size.op is ops.NUM:
+        return min(64, float(size.value))
+    return 64 if size.op is ops.SIZE else 256
+
+
+def _longest_rows(e: Expr) -> Expr | None:
+    lasts = [part.args[-1] for part in walk(e) if part.op is ops.SYM and part.args]
+    found = [idx for last in lasts if last.op is not ops.IDX for idx in in_order(last.free)]
+    return max(found, key=lambda idx: likely_length(size_of(idx)), default=None)

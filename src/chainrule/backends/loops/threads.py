@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba.core import config
 
+from chainrule.backends.loops.workspace import empty
 from chainrule.backends.threads import in_parallel, is_in_parallel
 
 THREADS: int = vars(config)["NUMBA_NUM_THREADS"]  # by default, the cores that this process may use
@@ -28,7 +29,7 @@ class Kernel:
 
     def __call__(self, count: int, scratch: int, work: float, *arguments: Any) -> None:
         if work < 2 * WORK_FOR_A_THREAD or work < _WORK_TO_MERGE * self.merged(arguments) or is_in_parallel():
-            self.compiled(0, count, np.empty(scratch, self.dtype), *arguments)
+            self.compiled(0, count, empty((scratch,), self.dtype), *arguments)
             return
         parts = min(THREADS, count, int(work // WORK_FOR_A_THREAD))
         calls: list[tuple[Any, ...]] = []

@@ -14,6 +14,7 @@ from chainrule.backends.loops.formulas import Array, LoopContext
 from chainrule.backends.loops.lanes import DOUBLE, INT, Value, counting, variable
 from chainrule.backends.loops.nests import LANES, Nest, Storage, is_contiguous
 from chainrule.backends.loops.statements import REDUCTIONS, Statement
+from chainrule.backends.loops.tiles import multiply
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, mul, num
 from chainrule.ir.indices import Shape, size_of
@@ -63,6 +64,8 @@ class Writer:
         for item in nest.items:
             if isinstance(item, Nest):
                 self.loop(place, item)
+            elif item.mode == "product":
+                multiply(place, item)
             else:
                 self.write(place, item.target, place.value(item.body).lane(INT(0)), item.mode)
 
@@ -104,7 +107,7 @@ class Writer:
         """For each reduction, a vector in which its lanes run."""
         totals = {}
         for statement in statements:
-            neutral = place.number(NEUTRAL[statement.mode], DOUBLE)
+            neutral = place.number(NEUTRAL[statement.mode], DOUBLE if statement.mode == "sum" else place.real)
             totals[statement] = variable(neutral)
         return totals
 
@@ -169,7 +172,7 @@ class Writer:
             value = place.value(item.body)
             if item in totals:
                 old = Value(builder, builder.load(totals[item]))
-                new = place.mask.choose(value.to(DOUBLE), NEUTRAL[item.mode])
+                new = place.mask.choose(value.to(old.element), NEUTRAL[item.mode])
                 builder.store(_combined(item.mode, old, new).raw, totals[item])
             elif item.name not in self.storage.in_registers:
                 self.write_lanes(place, item, value)
