@@ -17,18 +17,20 @@ MODELS = {
     "the future alone": ATTENTION.format(SCORES.format("j >= i", "")),
     "a softmax down the columns": ATTENTION.format(SCORES.format("j <= i", ", axis = 0")),
     "no mask": ATTENTION.format("P = softmax(Q @ K.T/sqrt(k))"),
-    "a mask that is not -inf": ATTENTION.format("A = Q @ K.T\nS[i,j] = where(j <= i, A[i,j], -2)\nP = softmax(S)"),
+    "a mask that is not -inf": ATTENTION.format(
+        "A = Q @ K.T\nS[i,j] = where(j <= i, A[i,j], -2)\nP = softmax(S)"
+    ),
     "a triangle of ones": ATTENTION.format("P = tril(tanh(Q @ K.T))"),
     "labels": "input y[n] in K\nparam X[n,d], W[d,K]\nP = softmax(X @ W)\nloss L = -mean(log(P[i,y[i]]), i)",
     "an embedding": "input y[n] in K\nparam E[K,d], W[d,k]\nX[i,c] = E[y[i],c]\nloss L = sum(tanh(X @ W)^2)",
-    "a norm over the batch": "param X[n,d], W[d,k]\nZ = X @ W\nloss L = sum(exp((Z - mean(Z, n))/sqrt(var(Z, n))))",
+    "a norm": "param X[n,d], W[d,k]\nZ = X @ W\nloss L = sum(exp((Z - mean(Z, n))/sqrt(var(Z, n))))",
     "a root of the total": "param X[n,d], W[d,k]\nloss L = sqrt(mean((X @ W)^2))",
     "neighbouring rows": "param X[n,d], W[d,k]\nZ = X @ W\nloss L = sum((Z[1:] - Z[:-1])^2)",
     "a position": "param X[n,d], W[d,k]\nZ = X @ W\nloss L = sum(sin(Z[i,c]*i/n), i, c)",
     "two outputs": "param X[n,d], W[d,k]\noutput Y = tanh(X @ W)\noutput s = sum(Y^2)",
     "a convolution": "param X[n,d,k,k], F[2,d,3,3]\nloss L = mean(relu(conv2d(X, F, padding = 1))^2)",
     "a recurrence": "param X[k,n,d], W[d,d]\nH[-1] = 0\nH[t] = tanh(H[t-1] @ W + X[t])\nloss L = sum(H^2)",
-}  # fmt: skip
+}
 SIZES = {"n": 37, "k": 5, "d": 3, "K": 7}
 
 

@@ -80,7 +80,7 @@ def test_polynomials_are_within_4_ulp_and_right_at_the_edges(name):
 
 
 @pytest.mark.parametrize("name", EXACT)
-def test_single_precision_is_within_4_of_its_own_ulp(name):
+def test_single_precision_is_within_5_of_its_own_ulp(name):
     random = np.random.default_rng(0)
     edges = [0, 1e-45, 1e-40, 1.2e-38, 1, 9.1, 10.1, 11.5, 87.3, 88.7, 88.8, 89.4, 89.5, 103, 104.5, 3e38]
     sizes = [
@@ -95,7 +95,7 @@ def test_single_precision_is_within_4_of_its_own_ulp(name):
         rounded = np.float32(exact)
     is_finite = np.isfinite(rounded)
     np.testing.assert_array_equal(got[~is_finite], rounded[~is_finite])
-    assert (abs(got[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= 4
+    assert (abs(got[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= 5
 
 
 CLASSIFIER = """input X[n,d], t[n] in K

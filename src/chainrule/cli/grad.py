@@ -2,6 +2,7 @@
 chainrule grad neuron
 chainrule grad neuron --wrt x1 --at x1=3
 chainrule grad mlp --steps
+chainrule grad attention --cost --at n=2048,m=2048,d=64
 """
 
 from __future__ import annotations
@@ -10,8 +11,10 @@ from argparse import ArgumentParser, Namespace
 
 from chainrule.cli import options as shared
 from chainrule.cli import output, params
+from chainrule.cli.cost import cost_json, cost_lines, take_sizes
 from chainrule.cli.terminal import faint, number_text, step_lines, text_of
 from chainrule.document.model.context import ModelContext
+from chainrule.document.model.cost import CostSheet
 from chainrule.document.model.equations import in_notation, short_sides, sides_of, stated_before, uses_parts
 from chainrule.document.numbers import check_digits
 from chainrule.document.working import along_rows
@@ -30,6 +33,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--steps", action="store_true", help="print the working for a matrix model or a large one too"
     )
+    parser.add_argument(
+        "--cost", action="store_true", help="count each line's operations, and what the backward pass keeps"
+    )
     shared.add_values(parser)
     params.add_params(parser)
     shared.add_json(parser)
@@ -40,7 +46,9 @@ def run(options: Namespace) -> None:
     model, typed = params.applied(shared.load_model(options.model), options), shared.values_of(options)
     digits = check_digits(output.digits_of(options))
     wrt = model._wrt(options.wrt)
+    sizes = take_sizes(typed, model._backward.system) if options.cost else {}
     context = ModelContext(model._backward.covering(wrt), by_name(typed), digits, wrt)
+    sheet = CostSheet(context, sizes) if options.cost else None
     if options.json:
         result = model.backprop(options.wrt).to_dict()
         if context.values:
@@ -50,11 +58,12 @@ def run(options: Namespace) -> None:
                 "value": outputs if len(outputs) > 1 else outputs[0],
                 "grads": {k: context.values[g] for k, g in keys.items()},
             }
-        shared.print_json(result)
+        shared.print_json(result | ({"cost": cost_json(sheet)} if sheet else {}))
     else:
         with_steps = options.steps or (context.system.is_scalar and len(context.order) <= _MOST_WITH_STEPS)
         detail = options.detail if with_steps or options.detail == "steps" else "results"
-        print("\n".join([*_forward(context), "", *_backward(context, detail)]))
+        costs = cost_lines(sheet) if sheet else []
+        print("\n".join([*_forward(context), "", *_backward(context, detail), *costs]))
     if options.output:
         output.save(model.explain(typed, digits=digits, wrt=options.wrt), options)
 

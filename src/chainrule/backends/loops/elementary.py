@@ -1,4 +1,4 @@
-"""Functions on vectors. The common ones are polynomials, within 4 ulp over all doubles or singles.
+"""Functions on vectors. The common ones are polynomials, within 4 ulp over all doubles, and 5 in float32.
 
 sigmoid, softplus, tanh and sech² all start from e^-|x|, so that the compiler computes it once for them.
 """

@@ -24,6 +24,7 @@ from chainrule.document.blocks import (
 from chainrule.document.model import checks, equations, scalars, tensors
 from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.model.controls import controls
+from chainrule.document.model.cost import cost_section
 from chainrule.document.model.graph import graph_section
 from chainrule.document.model.recurrences import recurrence_sections
 from chainrule.document.numbers import check_digits
@@ -87,7 +88,7 @@ def model_blocks(
         blocks.append(checks.update_section(context, lr))
     blocks += checks.check_section(context) if has_numbers else []
     blocks += [replace(block, is_answer=True) if isinstance(block, Section) else block for block in training]
-    return blocks if context.is_unspecified else [*blocks, code_section(context, wrt)]
+    return blocks if context.is_unspecified else [*blocks, *cost_section(context), code_section(context, wrt)]
 
 
 def _summary(context: ModelContext) -> Paragraph:

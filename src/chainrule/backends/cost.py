@@ -1,0 +1,59 @@
+"""What each line of a program costs, and what its backward pass needs of its forward pass."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from chainrule.backends.cse import Assignment
+from chainrule.backends.operations import operations
+from chainrule.backends.program import Program
+from chainrule.ir.expr import ZERO, Expr, add, mul
+from chainrule.rewrite.forms import expand
+from chainrule.rewrite.terms import Term, terms_of
+
+
+class Cost(NamedTuple):
+    """Operations by the name of the line, and entries by the name of the array, as formulas in the sizes."""
+
+    forward: dict[str, Expr]
+    backward: dict[str, Expr]
+    kept: dict[str, Expr]
+
+
+def cost_of(program: Program, lines: Collection[str]) -> Cost:
+    """What the code names besides these `lines` is counted with the first of them that follows it."""
+    read = {name for assignment in program.backward for name in assignment.names}
+    kept = {a.name: expand(mul(*program.shapes[a.name])) for a in program.forward if a.name in read}
+    return Cost(_by_line(program.forward, lines), _by_line(program.backward, lines), kept)
+
+
+def _by_line(assignments: Sequence[Assignment], lines: Collection[str]) -> dict[str, Expr]:
+    found, waiting = {}, []
+    for assignment in assignments:
+        waiting.append(operations(assignment))
+        if assignment.name in lines or assignment is assignments[-1]:
+            found[assignment.name], waiting = sum_of(waiting), []
+    return found
+
+
+def sum_of(counts: Iterable[Expr]) -> Expr:
+    """With the terms of the highest degree first."""
+    terms = sorted(terms_of(expand(add(*counts))), key=lambda term: -sum(_powers(term).values()))
+    return add(*[term.built() for term in terms]) if terms else ZERO
+
+
+def leading(count: Expr) -> Expr:
+    """Without the terms that another outgrows, whichever sizes are large."""
+    terms = terms_of(count)
+    powers = [_powers(term) for term in terms]
+
+    def is_outgrown(own: Counter[Expr]) -> bool:
+        return any(own != other and own <= other for other in powers)
+
+    return add(*[term.built() for term, own in zip(terms, powers, strict=True) if not is_outgrown(own)])
+
+
+def _powers(term: Term) -> Counter[Expr]:
+    return Counter({base: int(power) for base, power in term.factors})
