@@ -273,3 +273,9 @@ def test_a_lesson_asks_for_a_formulas_and_a_models(tmp_path):
     Lesson.load(path).save(tmp_path / "page.md")
     page = (tmp_path / "page.md").read_text(encoding="utf-8")
     assert page.count("local minimum") == 2 and "local maximum" in page and re.search(r"It is \W*21", page)
+
+
+def test_an_index_that_is_also_a_number_counts_as_it_was_written():
+    found = cr.extrema(r"\sum_{i=1}^n (x_i - i \mu)^2", "mu").points[0]["mu"]
+    assert found.text == "sum(x[i]*i, i = 1..n)/sum(i^2, i = 1..n)"
+    assert found.at(x=[1, 5]) == pytest.approx(11 / 5)

@@ -11,17 +11,6 @@ import pytest
 from chainrule.cli.main import COMMANDS, main
 
 
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def command(*words):
-        status = main(words)
-        return (status, *capsys.readouterr())
-
-    return command
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples(name, capsys):
     with pytest.raises(SystemExit):

@@ -94,3 +94,7 @@ def test_a_delta_that_is_dropped(monkeypatch):
 def test_verdicts(left, right, verdict):
     first, second = (read_formula(side, given="X[n,d], v[m]") for side in (left, right))
     assert judge(first.equation.body, second.equation.body, Setting(first.variables)).verdict == verdict
+
+
+def test_a_large_coefficient_does_not_refute_a_slope_of_zero():
+    assert {step.verdict for step in cr.diff(r"x^2 \sum_i x_i 1e9", "x").steps} <= {"proved", "tested"}

@@ -140,3 +140,11 @@ def test_a_model_file_infers_alike(declared):
 @pytest.mark.parametrize(("claim", "first_wrong"), [("2 A x", 1), (r"(A + A^\top) x", None)])
 def test_check_infers_alike(claim, first_wrong):
     assert cr.check(r"\nabla_x x^\top A x = " + claim).to_dict()["first_wrong"] == first_wrong
+
+
+def test_a_models_scores_are_no_operator_so_their_exp_goes_by_entries():
+    text = "input X[n,d]\nparam W[d,d]\nS = X W X^T\nE = \\exp(S/\\sqrt{d})\nloss L = sum(E)"
+    X = np.arange(6).reshape(3, 2) / 5
+    assert cr.Model.parse(text).compile()(X=X, W=A)[0] == pytest.approx(np.exp(X @ A @ X.T / 2**0.5).sum())
+    with pytest.raises(cr.ChainruleError, match=r"entrywise\(exp\(S\)\)"):
+        cr.Model.parse("param W[d,d]\nS = W + W^T\nloss L = sum(\\exp(S))")

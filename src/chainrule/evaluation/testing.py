@@ -24,6 +24,7 @@ from chainrule.rewrite.terms import term_of
 
 _ENOUGH_POINTS, _ALWAYS_TRIED, _MOST_WORK = 2, 3, 200_000
 _ENOUGH_OPERATIONS, _MOST_ENTRIES = 6_000, 10
+_LEAST_SLOPE = 2.0**-600  # less may be the finest quotient's own error, times a large coefficient
 # The first three are always tried; the rest only until enough points lie inside the domain.
 _SPANS = (
     (-2, 2), (0.05, 0.95), ZEROS, (-2, 2),
@@ -152,6 +153,7 @@ class _Comparison:
         if is_special and self.lenient and (evaluator.kinks or not _is_smooth(evaluator)):
             return False
         slack = max(abs(left), abs(right)) * 2.0**-60 + evaluator.real(evaluator.step) ** 2 * 2**12
+        slack += _LEAST_SLOPE if self.depth else 0
         if left == right or (evaluator.mp.isfinite(slack) and abs(left - right) <= slack):
             return True
         if (self.lenient or point.centres) and not (

@@ -160,7 +160,8 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
             return TensorCall(self, node(ops.TENSOR, e.args, "det"), values).result()
         if e.name == "|" and first.rank == 2 and same(*first.shape):
             raise self.error(e, "|...| of a square matrix is ambiguous.", "Write det(...) or abs(...).")
-        if e.name in _ALSO_OF_MATRICES and self.means_matrix_functions and self.may_be_square(first):
+        is_of_matrix = e.name in _ALSO_OF_MATRICES and self.means_matrix_functions
+        if is_of_matrix and self.may_be_square(first) and not self.is_table_of_pairs(first):
             function = "exp" if e.name == "e^" else e.name
             raise self.error(
                 e,
@@ -173,6 +174,15 @@ class Lowering(Indexing, Visitor, kinds=_STRUCTURED):
         if self.within in _OF_WHOLE_MATRICES:
             return self.is_square(value)
         return value.rank == 2 and same(*value.shape)
+
+    def is_table_of_pairs(self, value: Value) -> bool:
+        """Such as a model's scores QKᵀ, which are square only since each row of data meets each."""
+        sources, variables = self.scope.sources, self.scope.variables
+        if sources is None or self.within in _OF_WHOLE_MATRICES:
+            return False
+        names = {name for used in value.body.names for name in sources.get(used, [used])}
+        shapes = [variables[name].shape for name in names if name in variables]
+        return any(value.shape[0] in shape and shape != value.shape for shape in shapes)
 
     def _over(self, e: Expr) -> Value:
         specs = self.index_specs(e)

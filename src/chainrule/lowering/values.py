@@ -26,6 +26,8 @@ class Scope:
     functions: Mapping[str, Definition] = field(default_factory=dict)
     from_one: Collection[str] = field(default=(), kw_only=True)  # labels whose first value is 1
     new_name: Callable[[Shape, Expr | None], str] | None = None  # in a model: declares one, with any classes
+    # In a model: the arguments that each name is worked out from.
+    sources: dict[str, frozenset[str]] | None = field(default=None, kw_only=True)
 
 
 OPEN_SIZE = size_named("?")  # of an I or a vector of ones, until inference has found it

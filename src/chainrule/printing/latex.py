@@ -61,7 +61,6 @@ class Style:
     # For a gradient's name, what is differentiated and by what: dZ is set as ∂L/∂Z.
     gradients: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     partial: bool = True
-    count_from_one: bool = False
 
 
 PLAIN = Style()
@@ -141,7 +140,7 @@ class Latex(Visitor, kinds=PRINTED):
             top, bottom = self.style.gradients[e.name]
             return rf"\frac{{\partial {name_latex(top)}}}{{\partial {name_latex(bottom, subscripts)}}}"
         is_sliced = any(arg.op in (ops.SLICE, ops.DOTS) for arg in e.args)
-        if is_sliced or (any(as_number(arg) is not None for arg in e.args) and not self.style.count_from_one):
+        if is_sliced or any(as_number(arg) is not None for arg in e.args):
             return f"{name_latex(e.name)}[{subscripts}]"  # x_0 would not say where counting starts
         return name_latex(e.name, subscripts)
 
@@ -326,7 +325,7 @@ class Latex(Visitor, kinds=PRINTED):
     def _sum(self, e: Expr) -> str:
         body, limits = e.args[0], []
         for idx in e.args[1:]:
-            letter, first = self.show(idx), first_of(idx, self.taken) or int(self.style.count_from_one)
+            letter, first = self.show(idx), first_of(idx, self.taken)
             if e.op is ops.LOGSUMEXP or (
                 range_is_evident(idx, body) and not first and not is_used_as_number(idx, body)
             ):

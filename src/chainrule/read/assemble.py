@@ -94,7 +94,7 @@ def assemble(draft: Draft) -> System:
         raise ChainruleError(
             f"{name} is both a size and a variable.", "Rename one.", owner.source.place_of(name)
         )
-    scope = Scope(variables, sizes, draft.functions, _namer(variables))
+    scope = Scope(variables, sizes, draft.functions, _namer(variables), sources={})
     equations = []
     groups = _order(draft)
     is_recurrent = bool(draft.entries) or any(len(group) > 1 for group in groups)
@@ -221,6 +221,8 @@ def _equations(
             equation = equation.as_scalar()
     equation.caption = statement.caption
     for each in (*parts, equation):
+        if each.indices and (sources := scope.sources) is not None:
+            sources[each.name] = frozenset().union(*[sources.get(used, [used]) for used in each.body.names])
         if not variables.keys() >= each.body.names:
             _declare_free_names(each, draft, variables, sizes)
     return [*parts, equation]

@@ -77,10 +77,6 @@ class Formula:
             for part in walk(self.written)
         )
 
-    @property
-    def counts_from_one(self) -> bool:
-        return bool(origin_of(self.written))
-
     @cached_property
     def labels(self) -> list[str]:
         """Those that count from 1, like the o of u_o. In index form they count from 0."""

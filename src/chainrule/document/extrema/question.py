@@ -15,6 +15,7 @@ from chainrule.ir.expr import ZERO, Expr, compare, has, names_in_order, rewrite,
 from chainrule.ir.indices import fresh, renumber, total
 from chainrule.ir.names import canonical
 from chainrule.ir.system import System, Variable, unfold
+from chainrule.lowering.counting import Counting
 from chainrule.numeric.values import sizes_from
 from chainrule.printing.latex import Style
 from chainrule.printing.text import shape_text
@@ -39,7 +40,7 @@ class Question:
     name: str = ""  # of the objective
     symbols: dict[str, Any] = field(default_factory=dict)
     in_index_notation: bool = False
-    counts_from_one: bool = False
+    formula: Formula | None = None
     wrt: Sequence[str] = ()
     values: dict[str, Any] = field(default_factory=dict)  # by canonical name
     constraints: list[tuple[Expr, Expr]] = field(default_factory=list)  # as read, and in index form
@@ -178,7 +179,9 @@ class Question:
     def style(self) -> Style:
         problem = self.problem
         taken = frozenset([*problem.variables, *problem.sizes, self.name])
-        return Style(taken, {}, len(problem.variables) > 1, self.counts_from_one)
+        if own := self.formula:
+            taken = Counting.of(taken, own.written, problem.variables, own.indices, own.labels)
+        return Style(taken, {}, len(problem.variables) > 1)
 
 
 def _each(things: Any) -> list[Any]:
@@ -213,7 +216,7 @@ def formula_question(
         )
     question = Question(
         equation.body, dict(formula.variables), [(left, formula.written)], equation.name,
-        dict(formula.symbols), formula.in_index_notation, formula.counts_from_one, values=dict(values),
+        dict(formula.symbols), formula.in_index_notation, formula, values=dict(values),
     )  # fmt: skip
     if left is not None and left.op is ops.APPLY:
         question.wrt = [

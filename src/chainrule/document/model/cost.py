@@ -8,7 +8,18 @@ from typing import NamedTuple
 from chainrule.autodiff.shortcuts import shortcuts
 from chainrule.backends.cost import cost_of, leading, sum_of
 from chainrule.backends.operations import entries
-from chainrule.document.blocks import Block, Inline, Literal, Paragraph, Section, StepLine, Steps, Table, say
+from chainrule.document.blocks import (
+    Block,
+    Inline,
+    Literal,
+    Paragraph,
+    Rich,
+    Section,
+    StepLine,
+    Steps,
+    Table,
+    say,
+)
 from chainrule.document.model.context import ModelContext
 from chainrule.document.working import math
 from chainrule.evaluation.verdicts import verdict_of
@@ -86,11 +97,13 @@ def cost_section(context: ModelContext) -> list[Block]:
         return say("about {}" if count.is_rough else "{}", math(count.formula, style))
 
     def table(heading: str, unit: str, counts: Mapping[str, Count]) -> Table:
-        named = [*[(name(line), count) for line, count in counts.items()], (["in all"], sheet.total(counts))]
-        rows = [[left, words(count), [f"{count.number or 0:,}"]] for left, count in named]
+        named = [(name(line), count) for line, count in counts.items()]
+        named.append((["in all"], sheet.total(counts)))
+        rows: list[list[Rich]] = [[left, words(count), [f"{count.number or 0:,}"]] for left, count in named]
         has_numbers = all(count.number is not None for _, count in named)
         width = 2 + (has_numbers and any(has(count.formula, ops.SIZE) for _, count in named))
-        return Table([[heading], [unit], ["here"]][:width], [row[:width] for row in rows], "llr"[:width])
+        headers: list[Rich] = [[heading], [unit], ["Here"]]
+        return Table(headers[:width], [row[:width] for row in rows], "llr"[:width])
 
     both = words(sheet.total(sheet.forward, sheet.backward))
     blocks: list[Block] = [
