@@ -101,41 +101,40 @@ def transformers():
     report("The GPT block's verified document", duration(document), "under 20 s", document < 20)
 
 
-def network(inputs, units, tanh, x, weights):
-    """A hidden layer and a squared error, one scalar at a time, in any library's numbers."""
+def network(widths, tanh, x, weights):
+    """Hidden layers and a squared error, one scalar at a time, in any library's numbers."""
     weights = iter(weights)
-    hidden = [tanh(sum(next(weights) * value for value in x[:inputs]) + next(weights)) for _ in range(units)]
-    return (sum(next(weights) * value for value in hidden) - 1) ** 2
+    for units in widths:
+        x = [tanh(sum(next(weights) * value for value in x) + next(weights)) for _ in range(units)]
+    return (sum(next(weights) * value for value in x) - 1) ** 2
 
 
-def network_text(inputs, units, x, weights):
-    names = (f"w{k}" for k in itertools.count())
+def network_text(widths, x, weights):
+    names, below = (f"w{k}" for k in itertools.count()), [f"x{k}" for k in range(len(x))]
     lines = ["input " + ", ".join(f"x{k} = {value}" for k, value in enumerate(x))]
     lines += [f"param w{k} = {value}" for k, value in enumerate(weights)]
-    for unit in range(units):
-        lines.append(
-            f"z{unit} = " + " + ".join([*(f"{next(names)}*x{k}" for k in range(inputs)), next(names)])
-        )
-        lines.append(f"h{unit} = tanh(z{unit})")
-    return "\n".join(
-        [*lines, "p = " + " + ".join(f"{next(names)}*h{k}" for k in range(units)), "loss L = (p - 1)^2"]
-    )
+    for start, stop in itertools.pairwise([0, *itertools.accumulate(widths)]):
+        for unit in range(start, stop):
+            lines.append(f"z{unit} = " + " + ".join([*(f"{next(names)}*{h}" for h in below), next(names)]))
+            lines.append(f"h{unit} = tanh(z{unit})")
+        below = [f"h{unit}" for unit in range(start, stop)]
+    return "\n".join([*lines, "p = " + " + ".join(f"{next(names)}*{h}" for h in below), "loss L = (p - 1)^2"])
 
 
-def with_casadi(inputs, units, x, weights):
-    w, known = casadi.SX.sym("w", len(weights)), casadi.SX.sym("x", inputs)
-    loss = network(inputs, units, casadi.tanh, casadi.vertsplit(known), casadi.vertsplit(w))
+def with_casadi(widths, x, weights):
+    w, known = casadi.SX.sym("w", len(weights)), casadi.SX.sym("x", len(x))
+    loss = network(widths, casadi.tanh, casadi.vertsplit(known), casadi.vertsplit(w))
     return casadi.Function("f", [w, known], [casadi.gradient(loss, w), loss])(weights, x)[0].full().ravel()
 
 
-def with_jax(inputs, units, x, weights):
-    function = jax.jit(jax.value_and_grad(lambda w, x: network(inputs, units, jax.numpy.tanh, x, w)))
+def with_jax(widths, x, weights):
+    function = jax.jit(jax.value_and_grad(lambda w, x: network(widths, jax.numpy.tanh, x, w)))
     return jax.block_until_ready(function(weights, x))
 
 
-def with_sympy(inputs, units, x, weights):
-    w, known = sp.symbols(f"w:{len(weights)}"), sp.symbols(f"x:{inputs}")
-    loss = network(inputs, units, sp.tanh, known, w)
+def with_sympy(widths, x, weights):
+    w, known = sp.symbols(f"w:{len(weights)}"), sp.symbols(f"x:{len(x)}")
+    loss = network(widths, sp.tanh, known, w)
     return sp.lambdify([w, known], [loss, *[loss.diff(name) for name in w]], cse=True)(weights, x)
 
 
@@ -145,10 +144,11 @@ def with_chainrule(text):
 
 def first_gradients():
     jax.config.update("jax_enable_x64", True)
-    for inputs, units in ((18, 50), (48, 200)):
-        count, random = units * (inputs + 2), np.random.default_rng(0)
+    for inputs, *widths in ((18, 50), (48, 200), (69, 70, 72)):
+        count = sum((a + 1) * b for a, b in itertools.pairwise([inputs, *widths])) + widths[-1]
+        random = np.random.default_rng(0)
         x, weights = random.normal(size=inputs), random.normal(size=count) / 9
-        problem = (inputs, units, x.round(4).tolist(), weights.round(4).tolist())
+        problem = (widths, x.round(4).tolist(), weights.round(4).tolist())
         ours, theirs = partial(with_chainrule, network_text(*problem)), partial(with_casadi, *problem)
         np.testing.assert_allclose(ours(), theirs(), atol=1e-12)
         mine = statistics.median(once(ours) for _ in range(5))
@@ -157,7 +157,7 @@ def first_gradients():
             name, target = "the better of `jax.jit` and `lambdify`", 10
         else:
             peer, name, target = statistics.median(once(theirs) for _ in range(5)), "CasADi", 1
-        work = f"Text to first gradient, {count:,} scalar parameters, against {name}"
+        work = f"Text to first gradient, {count:,} scalars in layers of {widths}, against {name}"
         report(work, f"{duration(mine)}, {peer / mine:.2f}× as fast", f"{target}×", peer / mine >= target)
 
 

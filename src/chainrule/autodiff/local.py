@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace as changed
 
 from chainrule.autodiff.facts import Facts
@@ -36,6 +37,14 @@ def is_scalar(equation: Equation) -> bool:
     return not equation.indices and not has_entries(equation.body)
 
 
+def _weight_of(x: Expr, terms: Sequence[Expr]) -> Expr | None:
+    """The w, if w·x is the one term that holds x. A long sum is mostly such terms."""
+    if len(terms) != 1 or terms[0].op is not ops.MUL or len(terms[0].args) != 2 or x not in terms[0].args:
+        return None
+    other = terms[0].args[terms[0].args[0] is x]
+    return other if other.op is ops.SYM and other is not x else None
+
+
 class Locals:
     def __init__(self, system: System) -> None:
         self.system, self.differentiator = system, Differentiator()
@@ -68,6 +77,8 @@ class Locals:
                 result = replace(self._of_pattern(*pattern_of(short), name), sums)
                 if not any(rest.args[-1].name in result.names for rest in sums):
                     return result
+        elif weight := _weight_of(sym(name), self.differentiator.terms_with(equation.body, name)):
+            return weight
         context = self.context(equation, equation.name)
         return differentiate(diff(equation.body, sym(name)), context, self.differentiator)
 
