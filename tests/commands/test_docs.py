@@ -44,5 +44,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
             for line in re.findall(r"^chainrule (.*)", body.replace("\\\n", " "), re.M):
                 words = shlex.split(line, comments=True)
                 assert main(words) in ((0, 1) if words[0] == "check" else (0,)), line
-    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", FENCE.sub("", re.sub(r"`[^`\n]+`", "", text))):
-        assert (page.parent / target).exists(), target
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+        for address, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / address if address else page
+            assert target.exists(), (page.name, address)
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings], page.name
