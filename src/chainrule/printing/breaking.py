@@ -12,6 +12,7 @@ from chainrule.printing.layout import (
     PRODUCT,
     as_counted,
     head_of,
+    is_indicator,
     is_unseen,
     nested_derivative,
     ungrouped,
@@ -42,7 +43,7 @@ def width(e: Expr) -> float:
         ]
         return max(rows) + 2
     if e.op is ops.WHERE:
-        return parts[0] + max(parts[1:]) + 5
+        return parts[0] + (2 if is_indicator(e) else max(parts[1:]) + 5)
     if e.op in (ops.POW, ops.TRANSPOSE) or e.name == "e^":
         return parts[0] * (0.7 if e.name == "e^" else 1) + 0.7 * sum(parts[1:]) + 1
     if e.op is ops.ADD:
@@ -87,10 +88,13 @@ def unstacked(e: Expr, style: Style) -> Expr:
 
 def _fenced(part: Expr) -> Expr:
     """A term after cases would seem to belong to the last of them."""
-    if part.op is not ops.ADD:
-        return part
-    terms = [node(ops.GROUP, (term,), "(") if term.op is ops.WHERE else term for term in part.args[:-1]]
-    return part.with_args([*terms, part.args[-1]])
+
+    def closed(term: Expr) -> Expr:
+        if term.op is ops.NEG:
+            return term.with_args([closed(term.args[0])])
+        return node(ops.GROUP, (term,), "(") if term.op is ops.WHERE and not is_indicator(term) else term
+
+    return part.with_args([*map(closed, part.args[:-1]), part.args[-1]]) if part.op is ops.ADD else part
 
 
 def pieces(e: Expr, style: Style) -> list[Piece]:
@@ -174,10 +178,20 @@ class _Breaker(Visitor, kinds=_BREAKABLE):
     _over = _max = _min = _sum
 
     def _call(self, e: Expr) -> list[Piece]:
-        text, inside = self.printer.show(e), self.printer.arguments(e.args[:1])
-        if not text.endswith(inside):
+        text, first = self.printer.show(e), self.printer.arguments(e.args[:1])
+        if text.endswith(first):
+            return led_by(text.removesuffix(first), self.pieces(e.args[0], True), 3)
+        if not text.endswith(inside := self.printer.arguments(e.args)):
             return []
-        return led_by(text.removesuffix(inside), self.pieces(e.args[0], True), 3)
+        found: list[Piece] = []
+        for argument in e.args:
+            parts = self.pieces(argument)
+            if found and found[-1][1] + parts[0][1] < _WIDEST / 2:  # a row of sizes stays together
+                parts = led_by(found[-1][0] + ", ", parts, found.pop()[1] + 1)
+            elif found:
+                found[-1] = (found[-1][0] + r",\ ", found[-1][1] + 1)
+            found += parts
+        return led_by(text.removesuffix(inside), self.enclosed(found), 3)
 
     _tensor = _apply = _call
 

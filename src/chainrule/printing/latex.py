@@ -28,6 +28,7 @@ from chainrule.printing.layout import (
     has_function_in_front,
     head_of,
     index_letter,
+    is_indicator,
     is_unseen,
     is_used_as_number,
     last_of,
@@ -172,6 +173,7 @@ class Latex(Visitor, kinds=PRINTED):
             closed = (self.precedence(factor) < POWER and not inline) or (
                 is_open_ended(factor) and not is_last
             )
+            closed |= factor.op is ops.WHERE and not is_indicator(factor)  # its brace has no other side
             sign = between(self, e, found[-1], factor, closed) if found else ""
             found.append((sign, factor, closed))
         return found
@@ -238,6 +240,8 @@ class Latex(Visitor, kinds=PRINTED):
             if name == "abs"
             else False
         )
+        if name in ("floor", "ceil") and first.op is ops.DIV and not any(arg.args for arg in first.args):
+            return bracketed("/".join(self.show(arg, ATOM) for arg in first.args), *_FENCES[name])
         if name in _FENCES and not may_be_matrix:
             return bracketed(self.bare(first), *_FENCES[name])
         if name in ("sqrt", "cbrt"):
@@ -295,6 +299,8 @@ class Latex(Visitor, kinds=PRINTED):
     _or = _and
 
     def _where(self, e: Expr) -> str:
+        if is_indicator(e):
+            return r"\mathbf{1}" + bracketed(self.show(e.args[0]), "[", "]")
         rows = []
         while e.op is ops.WHERE:
             rows.append(rf"{self.show(e.args[1])} & \text{{if }} {self.show(e.args[0])}")

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import ONE, Expr, add, as_number, node, num, replace, sym, walk
+from chainrule.ir.expr import ONE, ZERO, Expr, add, as_number, node, num, replace, sym, walk
 from chainrule.ir.indices import number_of, size_of
 from chainrule.ir.limits import MAX_PRINTED_NODES
 from chainrule.ir.ops import Kind, Op, Written
@@ -172,3 +172,8 @@ def as_pick(e: Expr) -> Expr:
         if not any(over[0] in subscript.free for subscript in others):
             return node(ops.PICK, (node(ops.TENSOR, (sym(row.name),), head_of(e)), *others, *e.args[1:]))
     return e
+
+
+def is_indicator(e: Expr) -> bool:
+    """1 where a condition holds, and 0 elsewhere."""
+    return e.op is ops.WHERE and e.args[1:] == (ONE, ZERO)

@@ -7,7 +7,7 @@ from typing import Protocol
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has
 from chainrule.ir.names import canonical, is_probability, parse_name
-from chainrule.printing.layout import ATOM, ungrouped
+from chainrule.printing.layout import ATOM, is_indicator, ungrouped
 from chainrule.printing.symbols import is_long
 
 
@@ -43,7 +43,8 @@ def between(printer: Printer, e: Expr, previous: tuple[str, Expr, bool], right: 
         looks_like_call = left.op in (ops.SYM, ops.SIZE, ops.IDX) and not previous[2]
         plain_sum = ungrouped(first).op is ops.ADD and not _names_a_function(left)
         return r"\cdot " if looks_like_call and not (plain_sum and first.name != "[") else ""
-    if first.op in (ops.NUM, ops.LITERAL) or (first.op is ops.CALL and first.name == "factorial"):
+    is_factorial = first.op is ops.CALL and first.name == "factorial"
+    if first.op in (ops.NUM, ops.LITERAL) or is_factorial or is_indicator(first):
         return r"\cdot "
     if first.op in (ops.DIV, ops.DIFF) or printer.is_gradient(first):
         return (

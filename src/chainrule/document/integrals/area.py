@@ -19,6 +19,8 @@ from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import compare, sym
 from chainrule.ir.names import canonical
 
+_MOST_WIDENING = 8  # times the distance between the bounds
+
 
 def _parameters(subject: IntegralSubject, values: Mapping[str, Any]) -> dict[str, float] | None:
     """Those that were given, and plain numbers for the rest, by way of example."""
@@ -52,6 +54,21 @@ def _window(problem: Problem, point: dict[str, float], curve: Any, ends: list[fl
     return max(first, early - 2 * (late - early)), min(last, late + 2 * (late - early))
 
 
+def _whole_hump(curve: Any, ends: list[float]) -> list[float]:
+    """The bounds, widened to show a hump that they cut, if it dies away on both sides not far from them."""
+    import numpy as np
+
+    reach = _MOST_WIDENING * (ends[1] - ends[0])
+    x = np.linspace(ends[0] - reach, ends[1] + reach, 2001)
+    y = curve(x)
+    if not np.isfinite(y).all() or y.min() < 0 or not y.any():
+        return ends
+    seen = np.flatnonzero(y > 0.01 * y.max())
+    if seen[0] == 0 or seen[-1] == len(x) - 1:
+        return ends
+    return [min(ends[0], x[seen[0]]), max(ends[1], x[seen[-1]])]
+
+
 def area_plot(
     subject: IntegralSubject, values: Mapping[str, Any], support: Problem | None = None
 ) -> Plot | None:
@@ -77,6 +94,8 @@ def area_plot(
         if not np.isfinite(view).all():
             seen = _window(problem, point, curve, view)
             view = [edge if np.isfinite(edge) else near for edge, near in zip(view, seen, strict=True)]
+        is_widened = not support and np.isfinite(ends).all() and (hump := _whole_hump(curve, ends)) != ends
+        view = hump if is_widened else view
         marks = [*view, *[end for end in ends if np.isfinite(end)]]
         margin = 0.1 * (max(marks) - min(marks))
         x = np.linspace(min(marks) - margin, max(marks) + margin, 601)
@@ -85,7 +104,7 @@ def area_plot(
     except (ChainruleError, ValueError, IndexError):
         return None
     inside = (ends[0] <= x) & (x <= ends[1])
-    shown = y[np.isfinite(y) & (inside | bool(support))]
+    shown = y[np.isfinite(y) & (inside | bool(support or is_widened))]
     if len(shown) < 5 or not margin:
         return None
     low, high = np.percentile(shown, [3, 97])

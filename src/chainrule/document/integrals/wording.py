@@ -15,7 +15,7 @@ from chainrule.printing.latex import Style, to_latex
 from chainrule.printing.layout import PRODUCT, precedence
 from chainrule.printing.text import to_text
 
-_MOST_LAWS, _WIDEST = 3, 30
+_MOST_LAWS, _WIDEST, _TALL = 3, 30, (r"\frac", r"\begin", r"\left", r"\sum")
 
 
 def line_pieces(e: Expr, style: Style) -> list[Piece]:
@@ -74,9 +74,16 @@ class Wording:
         for each in brackets:
             lower, upper = map(self.bound, each.bounds, each.sides)
             inside = pieces(each.antiderivative, self.style)
-            size = "bigg" if any(r"\frac" in text for text, _ in inside) else "Big"
-            opening = ("{}+ " if found else "") + rf"\{size}l["
-            found += _enclosed(inside, opening, rf"\{size}r]_{{{lower}}}^{{{upper}}}")
+            whole, size = " ".join(text for text, _ in inside), sum(size for _, size in inside)
+            opening, closing = r"\Bigl[", r"\Bigr]"
+            if any(sign in whole for sign in _TALL) and size <= _WIDEST:
+                inside, opening, closing = [(whole, size)], r"\left[", r"\right]"
+            elif any(sign in whole for sign in _TALL):
+                # Brackets in different pieces stretch around an unseen copy of the tallest.
+                tallest = max((text for text, _ in inside), key=lambda text: sum(map(text.count, _TALL)))
+                strut = rf"\vphantom{{{tallest}}}"
+                opening, closing = rf"\left[{strut}\right.", rf"\left.{strut}\right]"
+            found += _enclosed(inside, "{}+ " * bool(found) + opening, f"{closing}_{{{lower}}}^{{{upper}}}")
         return found
 
     def line(self, step: IntegralStep) -> str:

@@ -77,6 +77,9 @@ def _operator(e: Element) -> str:
     text = e.text or ""
     if not text.strip(_INVISIBLE):
         return "thin" if e.get("lspace", "0") != "0" else ""
+    if len(text) > 1 and text.isalpha():  # a function's name
+        before, after = ("thin" * (e.get(side, "0") != "0") for side in ("lspace", "rspace"))
+        return f"{before} upright({_signs(text)}) {after}".strip()
     if size := e.get("minsize"):
         side = "opening" if text in _OPENING else "closing" if text in _CLOSING else "normal"
         return f'class("{side}", stretch({_signs(text)}, size: #{float(size.removesuffix("em"))}em))'
@@ -106,7 +109,9 @@ def _stacked(e: Element, parts: list[str]) -> str:
         return f"{_ACCENTS[mark]}({parts[0]})"
     places = {"munder": "b", "mover": "t", "munderover": "bt"}[e.tag]
     scripts = ", ".join(f"{place}: {part}" for place, part in zip(places, parts[1:], strict=True))
-    return f"attach(limits({parts[0]}, inline: #false), {scripts})"
+    # Within a sentence an operator's limits move to its side, but a brace's label stays.
+    is_label = e.tag == "mover" or e[0].tag == "munder"
+    return f"attach(limits({parts[0]}, inline: #{str(is_label).lower()}), {scripts})"
 
 
 def _show(e: Element) -> str:
@@ -117,12 +122,14 @@ def _show(e: Element) -> str:
     if e.tag == "mspace":
         width = re.fullmatch(r"-?[\d.]+(em|pt|mm|cm|in)", e.get("width", ""))
         return f"#h({width[0]})" if width else ""
+    if e.tag == "mpadded" and e.get("width") == "0":
+        return f"#context {{ let strut = ${_row(e)}$; strut; h(-measure(strut).width) }}"
     if e.tag == "mtable":
         return _table(e)
     if e.tag in ("msqrt", "mphantom", "menclose"):
         return {
             "msqrt": "sqrt({})",
-            "mphantom": "#hide(${}$)",
+            "mphantom": "#hide($display({})$)",
             "menclose": "#box(stroke: 0.5pt, outset: 2pt, ${}$)",
         }[e.tag].format(_row(e))
     if e.tag not in ("mfrac", "mroot", "msub", "msup", "msubsup", "munder", "mover", "munderover"):
