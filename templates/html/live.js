@@ -1,32 +1,3 @@
-// A number's digits, as chainrule's printing/numbers.py rounds them.
-function rounded(value, digits) {
-  if (!Number.isFinite(value)) return Number.isNaN(value) ? "undefined" : value < 0 ? "-∞" : "∞";
-  // Python rounds a tie to even, and JavaScript away from zero.
-  const toEven = (method, places) => {
-    const longer = value[method](places + 40), tie = /^(-?\d*\.?\d*[02468])\.?50{39}(e.*)?$/.exec(longer);
-    return tie ? tie[1] + (tie[2] ?? "") : value[method](places);
-  };
-  const trimmed = text => (text.includes(".") ? text.replace(/\.?0*$/, "") : text);
-  const size = Math.abs(value);
-  if (size && !(size >= 10 ** -Math.max(1, Math.min(digits, 3)) && size < 1e9)) {
-    const [mantissa, exponent] = toEven("toExponential", Math.max(digits - 1, 0)).split("e");
-    return `${trimmed(mantissa)}e${Number(exponent)}`;
-  }
-  const text = toEven("toFixed", digits);
-  return Math.abs(Number(text) - value) <= 1e-13 * Math.max(1, size) ? trimmed(text) : text;
-}
-
-function numberMarkup(text, form) {
-  const isNegative = text.startsWith("-"), number = part => `<mn>${part.replace("-", "−")}</mn>`;
-  const [mantissa, exponent] = text === "undefined" ? [text] : text.replace(/^-/, "").split("e");
-  const power = exponent && `<msup><mn>10</mn>${number(exponent)}</msup>`;
-  const size = !power ? number(mantissa) : mantissa === "1" ? power : `${number(mantissa)}<mo>×</mo>${power}`;
-  if (form === "term") return `<mo form="infix">${isNegative ? "−" : "+"}</mo>${size}`;
-  const signed = isNegative ? `<mo form="prefix">−</mo>${size}` : size;
-  const needsBrackets = form === "factor" && (isNegative || power);
-  return needsBrackets ? `<mo stretchy="false">(</mo>${signed}<mo stretchy="false">)</mo>` : signed;
-}
-
 const flat = value => [value].flat(Infinity);
 const minus = (a, rate, b) => (Array.isArray(a) ? a.map((x, i) => minus(x, rate, b[i])) : a - rate * b);
 const withEntry = (value, [i, ...rest], entry) =>
@@ -37,9 +8,12 @@ function readersAt(setup, compute, values, rate) {
   const now = compute(values);
   const moved = setup.arguments.map((a, k) => (a.moves ? minus(values[k], rate, now[a.gradient]) : values[k]));
   const next = compute(moved);
-  // An output that is an array is weighted by its upstream gradient, which is the last argument.
-  const loss = slots => over.sum(flat(slots[setup.output]).map((x, i) => x * (setup.isWeighted ? flat(values.at(-1))[i] : 1)));
+  // An output that is an array is weighted by its upstream gradient, which is one of the arguments.
+  const weighted = (output, weights) => over.sum(flat(output).map((x, i) => x * weights[i]));
+  const upstreams = setup.upstreams.map(([slot, k]) => [slot, flat(values[k])]);
+  const loss = slots => (upstreams.length ? over.sum(upstreams.map(([slot, weights]) => weighted(slots[slot], weights))) : slots[setup.output]);
   const entry = (slots, [slot, ...place]) => {
+    if (!place.length) return slots[slot];
     const value = at(slots[slot], place), sizes = flat(slots[slot]).filter(Number.isFinite).map(Math.abs);
     return Math.abs(value) < 1e-14 * Math.max(...sizes) ? 0 : value;
   };
@@ -70,34 +44,29 @@ function readersAt(setup, compute, values, rate) {
     slope: path => nudge(path).slope,
     check: path => nudge(path).check,
     verb: () => (change < 0 ? "falls" : change > 0 ? "rises" : "goes"),
-    advice: () => (change > 0 ? " The step overshoots: a smaller rate would lower it." : ""),
+    advice() {
+      if (change > 0) return " The step overshoots: a smaller rate would lower it.";
+      return Number.isNaN(change) && Number.isFinite(loss(now)) ? " The step leaves the model's domain: a smaller rate would stay inside." : "";
+    },
   };
 }
 
-function goLive(root, scene, setup, compute) {
-  const panel = root.querySelector(`[data-scene="${scene}"]`), rateField = panel.querySelector(".rate");
-  const status = panel.querySelector("[role=status]"), start = setup.arguments.map(a => a.value);
-  const pathOf = text => text.split(",").map(Number);
+// The numbers of one scene, and its lines. Returns what shows them at a point.
+function sceneDisplay(root, scene, lines) {
   const numbers = [...root.querySelectorAll(`[data-live^="${scene} "]`)].map(element => {
     const [, stage, path, digits, form] = element.dataset.live.split(" ");
-    return { element, stage, path: pathOf(path), digits: Number(digits), form };
+    return { element, stage, path: path.split(",").map(Number), digits, form };
   });
-  const sliders = [...panel.querySelectorAll(".slider")].map(row => ({
-    path: pathOf(row.dataset.path),
-    inputs: [...row.querySelectorAll("input")],
-  }));
-  let values = start, resting;
-  const read = () => readersAt(setup, compute, values, rateField?.valueAsNumber || 0);
-
-  function showInputs(typedIn) {
-    for (const { path, inputs } of sliders)
-      for (const input of inputs) if (input !== typedIn) input.value = Number(at(values, path).toPrecision(5));
-  }
-  function showNumbers() {
-    const readers = read();
+  const rows = [...root.querySelectorAll(`[data-line^="${scene} "]`)].map(element => [element, ...element.dataset.line.split(" ").slice(1)]);
+  return readers => {
+    const read = ([stage, path]) => readers[stage](path), needed = {};
+    for (const [name, line] of Object.entries(lines))
+      needed[name] = readers.isDefined ? digitsNeeded(line, line.numbers.map(read), read(line.result)) : line.digits;
+    for (const [element, name, kind] of rows) element.toggleAttribute("hidden", (needed[name] === null) === (kind === "full"));
     for (const number of numbers) {
-      const found = readers[number.stage](number.path);
-      const text = typeof found === "string" ? found : rounded(found, number.digits);
+      const found = readers[number.stage](number.path), line = lines[number.digits];
+      const digits = line ? needed[number.digits] ?? line.digits : Number(number.digits);
+      const text = typeof found === "string" ? found : rounded(found, digits);
       if (text === number.text) continue;
       // Changing digits in place is far cheaper than building elements, and will do if the sign stays.
       const sign = /^(-?)[\d.]+$/.exec(text)?.[1];
@@ -106,33 +75,120 @@ function goLive(root, scene, setup, compute) {
       else number.element.innerHTML = numberMarkup(text, number.form);
       Object.assign(number, { text, sign });
     }
-    status.textContent = readers.isDefined ? "" : "The model has no value here.";
+  };
+}
+
+// Says how many sliders are scrolled out of sight.
+function countHiddenSliders(panel) {
+  const list = panel.querySelector(".sliders"), sign = panel.querySelector(".more");
+  function count() {
+    const { top, bottom } = list.getBoundingClientRect(), boxes = [...list.children].map(row => row.getBoundingClientRect());
+    const above = boxes.filter(box => box.top < top - 4).length, below = boxes.filter(box => box.bottom > bottom + 4).length;
+    sign.textContent = [above && `↑ ${above} more above`, below && `↓ ${below} more below`].filter(Boolean).join(" · ");
+    sign.hidden = !sign.textContent;
   }
-  function moveTo(point, typedIn) {
+  list.addEventListener("scroll", count);
+  new ResizeObserver(() => requestAnimationFrame(count)).observe(list);
+}
+
+// Back and Forward return to the reader's values. A reload, which may bring another model, starts afresh.
+function keepForReturn(key, state) {
+  addEventListener("pagehide", () => {
+    try { sessionStorage.setItem(key, JSON.stringify(state())); } catch { /* storage may be barred */ }
+  });
+  try {
+    return performance.getEntriesByType("navigation")[0]?.type === "back_forward" ? JSON.parse(sessionStorage.getItem(key)) : null;
+  } catch {
+    return null;
+  }
+}
+
+function goLive(root, scene, setup, compute, lines = {}) {
+  const panel = root.querySelector(`[data-scene="${scene}"]`), rateField = panel.querySelector(".rate");
+  const status = panel.querySelector("[role=status]"), unmoved = root.querySelectorAll(`[data-beside="${scene}"]`);
+  const start = setup.arguments.map(a => a.value), startRate = Number(rateField?.defaultValue ?? 0);
+  const show = sceneDisplay(root, scene, lines), short = value => `${Number(value.toPrecision(5))}`;
+  const sliders = [...panel.querySelectorAll(".slider")].map(row => {
+    const [range, field] = row.querySelectorAll("input");
+    return { path: row.dataset.path.split(",").map(Number), label: row.dataset.label, range, field };
+  });
+  const faults = new Map(); // for each field that holds no number, what to tell the reader
+  let values = start, rate = startRate, readers, resting;
+
+  function showStatus(words = "") {
+    for (const field of panel.querySelectorAll("[type=text]")) field.setAttribute("aria-invalid", faults.has(field));
+    const said = [...faults.values(), readers?.isDefined === false ? "The model has no value here." : words].join(" ").trim();
+    if (status.textContent !== said) status.textContent = said;
+  }
+  function refresh() {
     root.classList.add("moving");
     clearTimeout(resting);
     resting = setTimeout(() => root.classList.remove("moving"), 500);
+    show((readers = readersAt(setup, compute, values, rate)));
+    for (const note of unmoved) note.classList.toggle("stale", `${values}` !== `${start}`);
+    showStatus();
+  }
+  function fill({ path, range, field }) {
+    range.value = at(values, path);
+    field.value = short(at(values, path));
+    faults.delete(field);
+  }
+  function setRate(value) {
+    rate = value;
+    if (rateField) rateField.value = rate;
+    faults.delete(rateField);
+  }
+  function moveTo(point) {
     values = point;
-    showInputs(typedIn);
-    showNumbers();
+    sliders.forEach(fill);
+    refresh();
+  }
+  function listen(field, label, current, take, faultOf = () => "") {
+    field.addEventListener("input", () => {
+      const { value, fault = faultOf(value) } = typedNumber(field.value);
+      if (fault) {
+        faults.set(field, `${label} ${fault}, so the page still uses ${short(current())}.`);
+        return showStatus();
+      }
+      faults.delete(field);
+      take(value);
+      refresh();
+    });
   }
 
-  for (const { path, inputs } of sliders)
-    for (const input of inputs)
-      input.addEventListener("input", () => {
-        if (Number.isFinite(input.valueAsNumber)) moveTo(withEntry(values, path, input.valueAsNumber), input);
-      });
-  rateField?.addEventListener("input", showNumbers);
+  for (const slider of sliders) {
+    const { path, label, range, field } = slider;
+    range.addEventListener("input", () => {
+      values = withEntry(values, path, range.valueAsNumber);
+      fill(slider);
+      refresh();
+    });
+    listen(field, label, () => at(values, path), value => {
+      values = withEntry(values, path, value);
+      range.value = value;
+    });
+  }
+  if (rateField)
+    listen(rateField, "The rate", () => rate, value => (rate = value), value => (value < 0 ? "is negative and would step uphill" : ""));
   panel.querySelector(".step")?.addEventListener("click", () => {
-    const { moved } = read();
+    if (faults.size) return showStatus("No step was taken.");
+    const { moved } = readersAt(setup, compute, values, rate);
     if (flat(moved).every(Number.isFinite)) moveTo(moved);
-    else status.textContent = "There is no gradient to follow here.";
+    else showStatus("There is no gradient to follow here.");
   });
   panel.querySelector(".reset").addEventListener("click", () => {
-    if (rateField) rateField.value = rateField.defaultValue;
+    setRate(startRate);
     moveTo(start);
   });
-  showInputs();
-  panel.hidden = false;
+
+  setRate(startRate);
+  sliders.forEach(fill);
+  const kept = keepForReturn(`chainrule ${location.pathname} ${scene} ${JSON.stringify(start)}`, () => ({ values, rate }));
+  if (kept) {
+    setRate(kept.rate);
+    moveTo(kept.values);
+  }
+  for (const element of [panel, ...unmoved]) element.hidden = false;
   panel.open = matchMedia("(min-width: 40rem)").matches; // on a phone it would cover much of the page
+  countHiddenSliders(panel);
 }

@@ -264,4 +264,4 @@ def test_a_large_model_shows_each_pattern_once():
     lines = ["input x = 0.5", *(f"param w{k} = 0.{k + 1}\nh{k} = tanh(w{k}*x)" for k in range(120))]
     lines.append("loss L = (" + " + ".join(f"h{k}" for k in range(120)) + ")^2")
     html = cr.Model.parse("\n".join(lines)).explain().html
-    assert "119 more" in html and len(html) < 200_000 and "<script" not in html
+    assert "119 more" in html and len(html) < 200_000 and "goLive" not in html

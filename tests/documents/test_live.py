@@ -28,7 +28,7 @@ loss L = -mean(log(P[i,t[i]]), i) + log(det(A)) + max(H)
 
 
 def field(page, label):
-    return page.locator(f'input[type=number][aria-label^="{label}"]')
+    return page.locator(f'input[type=text][aria-label^="{label}"]')
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_nothing_is_cut_off_on_a_phone(visit, name):
     page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true); document.fonts.ready")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     cut = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent)"
-    assert page.locator(".sides, .line").evaluate_all(cut) == []
+    assert page.locator(".sides").evaluate_all(cut) == []
 
 
 def test_the_script_rounds_as_python_does(visit):
@@ -112,7 +112,7 @@ def test_the_script_rounds_as_python_does(visit):
     values = [0.0, 0.5, 2.5, 0.125, 0.03125, -0.00005, 1e9, 0.001, 0.99999, 1e-5, 120.0, 2.5e10]
     values += [dice.uniform(-1, 1) * 10 ** dice.randint(-12, 12) for _ in range(200)]
     cases = [(value, digits) for value in values for digits in (0, 1, 2, 4, 8)]
-    script = (TEMPLATES / "html" / "live.js").read_text(encoding="utf-8")
+    script = (TEMPLATES / "html" / "numbers.js").read_text(encoding="utf-8")
     found = visit("").evaluate(
         f"cases => {{ {script}; return cases.map(c => rounded(...c)) }}", [*map(list, cases)]
     )

@@ -35,11 +35,11 @@ class Strong:
 
 @dataclass(frozen=True)
 class Styled:
-    """An author's "strong", "emphasis", "strike", "link" or line "break"."""
+    """An author's "strong", "emphasis", "strike", "link", line "break", "reference" or foot "note"."""
 
     style: str
     parts: Rich = ()
-    address: str = ""
+    address: str = ""  # of a reference or a note, its number
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Paragraph:
     parts: Rich
     is_aside: bool = False
     is_tally: bool = False
+    beside_scene: int | None = None  # if set, it is shown only where that scene has sliders
 
 
 @dataclass
@@ -83,13 +84,18 @@ class Row:
     remark: Rich = ()
     sign: str = "="
     given: int | None = None  # how many sides a worksheet keeps: by default all, or none of a result
-    question: str = ""  # the LaTeX that a worksheet has for the left side
+    question: Row | None = None  # what a worksheet has in its place
+    name: str = ""  # of what it defines, by which a lesson refers to it
+    number: str = ""
+    twin: Row | None = None  # a live page shows this row or its twin, as their keys say
+    key: str = ""
 
 
 @dataclass
 class Equations:
     rows: Sequence[Row]
     is_result: bool = False
+    listed_as: Math | None = None  # in the contents, which link to it
 
 
 @dataclass
@@ -147,6 +153,7 @@ class Listing:
     source: str
     language: str = "python"
     has_cell: bool = False  # if so, a notebook shows a Cell instead
+    excerpt: str = ""  # for paper, where the whole would fill many pages
 
 
 @dataclass
@@ -227,6 +234,7 @@ class Divider:
 class Slider:
     symbol: Math
     label: str
+    meaning: str
     path: Sequence[int]  # which argument, and which entry of it
     value: float
     low: float
@@ -256,6 +264,15 @@ class Page:
     title: str
     blocks: list[Block] = field(default_factory=list)
     symbols: Sequence[str] = ()  # the names that light up when they are pointed at
+    author: str = ""
+    date: str = ""
+    notes: Sequence[Styled] = ()  # the footnotes, for formats that have no foot to their pages
+    description: str = ""
+    home: Styled | None = None  # a link to the page that lists this one
+
+    @property
+    def byline(self) -> str:
+        return " · ".join(filter(None, (self.author, self.date)))
 
 
 def all_blocks(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -270,11 +287,10 @@ def all_blocks(blocks: Sequence[Block]) -> Iterator[Block]:
 
 def plain(parts: Rich) -> str:
     """The words alone."""
-    return "".join(
-        plain(part.parts)
-        if isinstance(part, Styled)
-        else part
-        if isinstance(part, str)
-        else getattr(part, "text", "")
-        for part in parts
-    )
+    words = []
+    for part in parts:
+        if isinstance(part, Styled):
+            words.append("" if part.style == "note" else plain(part.parts))
+        else:
+            words.append(part if isinstance(part, str) else getattr(part, "text", ""))
+    return "".join(words)

@@ -55,8 +55,8 @@ def check_detail(detail: str) -> str:
     return detail
 
 
-def at_detail(blocks: Sequence[Block], detail: str) -> list[Block]:
-    kept = _thinned(blocks, check_detail(detail))
+def at_detail(blocks: Sequence[Block], detail: str, is_live: bool = True) -> list[Block]:
+    kept = _thinned(blocks, check_detail(detail), is_live)
     # The tally counts what is shown.
     return [new for block in kept for new in (tally(kept) if _is_tally(block) else [block])]
 
@@ -71,17 +71,18 @@ def _is_working(block: Block) -> bool:
     return isinstance(block, (Steps, Fold))
 
 
-def _thinned(blocks: Sequence[Block], detail: str) -> list[Block]:
+def _thinned(blocks: Sequence[Block], detail: str, is_live: bool) -> list[Block]:
     kept: list[Block] = []
     for block in blocks:
         is_left_out = detail == "results" and _is_working(block)
+        is_left_out |= not is_live and isinstance(block, Paragraph) and block.beside_scene is not None
         if is_left_out or getattr(block, "detail", "results") not in _SECTIONS[detail]:
             continue
         if isinstance(block, (Section, Fold, Quote)) and block.blocks:
-            if inside := _thinned(block.blocks, detail):
+            if inside := _thinned(block.blocks, detail, is_live):
                 kept.append(replace(block, blocks=inside))
         elif isinstance(block, Items):
-            kept.append(replace(block, items=[_thinned(item, detail) for item in block.items]))
+            kept.append(replace(block, items=[_thinned(item, detail, is_live) for item in block.items]))
         elif isinstance(block, Steps) and detail != "outline":
             kept += block.unfolded()
         else:
@@ -90,7 +91,8 @@ def _thinned(blocks: Sequence[Block], detail: str) -> list[Block]:
 
 
 def worksheet(page: Page) -> Page:
-    return Page(f"{page.title}: worksheet", _blanked(page.blocks))
+    notes = [replace(note, parts=_words(note.parts)) for note in page.notes]
+    return replace(page, title=f"{page.title}: worksheet", blocks=_blanked(page.blocks), notes=notes)
 
 
 def answer_key(page: Page) -> Page:
@@ -144,13 +146,14 @@ def _question(block: Block) -> Block | None:
 
 
 def _row(row: Row, is_result: bool) -> Row:
+    if row.question:
+        return replace(row.question, number=row.number)
     given = row.given if row.given is not None else 0 if is_result else len(row.sides)
-    left = [(row.question, row.left[0][1])] if row.question else row.left
     asked = row.sides[given:]
     # One blank for each kind of answer: a formula, and a number.
     sizes = [_SHORT if sum(size for _, size in side) < 8 and _is_number(side) else _LONG for side in asked]
     blanks = [[blank] for blank in dict.fromkeys(sizes)]
-    return replace(row, left=left, sides=[*row.sides[:given], *blanks])
+    return replace(row, sides=[*row.sides[:given], *blanks], twin=None)
 
 
 def _is_number(side: Sequence[Piece]) -> bool:

@@ -37,7 +37,8 @@ def can_run(*formulas: Expr) -> bool:
 
 def javascript(program: Program, sizes: Mapping[str, int]) -> str:
     """From a list of the arguments to a list of the results. Names are numbered, so none becomes code."""
-    printer = _Printer(program, sizes)
+    names = [*(v.name for v in program.arguments), *(a.name for a in program.assignments)]
+    printer = _Printer({name: f"v{place}" for place, name in enumerate(names)}, sizes)
     arguments = ", ".join(printer.local[v.name] for v in program.arguments)
     results = ", ".join(printer.local[name] for name in program.results.values())
     groups = in_groups(program.assignments)
@@ -49,11 +50,15 @@ def javascript(program: Program, sizes: Mapping[str, int]) -> str:
     return "\n  ".join([f"([{arguments}]) => {{", *lines, f"return [{results}];"]) + "\n}"
 
 
+def as_written(formulas: Sequence[Expr], names: Sequence[str]) -> str:
+    """From a list of numbers, one for each name, to the value of each scalar formula, with no rewriting."""
+    printer = _Printer({name: f"n[{place}]" for place, name in enumerate(names)}, {})
+    return f"n => [{', '.join(map(printer.show, formulas))}]"
+
+
 class _Printer:
-    def __init__(self, program: Program, sizes: Mapping[str, int]) -> None:
-        names = [*(v.name for v in program.arguments), *(a.name for a in program.assignments)]
-        self.local = {name: f"v{place}" for place, name in enumerate(names)}
-        self.sizes = sizes
+    def __init__(self, local: Mapping[str, str], sizes: Mapping[str, int]) -> None:
+        self.local, self.sizes = local, sizes
         self.indices: dict[Expr, str] = {}
 
     def assign(self, assignment: Assignment) -> list[str]:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from chainrule.document.blocks import BLANK, Math
-from chainrule.document.live import Scene
 from chainrule.evaluation.point import lookup_in, to_float
 from chainrule.evaluation.precise import Evaluator, UndefinedError
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import Expr, add, has, neg, node, replace, rewrite, sym
 from chainrule.ir.stack import recursive
-from chainrule.printing.breaking import Piece
+from chainrule.printing.breaking import Piece, led_by
 from chainrule.printing.numbers import literal, rounded_digits
 from chainrule.printing.symbols import digits_latex, unmarked
 
-_MOST_ROWS, _MOST_COLUMNS = 6, 4
+_MOST_ROWS, _MOST_COLUMNS, _MOST_ENTRIES, _MOST_MATRICES = 10, 4, 12, 6
 
 
 def check_digits(digits: int) -> int:
@@ -37,13 +36,16 @@ def answer(value: float, digits: int) -> Math:
     return Math(number(value, digits).latex, BLANK)
 
 
-def live_substituted(e: Expr, values: Mapping[str, Any], scene: Scene) -> Expr:
-    """Like `substituted`, but each number brings its own brackets, since its sign may change."""
+def with_leaves(e: Expr, leaf: Callable[[str, str], Expr | None]) -> Expr:
+    """Like `substituted`, but each number brings its own brackets, since its sign may change.
+
+    `leaf` takes a name, and the form that its place asks for.
+    """
 
     @recursive
     def visit(part: Expr, form: str) -> Expr:
-        if part.op is ops.SYM and part.name in values:
-            return scene.literal(part, values[part.name], form)
+        if part.op is ops.SYM and (found := leaf(part.name, form)):
+            return found
         is_enclosed = part.op in (ops.APPLY, ops.CMP, ops.WHERE, ops.DIV, ops.GROUP) or (
             part.op is ops.CALL and part.name != "factorial"
         )
@@ -80,53 +82,86 @@ def substituted(e: Expr, values: Mapping[str, Any], digits: int) -> Expr:
     return shown.get(e) or rewrite(replace(e, bracketed), unwrapped)
 
 
-def term_values(e: Expr, values: Mapping[str, Any], digits: int, scene: Scene | None = None) -> Expr | None:
+def terms_of(e: Expr) -> Sequence[Expr]:
+    """Of a sum or its negative, if any is worth working out on its own."""
+    total = e.args[0] if e.op is ops.NEG else e
+    is_worked = total.op is ops.ADD and has(total, ops.MUL, ops.DIV, ops.CALL, ops.POW)
+    return total.args if is_worked else ()
+
+
+def with_terms(e: Expr, terms: Sequence[Expr]) -> Expr:
+    """A sum or its negative, with these in place of `terms_of` it."""
+    return neg(add(*terms)) if e.op is ops.NEG else add(*terms)
+
+
+def term_values(e: Expr, values: Mapping[str, Any], digits: int) -> Expr | None:
     """A sum of products with each product worked out: 3.5 + 2.4 + 1."""
-    if e.op is ops.NEG and e.args[0].op is ops.ADD:
-        inner = term_values(e.args[0], values, digits, scene)
-        return neg(inner) if inner else None
-    if e.op is not ops.ADD or not any(has(term, ops.MUL, ops.DIV, ops.CALL, ops.POW) for term in e.args):
-        return None
     evaluator = Evaluator(lookup_in(values), bits=100)
     try:
-        found = [to_float(evaluator.value(term, {})) for term in e.args]
+        found = [to_float(evaluator.value(term, {})) for term in terms_of(e)]
     except UndefinedError:
         return None
-    if scene is None:
-        return add(*[literal(value, digits) for value in found])
-    return add(*[scene.literal(term, found[k], "term" if k else "bare") for k, term in enumerate(e.args)])
+    return with_terms(e, [literal(value, digits) for value in found]) if found else None
 
 
 def _kept(count: int, most: int) -> list[int | None]:
-    return list(range(count)) if count <= most else [*range(most - 2), None, count - 1]
+    return list(range(count)) if count <= most else [*range(min(most - 2, 4)), None, count - 1]
 
 
-def array_piece(
-    value: Any, digits: int, entry: Callable[[float, tuple[int, ...]], str] | None = None
-) -> Piece:
-    """A number, a vector or a matrix. A large one keeps its corners, and a stack shows its first matrix.
+Entry = Callable[[float, tuple[int, ...]], str]  # the LaTeX of one number, from its value and its place
 
-    `entry` gives the LaTeX of one number, from its value and its place.
-    """
+
+def array_piece(value: Any, digits: int, entry: Entry | None = None, columns: int = _MOST_COLUMNS) -> Piece:
+    """A number, a vector or a matrix. A large one keeps its corners, and a stack shows its first matrix."""
     import numpy as np
 
     array = np.asarray(value, dtype=float)
+    shown = _entries(array, digits, entry)
+    if not array.ndim:
+        return shown(()), digits + 3
+    latex, size = _matrix(shown, (0,) * (array.ndim - 2), array.shape, columns)
+    return latex + (r", \ \dots" if array.ndim > 2 else ""), size
+
+
+def array_pieces(value: Any, digits: int, entry: Entry | None = None, is_given: bool = False) -> list[Piece]:
+    """With room to break the line, a longer vector or a short stack is whole, and so is a wider given."""
+    import numpy as np
+
+    array = np.asarray(value, dtype=float)
+    shown, columns = _entries(array, digits, entry), _MOST_ROWS if is_given else _MOST_COLUMNS
+    if array.ndim == 1 and _MOST_COLUMNS < len(array) <= _MOST_ENTRIES:
+        parts = [(shown((k,)), digits + 5.0) for k in range(len(array))]
+        parts = [*[(latex + r",\ ", size) for latex, size in parts[:-1]], (parts[-1][0] + r"\,]", digits + 5)]
+        return led_by(r"[\,", parts, 1)
+    if array.ndim == 3 and len(array) <= _MOST_MATRICES:
+        stack = [_matrix(shown, (k,), array.shape, columns) for k in range(len(array))]
+        return [*[(latex + r",\ ", size + 1) for latex, size in stack[:-1]], stack[-1]]
+    return [array_piece(array, digits, entry, columns)]
+
+
+def _entries(array: Any, digits: int, entry: Entry | None) -> Callable[[tuple[int, ...]], str]:
+    import numpy as np
+
     # Where entries cancel, what is left is rounding error, which differs between machines.
     noise = 1e-14 * np.max(abs(array), where=np.isfinite(array), initial=0)
 
-    def cell(row: int | None, column: int | None) -> str:
-        if row is None:
-            return r"\ddots" if column is None else r"\vdots"
-        if column is None:
-            return r"\cdots"
-        place = (*[0] * array.ndim, row, column)[-array.ndim :] if array.ndim else ()
+    def shown(place: tuple[int, ...]) -> str:
         held = 0.0 if abs(array[place]) < noise else float(array[place])
         return entry(held, place) if entry else number(held, digits).latex
 
-    if not array.ndim:
-        return cell(0, 0), digits + 3
-    height, length = (1, *array.shape)[-2:]
-    cells = [[cell(r, c) for c in _kept(length, _MOST_COLUMNS)] for r in _kept(height, _MOST_ROWS)]
+    return shown
+
+
+def _matrix(
+    shown: Callable[[tuple[int, ...]], str], which: tuple[int, ...], shape: Sequence[int], columns: int
+) -> Piece:
+    def cell(row: int | None, column: int | None) -> str:
+        if row is None:
+            return r"\ddots" if column is None else r"\vdots"
+        return r"\cdots" if column is None else shown((*which, row, column)[-len(shape) :])
+
+    height, length = (1, *shape)[-2:]
+    cells = [[cell(r, c) for c in _kept(length, columns)] for r in _kept(height, _MOST_ROWS)]
     latex = r"\begin{bmatrix} " + r" \\ ".join(map(" & ".join, cells)) + r" \end{bmatrix}"
     size = sum(min(9, max(len(unmarked(text)) for text in column)) + 2 for column in zip(*cells, strict=True))
-    return latex + (r", \ \dots" if array.ndim > 2 else ""), size + 1
+    return latex, size + 1

@@ -65,9 +65,9 @@ class Document:
         from chainrule.document.render.templates import Layout
 
         path = Path(path)
-        ending_of(path)
-        layout = Layout(fragment, Path(templates) if templates else None, live and not worksheet)
-        page = replace(self.page, blocks=editions.at_detail(self.page.blocks, detail))
+        is_live = ending_of(path) == ".html" and live and not worksheet
+        layout = Layout(fragment, Path(templates) if templates else None, is_live)
+        page = replace(self.page, blocks=editions.at_detail(self.page.blocks, detail, is_live))
         if not worksheet:
             return _rendered(page, path, layout)
         questions = _rendered(editions.worksheet(page), path, layout)
@@ -96,7 +96,9 @@ class Document:
         )
 
     def _repr_html_(self) -> str:
-        return self._text(".html", fragment=True, live=False)
+        from chainrule.document.render.jupyter import cell_output
+
+        return cell_output(replace(self.page, blocks=editions.at_detail(self.page.blocks, "outline", False)))
 
     def __repr__(self) -> str:
         return f"<Document {self.page.title!r}>"

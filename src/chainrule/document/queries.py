@@ -27,7 +27,7 @@ from chainrule.document.blocks import (
 from chainrule.document.exact import outcome, stages_of
 from chainrule.document.figures import curves_plot, ordinal
 from chainrule.document.grids import Grid
-from chainrule.document.model.equations import legend
+from chainrule.document.legend import legend
 from chainrule.document.numbers import answer, array_piece, check_digits, number, term_values
 from chainrule.document.subject import Subject, differentiated, given_values, table_of
 from chainrule.document.taylor import Expansion

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Sequence
-from html import escape
 from typing import TYPE_CHECKING
 
 from chainrule.document.blocks import (
@@ -20,9 +19,11 @@ from chainrule.document.blocks import (
     Row,
     Section,
     Strong,
+    Styled,
     Table,
     say,
 )
+from chainrule.document.pages import Document
 from chainrule.printing.breaking import pieces
 from chainrule.printing.latex import Style, to_latex
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 100
 _SIGNS = {"≈": r"\approx", ":=": r"\leftarrow"}
-_COLOURS = {"right": "#2a9d57", "wrong": "#e5484d", "follows": "#c77c11", "conditional": "#c77c11"}
+_HEADERS = (["Line"], ["Verdict"], ["As it was read"])
 _HEADINGS = {
     "wrong": "is wrong",
     "follows": "carries a mistake forward",
@@ -97,39 +98,28 @@ def _details(finding: Finding, style: Style) -> Section:
     return Section([f"Line {finding.line} {_HEADINGS[finding.verdict]}"], blocks)
 
 
+def _verdict(finding: Finding) -> Inline:
+    return finding.verdict if finding.verdict == "right" else Strong(finding.verdict)
+
+
 def report_page(findings: Sequence[Finding], title: str, summary: str, style: Style) -> Page:
     rows: list[list[Rich]] = [
-        [
-            [str(finding.line)],
-            [finding.verdict if finding.verdict == "right" else Strong(finding.verdict)],
-            _as_read(finding, style),
-        ]
-        for finding in findings
+        [[str(finding.line)], [_verdict(finding)], _as_read(finding, style)] for finding in findings
     ]
-    table = Table([["Line"], ["Verdict"], ["As it was read"]], rows, "rlp")
+    table = Table(_HEADERS, rows, "rlp")
     details = [_details(finding, style) for finding in findings if finding.verdict != "right"]
     return Page(title, [Paragraph([Strong(summary)]), table, *details])
 
 
 def report_fragment(findings: Sequence[Finding], summary: str, style: Style) -> str:
-    """HTML that brings no style sheet into the page around it."""
-    from chainrule.document.render.mathml import mathml
-
-    rows = []
+    """For a notebook: one table, with each line's remarks under it."""
+    rows: list[list[Rich]] = []
     for finding in findings:
-        line = "".join(
-            str(mathml(part.latex)) if isinstance(part, Math)
-            else f"<code>{escape(part.text)}</code>" if isinstance(part, Literal) else escape(str(part))
-            for part in _as_read(finding, style)
-        )  # fmt: skip
-        remarks = "".join(f"<br>{escape(remark)}" for remark in finding.remarks)
+        words = _as_read(finding, style)
+        for remark in finding.remarks:
+            words += [Styled("break"), remark]
         if finding.correction:
-            remarks += f"<br>{finding.correction_label}: <code>{escape(finding.correction)}</code>"
-        verdict = f'<b style="color: {_COLOURS.get(finding.verdict, "gray")}">{finding.verdict}</b>'
-        cells = [str(finding.line), verdict, line + remarks]
-        rows.append(
-            "".join(f'<td style="text-align: left; vertical-align: top">{cell}</td>' for cell in cells)
-        )
-    table = "".join(f"<tr>{row}</tr>" for row in rows)
-    body = f"<p><b>{escape(summary)}</b></p><table>{table}</table>"
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+            words += [Styled("break"), f"{finding.correction_label}: ", Literal(finding.correction)]
+        rows.append([[str(finding.line)], [_verdict(finding)], words])
+    blocks: list[Block] = [Paragraph([Strong(summary)]), Table(_HEADERS, rows, "rlp")]
+    return Document(Page(summary, blocks))._repr_html_()

@@ -15,6 +15,7 @@ from chainrule.document.model.context import MOST_SLIDERS, ModelContext
 from chainrule.document.model.controls import controls
 from chainrule.document.model.graph import graph_section
 from chainrule.document.model.page import code_section, model_blocks
+from chainrule.document.model.symbols import symbols_table
 from chainrule.files import read_text
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.system import Definition, Equation
@@ -203,7 +204,7 @@ def _check(model_context: ModelContext) -> list[Block]:
 
 _ANSWERS: dict[str, Callable[[ModelContext], list[Block]]] = {
     "equations": lambda model_context: list(equations.model_section(model_context).blocks[:-1]),
-    "symbols": lambda model_context: [equations.symbols_table(model_context)],
+    "symbols": lambda model_context: [symbols_table(model_context)],
     "sliders": _sliders,
     "graph": lambda model_context: _held(graph_section(model_context), "Ask for equations."),
     "forward": lambda model_context: _body(equations.forward_section(_with_numbers(model_context))),

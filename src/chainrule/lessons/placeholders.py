@@ -125,7 +125,7 @@ class _Scope:
                     "Write it as a product of links, each from an equation to a name on its right side.",
                 )
             source = model_context.link(top, bottom)
-            value = model_context.value_of(source)
+            value = model_context.numbers([source])[source].value
         name = f"q_{9000 + len(self.values)}"
         self.values[name] = value
         if self.follows:

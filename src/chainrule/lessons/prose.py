@@ -244,7 +244,8 @@ class Prose:
         if not source.strip():
             return []
         math = self.math(source, lines_down)
-        return [Equations([Row(display_pieces(math.latex), [], question=math.question)])]
+        question = Row(display_pieces(math.question), []) if math.question else None
+        return [Equations([Row(display_pieces(math.latex), [], question=question)])]
 
 
 def _as_factor(latex: str) -> str:

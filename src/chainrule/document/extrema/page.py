@@ -25,7 +25,7 @@ from chainrule.document.blocks import (
 )  # fmt: skip
 from chainrule.document.extrema.subject import ExtremaSubject
 from chainrule.document.figures import INK, PALETTE, curves_plot, plain_name
-from chainrule.document.model.equations import legend
+from chainrule.document.legend import legend
 from chainrule.document.numbers import array_piece, check_digits
 from chainrule.document.sentences import Sentence
 from chainrule.document.subject import Subject

@@ -23,15 +23,17 @@ from chainrule.document.blocks import (
     Table,
     say,
 )
+from chainrule.document.legend import free_name
+from chainrule.document.live import Number
 from chainrule.document.model.context import ModelContext
-from chainrule.document.numbers import substituted
+from chainrule.document.model.substitution import Side, worked_row
 from chainrule.document.working import math, row
 from chainrule.evaluation.differences import quotient
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, add, calls, digits_leaf, mul, neg, sym
+from chainrule.ir.expr import Expr, add, calls, mul, neg, sym
 from chainrule.numeric.compiled import Compiled, forward_program
-from chainrule.printing.numbers import full_digits, literal
-from chainrule.printing.symbols import digits_latex, entry_latex
+from chainrule.printing.numbers import full_digits
+from chainrule.printing.symbols import digits_latex, entry_latex, name_latex
 
 DEFAULT_RATE, _MOST_ROWS, _STEP = 0.1, 24, 1e-6
 
@@ -59,26 +61,22 @@ def _rate_latex(context: ModelContext, rate: float) -> str:
 
 
 def _update_row(context: ModelContext, name: str, eta: Expr, rate: float, moved: dict[str, Any]) -> Row:
-    own, gradient = sym(name), sym(context.backward.names[name])
-    sides = [add(own, neg(mul(eta, gradient)))]
-    is_array = bool(context.system.variables[name].shape)
-    if moved and not is_array and context.scene:
-        slope = context.scene.literal(gradient, context.values[gradient.name], "factor")
-        step = mul(digits_leaf(_rate_latex(context, rate)), slope)
-        sides.append(add(context.scene.literal(own, context.values[name]), neg(step)))
-        sides.append(context.scene.literal(own, moved[name], stage="next"))
-    elif moved and not is_array:
-        sides.append(substituted(sides[0], {**context.values, eta.name: rate}, context.digits))
-        sides.append(literal(float(moved[name]), context.digits))
-    made = row(own, sides, context.style, sign=r"\leftarrow", given=1)
-    if moved and is_array:
-        made.sides = [*made.sides, [context.array(name, moved[name], "next")]]
+    own, gradient = sym(name), context.backward.names[name]
+    rule = add(own, neg(mul(eta, sym(gradient))))
+    if moved and not context.system.variables[name].shape:
+        numbers = {name: context.number(name), gradient: context.number(gradient)}
+        numbers[eta.name] = Number(sym(context.system.output), rate, "rate")
+        sides, after = [Side(rule, numbers, rule)], Number(own, float(moved[name]), "next")
+        return worked_row(context, [own, rule], sides, after, sign=r"\leftarrow", given=1)
+    made = row(own, [rule], context.style, sign=r"\leftarrow", given=1)
+    if moved:
+        made.sides = [*made.sides, context.array(name, moved[name], "next")]
     return made
 
 
 def update_section(context: ModelContext, lr: float | None) -> Section:
     system, rate = context.system, rate_of(context, lr)
-    eta = sym(next(name for name in ("eta", "alpha", "rate", "step_size") if name not in system.taken))
+    eta = sym(free_name(("eta", "alpha", "rate", "step_size"), system.taken))
     moved = after_step(context, rate)
     rows = [_update_row(context, name, eta, rate, moved) for name in _sampled(context.moving)]
     opening = say(
@@ -180,12 +178,13 @@ def _compared(output: Callable[[float], float], step: float, derived: float) -> 
 
 
 def check_section(context: ModelContext) -> list[Block]:
-    system, loss = context.system, _nudged(context)
+    system, loss, unmoved = context.system, _nudged(context), list[Block]()
     if (
         system.earlier_outputs
         or any(v.fact for v in system.arguments)
         or any(calls(eq.body, "stop") for eq in system.equations)
     ):
+        unmoved = context.unmoved("This check keeps the starting values: it does not follow the sliders.")
         context = copy(context)  # the page's script nudges only one entry, and holds nothing fixed
         context.scene = None
     rows = [
@@ -193,14 +192,16 @@ def check_section(context: ModelContext) -> list[Block]:
         for name in _sampled([name for name in context.wrt if name not in context.system.definitions])
     ]
     target = context.symbol(context.backward.target).latex
+    value = name_latex(free_name(("theta", "w", "u", "phi"), system.taken))
+    step = name_latex(free_name(("h", "epsilon", "Delta"), system.taken))
     opening = say(
         "A check that uses no calculus: nudge one value {} by a small {}, and compare the slope {} "
         "with the derived gradient.{}",
-        Math("w"),
-        Math("h"),
-        Math(rf"\bigl({target}(w + h) - {target}(w - h)\bigr)/(2h)"),
+        Math(value),
+        Math(step),
+        Math(rf"\bigl({target}({value} + {step}) - {target}({value} - {step})\bigr)/(2{step})"),
         "" if context.system.is_scalar else " One entry of each array is nudged.",
     )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
-    blocks: list[Block] = [Paragraph(opening), table]
+    blocks: list[Block] = [Paragraph(opening), *unmoved, table]
     return [Section(["Finite-difference check"], blocks, "everything", is_answer=True)] if rows else []

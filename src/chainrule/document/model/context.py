@@ -11,22 +11,22 @@ from chainrule.autodiff.local import pattern_of
 from chainrule.autodiff.stable_gradients import gradients_for_code
 from chainrule.autodiff.working import Working
 from chainrule.backends.program import Program, build_program
-from chainrule.document.blocks import Inline, Math, say, series
+from chainrule.document.blocks import Block, Inline, Math, Paragraph, say, series
 from chainrule.document.javascript import can_run, javascript
-from chainrule.document.live import Scene
-from chainrule.document.numbers import array_piece, live_substituted, number, substituted
+from chainrule.document.live import Number, Scene
+from chainrule.document.numbers import array_pieces, number
 from chainrule.document.subject import Subject, gradient_subject, model_style, setting_of
 from chainrule.document.working import math
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
-from chainrule.ir.expr import Expr, has, node, sym
+from chainrule.ir.expr import Expr, has, sym
 from chainrule.ir.names import canonical
 from chainrule.ir.system import Equation, Variable
 from chainrule.numeric.compiled import Compiled, as_rows, with_values
 from chainrule.numeric.values import missing_values, sizes_from
 from chainrule.printing.breaking import Piece
-from chainrule.printing.numbers import literal
 from chainrule.rewrite.shapes import length
+from chainrule.rewrite.stable import Stabiliser
 
 T = TypeVar("T")
 _MANY_EQUATIONS, _MANY_ARGUMENTS, _MOST_PATTERNS = 30, 40, 60
@@ -190,16 +190,22 @@ class ModelContext:
             for name in sorted(wanted.keys() & equation.body.names, key=wanted.__getitem__)
         ]
 
-    @cached_property
-    def link_values(self) -> dict[tuple[str, str], float]:
-        if not self.values:
-            return {}
-        equations = [Equation(f"#{k}", (), self.link(*link)) for k, link in enumerate(self.links)]
-        found = self.unchecked(equations)
-        return {link: float(found[f"#{k}"]) for k, link in enumerate(self.links)}
+    def numbers(self, formulas: Iterable[Expr]) -> dict[Expr, Number]:
+        """The value of each scalar formula, from one program."""
+        equations = [Equation(f"#{k}", (), e) for k, e in enumerate(dict.fromkeys(formulas))]
+        found = self.unchecked(equations) if equations else {}
+        return {equation.body: Number(equation.body, float(found[equation.name])) for equation in equations}
 
-    def value_of(self, e: Expr) -> float:
-        return float(self.unchecked([Equation("#", (), e)])["#"])
+    def number(self, name: str) -> Number:
+        return Number(sym(name), float(self.values[name]))
+
+    @cached_property
+    def link_numbers(self) -> dict[Expr, Number]:
+        return self.numbers(self.link(*link) for link in self.links)
+
+    @cached_property
+    def stabiliser(self) -> Stabiliser:
+        return Stabiliser(self.system.equations)
 
     def subject(self, working: Working) -> Subject:
         return Subject(working, self.setting, self.style, working.question)
@@ -209,25 +215,6 @@ class ModelContext:
 
     def symbol(self, name: str) -> Math:
         return math(sym(name), self.style)
-
-    def with_numbers(self, e: Expr) -> Expr | None:
-        if not self.values or not e.names:
-            return None
-        return (
-            live_substituted(e, self.values, self.scene)
-            if self.scene
-            else substituted(e, self.values, self.digits)
-        )
-
-    def leaf(self, e: Expr, value: float, form: str = "bare") -> Expr:
-        """The value of a formula, to stand in another."""
-        if self.scene:
-            return self.scene.literal(e, value, form)
-        shown = literal(float(value), self.digits)
-        return node(ops.GROUP, (shown,), "(") if shown.op is ops.NEG and form == "factor" else shown
-
-    def number(self, name: str) -> Expr | None:
-        return self.leaf(sym(name), self.values[name]) if name in self.values else None
 
     def value(
         self,
@@ -245,11 +232,17 @@ class ModelContext:
             return Math(self.scene.latex(sym(name), held, "bare", stage, place, digits))
         return number(held, digits)
 
-    def array(self, name: str, value: Any = None, stage: str = "now") -> Piece:
-        held = self.values[name] if value is None else value
-        return array_piece(
-            held, self.digits, lambda entry, place: self.value(name, entry, stage, place).latex
+    def array(self, name: str, value: Any = None, stage: str = "now") -> list[Piece]:
+        return array_pieces(
+            self.values[name] if value is None else value,
+            self.digits,
+            lambda entry, place: self.value(name, entry, stage, place).latex,
+            value is None and any(variable.name == name for variable in self.takes),
         )
+
+    def unmoved(self, words: str) -> list[Block]:
+        """For a live page, a word on what does not follow its sliders."""
+        return [Paragraph([words], True, beside_scene=self.scene.number)] if self.scene else []
 
     def link(self, user: str, name: str) -> Expr:
         """One local derivative."""

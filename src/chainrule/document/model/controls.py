@@ -51,7 +51,8 @@ def controls(context: ModelContext, rate: float | None) -> list[Block]:
             sliders.append(
                 Slider(
                     symbol,
-                    f"{label} {variable.meaning}".strip(),
+                    label,
+                    variable.meaning,
                     (number, *place),
                     float(values[place]),
                     *_span(variable, values),
@@ -60,7 +61,10 @@ def controls(context: ModelContext, rate: float | None) -> list[Block]:
     setup = {
         "arguments": arguments,
         "output": scene.slot(sym(system.output)),
-        "isWeighted": context.backward.upstream is not None,
+        "upstreams": [
+            [scene.slot(sym(name)), context.takes.index(variable)]
+            for name, variable in context.backward.upstreams.items()
+        ],
     }
     readout = None
     if not context.backward.upstream:

@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from chainrule.autodiff.backprop import Backward
 from chainrule.document.blocks import (
     Block,
     Equations,
     Inline,
-    Math,
     Paragraph,
-    Rich,
     Row,
     Section,
-    Table,
     say,
     series,
 )
+from chainrule.document.legend import legend
 from chainrule.document.model.context import ModelContext, form_of
-from chainrule.document.numbers import term_values
-from chainrule.document.working import along_rows, math, row, shape_math, shape_words
+from chainrule.document.model.substitution import filled, stable_form, worked_row, worked_terms
+from chainrule.document.model.symbols import symbols_table
+from chainrule.document.numbers import terms_of
+from chainrule.document.working import along_rows, math, row, shape_words
 from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, call, has, sym, walk
+from chainrule.ir.expr import Expr, has, sym, walk
 from chainrule.ir.indices import shape_of
-from chainrule.ir.names import parse_name
-from chainrule.ir.system import Equation, System, Variable
+from chainrule.ir.system import Equation, System
 from chainrule.printing.breaking import pieces
 from chainrule.printing.latex import PLAIN, Style, to_latex
 from chainrule.rewrite.lift import lift
@@ -34,31 +34,6 @@ from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.recognise import has_exponential, recognise
 
 _MOST_JOINS = 8
-_LEGEND = {
-    "⊙": say("{} multiplies entry by entry.", Math(r"\odot")),
-    "axis": say(
-        "A subscript on {} or {} names the axis that it removes, by its size.",
-        Math(r"\operatorname{sum}"),
-        Math(r"\operatorname{mean}"),
-    ),
-    "delta": say("{} is 1 where {}, and 0 elsewhere.", Math(r"\delta_{ij}"), Math("i = j")),
-    "step": say("{} is 1 where {}, and 0 elsewhere.", Math(r"\operatorname{step}(u)"), Math("u > 0")),
-}
-
-
-def legend(*formulas: Expr, style: Style = PLAIN) -> list[Block]:
-    """A sentence on each sign in these formulas that a reader may not know."""
-    used, sigmoid = set(), math(call("sigmoid", sym("u")), style)
-    sentences = {**_LEGEND, "sigmoid": say("{} is the sigmoid, {}.", sigmoid, Math("1/(1 + e^{-u})"))}
-    for part in walk(*formulas):
-        if part.op in (ops.MUL, ops.CALL) and part.name in sentences:
-            used.add(part.name)
-        elif part.op is ops.DELTA or (
-            part.op is ops.TENSOR and part.name in ("sum", "mean") and len(part.args) > 1
-        ):
-            used.add("delta" if part.op is ops.DELTA else "axis")
-    words = [part for sign, sentence in sentences.items() if sign in used for part in (*sentence, " ")]
-    return [Paragraph(words[:-1], is_aside=True)] if words else []
 
 
 def sides_of(equation: Equation) -> tuple[Expr, Expr]:
@@ -66,6 +41,18 @@ def sides_of(equation: Equation) -> tuple[Expr, Expr]:
     left = equation.written_left or sym(equation.name)
     plain = left.with_args([arg.args[0] if arg.op is ops.RANGE else arg for arg in left.args])
     return plain, equation.written or equation.body
+
+
+def written_formulas(system: System) -> list[Expr]:
+    """The right sides of the user's own functions and equations."""
+    own = [sides_of(equation)[1] for equation in system.equations if not equation.part_of]
+    return [*(function.body for function in system.functions.values()), *own]
+
+
+def shown_formulas(backward: Backward) -> list[Expr]:
+    """Those, and the right sides in the names of their parts."""
+    short = [short_sides(equation, backward)[1] for equation in backward.system.equations]
+    return [*written_formulas(backward.system), *short]
 
 
 def in_notation(backward: Backward, left: Expr, body: Expr) -> tuple[Expr, Expr]:
@@ -102,12 +89,15 @@ def stated_before(equation: Equation, backward: Backward) -> list[tuple[Expr, Ex
     return [sides for each in own for sides in each.stated] if equation is own[0] else []
 
 
-def shape_remark(
-    context: ModelContext, entry: Expr, indices: Sequence[Expr], is_matrix_form: bool
-) -> list[Inline]:
-    names = [context.symbol(name) for name in along_rows(entry, indices)] if is_matrix_form else []
-    shape = shape_words(shape_of(indices))
-    return say("{}; one {} for each row", shape, series(names)) if names else list(shape)
+def shape_remark(context: ModelContext, left: Expr, entry: Expr, indices: Sequence[Expr]) -> list[Inline]:
+    """The shape of a whole array, or of one step of it if that is what stands on the left."""
+    names = [] if left.args else [context.symbol(name) for name in along_rows(entry, indices)]
+    stepper, shape = context.backward.stepper, shape_of(indices)
+    last = left.args[-1] if left.args else None
+    if stepper and last is not None and last.op is ops.SYM and last.name == stepper.letter:
+        place = len(left.args) - 1
+        return say("{} at each step", shape_words((*shape[:place], *shape[place + 1 :])))
+    return say("{}; one {} for each row", shape_words(shape), series(names)) if names else shape_words(shape)
 
 
 def parts_section(context: ModelContext) -> list[Block]:
@@ -124,7 +114,7 @@ def parts_section(context: ModelContext) -> list[Block]:
             meaning = system.variables[group[0].name].meaning if group[0].part_of else ""
             remark = _remark(context, group, meaning)
             if group[0].indices:
-                shape = shape_remark(context, group[0].body, group[0].indices, not left.args)
+                shape = shape_remark(context, left, group[0].body, group[0].indices)
                 remark = say("{}, {}", remark, shape) if remark else shape
             rows.append(Row(pieces(left, style), [pieces(right, style)], remark))
         left, right = short_sides(shown[0], context.backward)
@@ -135,6 +125,7 @@ def parts_section(context: ModelContext) -> list[Block]:
             ", and so on" if len(shown) > 2 else "",
         )
         blocks += [Paragraph(opening), Equations(rows), *more(context.left_out(groups))]
+        blocks += legend(*shown_formulas(context.backward), style=style, besides=written_formulas(system))
     for step in context.backward.joins[:_MOST_JOINS]:
         stages = sorted(step.given, key=lambda equation: context.places[equation.name])
         names = series([context.symbol(equation.name) for equation in stages])
@@ -179,7 +170,8 @@ def stated(system: System, names: Collection[str]) -> list[Block]:
     sides = [(f.left, f.body, f.caption) for f in system.functions.values() if f.name in names]
     sides += [(*sides_of(eq), eq.caption) for eq in system.equations if eq.name in names]
     rows = [
-        Row(pieces(left, style), [pieces(right, style)], say("{}", caption)) for left, right, caption in sides
+        Row(pieces(left, style), [pieces(right, style)], say("{}", caption), name=left.name)
+        for left, right, caption in sides
     ]
     return [Equations(rows)] if rows else []
 
@@ -187,96 +179,42 @@ def stated(system: System, names: Collection[str]) -> list[Block]:
 def _broadcasting(system: System) -> list[Block]:
     """A word on it, if an equation in matrix notation adds or multiplies arrays of unequal rank."""
     for equation in system.equations:
-        if len(equation.indices) > 1 and not sides_of(equation)[0].args:
+        left, right = sides_of(equation)
+        if len(equation.indices) > 1 and not left.args and not equation.part_of:
             for part in walk(equation.body):
-                if part.op is ops.SYM and part.args and set(part.args) < set(equation.indices):
+                is_vector = part.op is ops.SYM and len(part.args) == 1 and part.name in right.names
+                if is_vector and part.args[0] in equation.indices:
                     words = "Beside a matrix, a vector such as {} is repeated along the axis that it lacks."
                     return [Paragraph(say(words, math(sym(part.name), PLAIN)), is_aside=True)]
     return []
 
 
 def model_section(context: ModelContext) -> Section:
-    system = context.system
+    system, style = context.system, context.style
     groups = _groups(context, [equation for equation in system.equations if not equation.part_of])
-    rows = [
-        row(f.left, [f.body], context.style, [f.caption] if f.caption else [])
-        for f in system.functions.values()
-    ]
+    rows = [row(f.left, [f.body], style, [f.caption] if f.caption else []) for f in system.functions.values()]
     for group in context.shown(groups):
-        rows += [
-            row(left, [right], context.style) for left, right in stated_before(group[0], context.backward)
-        ]
+        starts = stated_before(group[0], context.backward)
+        # Beside steps that are subscripts, the start is one too.
+        rows += [row(left, [right], replace(style, count_from_one=True)) for left, right in starts]
         left, right = sides_of(group[0])
-        rows.append(
-            Row(
-                pieces(left, context.style),
-                [pieces(right, context.style)],
-                _remark(context, group, group[0].caption),
-            )
-        )
-    written = [sides_of(group[0])[1] for group in context.shown(groups)]
+        remark = _remark(context, group, group[0].caption)
+        rows.append(Row(pieces(left, style), [pieces(right, style)], remark, name=left.name))
     return Section(
         ["The model"],
         [
             Equations(rows),
             *more(context.left_out(groups)),
-            *legend(*written, style=context.style),
+            *legend(*written_formulas(system), style=style),
             *_broadcasting(system),
             symbols_table(context),
         ],
     )
 
 
-def _role(variable: Variable, system: System) -> str:
-    if variable.name in system.outputs:
-        return "loss" if system.is_loss else "output"
-    return {"param": "parameter"}.get(variable.role, variable.role)
-
-
-def _meaning(context: ModelContext, variable: Variable) -> list[Inline]:
-    equation = context.system.definitions.get(variable.name)
-    parts: list[Rich] = [
-        [words] for words in [variable.meaning or (equation.caption if equation else "")] if words
-    ]
-    parts += [["each row sums to 1"]] if variable.onehot else []
-    parts += (
-        [[{"spd": "symmetric and positive definite"}.get(variable.fact, variable.fact)]]
-        if variable.fact
-        else []
-    )
-    parts += (
-        [say("whole numbers from 0 to {}", math(variable.classes - 1, context.style))]
-        if variable.classes
-        else []
-    )
-    return say("; ".join(["{}"] * len(parts)), *parts)
-
-
-def symbols_table(context: ModelContext) -> Table:
-    system = context.system
-    parts = {equation.name for equation in system.equations if equation.part_of}
-    groups = context.patterns(
-        [v for v in context.variables.values() if v.name not in parts],
-        lambda v: (_role(v, system), parse_name(v.name).stem),
-    )
-    columns: dict[str, list[Rich]] = {"Symbol": [], "Role": [], "Shape": [], "Value": [], "Meaning": []}
-    for first, *others in context.shown(groups):
-        value = context.values.get(first.name, first.value) if not (first.shape or others) else None
-        span = say(", …, {} ({})", context.symbol(others[-1].name), f"{len(others) + 1:,}") if others else []
-        columns["Symbol"].append([context.symbol(first.name), *span])
-        columns["Role"].append([_role(first, system)])
-        columns["Shape"].append([] if system.is_scalar else [shape_math(first.shape)])
-        is_given = isinstance(value, float) and first.role != "intermediate"
-        columns["Value"].append([context.value(first.name, value)] if is_given else [])
-        columns["Meaning"].append(_meaning(context, first))
-    kept = {header: cells for header, cells in columns.items() if any(cells)}
-    align = "".join({"Value": "r", "Meaning": "p"}.get(header, "l") for header in kept)
-    return Table([[header] for header in kept], list(zip(*kept.values(), strict=True)), align)
-
-
 def value_row(context: ModelContext, name: str) -> Row:
     is_given = any(variable.name == name for variable in context.takes)
-    return Row(pieces(sym(name), context.style), [[context.array(name)]], given=int(is_given))
+    return Row(pieces(sym(name), context.style), [context.array(name)], given=int(is_given))
 
 
 def forward_section(context: ModelContext) -> Section:
@@ -300,23 +238,14 @@ def forward_section(context: ModelContext) -> Section:
                 Equations(rows),
             ],
         )
-    rows = []
-    for group in context.shown(groups):
-        equation = group[0]
-        left, right = short_sides(equation, context.backward)
-        stages = [
-            context.with_numbers(right),
-            term_values(equation.body, context.values, context.digits, context.scene),
-        ]
-        rows.append(
-            row(
-                left,
-                [right, *stages, context.number(equation.name)],
-                context.style,
-                _remark(context, group),
-                given=1,
-            )
-        )
+    rows, shown = [], context.shown(groups)
+    terms = context.numbers(term for group in shown for term in terms_of(group[0].body))
+    for group in shown:
+        name, body = group[0].name, group[0].body
+        left, right = short_sides(group[0], context.backward)
+        sides = [filled(context, right, body), *worked_terms(body, terms)]
+        stable, remark = stable_form(context, body), _remark(context, group)
+        rows.append(worked_row(context, [left, right], sides, context.number(name), stable, remark, given=1))
     opening = Paragraph(
         ["Each equation in turn: the formula, the numbers put in, and the result. ", rounding]
     )

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from chainrule.document.blocks import Block, Graph, Node, Section, say
+from chainrule.document.blocks import Block, Graph, Inline, Node, Section, say
 from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.render.folder import TEMPLATES
 from chainrule.ir.expr import sym
@@ -35,7 +35,7 @@ def _node(context: ModelContext, names: list[str]) -> Node:
     if len(names) > 1:
         forward = f"{len(names):,} of these"
     elif variable.shape:
-        forward = shape_text(variable.shape)[1:-1].replace(",", " × ")
+        forward = shape_text(variable.shape)[1:-1].replace(",", " × ").replace("*", "·")
     elif context.values:
         forward = rounded_digits(float(context.values[variable.name]), context.digits)
         backward = (
@@ -78,16 +78,21 @@ def graph_section(context: ModelContext) -> list[Block]:
         {(home[name], home[eq.name]) for eq in system.equations for name in eq.body.names - {eq.name}}
     )
     graph = laid_out(nodes, links)
-    graph.caption = ["An arrow leads from each quantity to the equations that use it. Parameters are shaded."]
-    if any(node.backward for node in nodes):
-        graph.caption = say(
-            "{} Under each name is its value, in blue, which flows down the arrows. Below that, in red, "
-            "is the gradient of {} by it, "
-            "which flows back up.",
-            graph.caption,
-            context.symbol(context.backward.target),
-        )
+    graph.caption = _caption(context, nodes)
     return [Section(["Computation graph"], [graph])]
+
+
+def _caption(context: ModelContext, nodes: list[Node]) -> list[Inline]:
+    words = say("An arrow leads from each quantity to the equations that use it. Parameters are shaded.")
+    has_arrays = not context.system.is_scalar
+    words += [" Under an array's name is its shape."] * has_arrays
+    if any(node.is_valued for node in nodes):
+        which = "a scalar's" if has_arrays else "each"
+        words.append(f" Under {which} name is its value, in blue, which flows down the arrows.")
+    if any(node.backward for node in nodes):
+        target = context.symbol(context.backward.target)
+        words += say(" Below that, in red, is the gradient of {} by it, which flows back up.", target)
+    return words
 
 
 def laid_out(nodes: list[Node], links: list[tuple[int, int]], is_sideways: bool = False) -> Graph:

@@ -11,7 +11,6 @@ from chainrule.backends.module import NumpyModule
 from chainrule.document.blocks import (
     Block,
     Cell,
-    Fold,
     Inline,
     Listing,
     Literal,
@@ -21,6 +20,7 @@ from chainrule.document.blocks import (
     say,
     series,
 )
+from chainrule.document.legend import legend
 from chainrule.document.model import checks, equations, scalars, tensors
 from chainrule.document.model.context import ModelContext, form_of
 from chainrule.document.model.controls import controls
@@ -37,7 +37,7 @@ from chainrule.numeric.compiled import gradient_program
 from chainrule.numeric.values import sizes_from
 from chainrule.rewrite.shapes import length
 
-_MOST_CODE_LINES = 160
+_MOST_PRINTED_LINES = 400
 
 
 def model_page(
@@ -87,8 +87,27 @@ def model_blocks(
     if has_update:
         blocks.append(checks.update_section(context, lr))
     blocks += checks.check_section(context) if has_numbers else []
-    blocks += [replace(block, is_answer=True) if isinstance(block, Section) else block for block in training]
+    for block in training:
+        if isinstance(block, Section):
+            block = replace(block, blocks=[*unmoved_training(context), *block.blocks], is_answer=True)
+        blocks.append(block)
     return blocks if context.is_unspecified else [*blocks, *cost_section(context), code_section(context, wrt)]
+
+
+def unmoved_training(context: ModelContext) -> list[Block]:
+    return context.unmoved("Training was run once, from the starting values: it does not follow the sliders.")
+
+
+def _excerpt(source: str) -> str:
+    """Of a module too long to print, the start of each pass."""
+    lines = source.splitlines()
+    if len(lines) <= _MOST_PRINTED_LINES:
+        return ""
+    kept = [f"# An excerpt, which does not run. The whole has {len(lines):,} lines."]
+    for place, line in enumerate(lines):
+        if line.strip() in ("# Forward pass", "# Backward pass"):
+            kept += [*lines[place : place + 16], "    ..."]
+    return "\n".join(kept)
 
 
 def _summary(context: ModelContext) -> Paragraph:
@@ -107,22 +126,7 @@ def _summary(context: ModelContext) -> Paragraph:
 
 def code_section(context: ModelContext, wrt: Sequence[str] | None) -> Section:
     program = gradient_program(context.backward, wrt)
-    source = NumpyModule(program).source()
-    main, mark, helpers = source.partition("\n\n\ndef ")
-    lines = main.splitlines()
-    if len(lines) > _MOST_CODE_LINES:
-        start = next((place for place, line in enumerate(lines) if line.strip() == "# Forward pass"), 0)
-        turn = next((place for place, line in enumerate(lines) if line.strip() == "# Backward pass"), start)
-        skipped = f"    # ... of {len(lines):,} lines in all"
-        lines = [
-            *lines[:10],
-            skipped,
-            *lines[start : start + 12],
-            skipped,
-            *lines[turn : turn + 20],
-            skipped,
-            *lines[-3:],
-        ]
+    source = NumpyModule(program).source().strip()
     # A softmax that was called by name is not news.
     called = {
         part.name
@@ -136,22 +140,24 @@ def code_section(context: ModelContext, wrt: Sequence[str] | None) -> Section:
     ]
     rewrites = [group[0] for group in context.patterns(news, lambda step: form_of(step.before))]
     opening = say(
-        "The same derivation as NumPy code, a line for each equation. {} writes it to a file.",
+        "The same derivation as NumPy code: a line for each equation, then the helpers that those call. "
+        "{} writes it to a file.",
         Literal("chainrule code"),
     )
     return Section(
         ["The code"],
         [
             Paragraph(opening),
-            Listing("\n".join(lines), has_cell=True),
-            Cell(source.strip()),
+            *context.unmoved("The code's defaults are the starting values: it does not follow the sliders."),
+            Listing(source, has_cell=True, excerpt=_excerpt(source)),
+            Cell(source),
             Cell(_call(context)),
-            *(
-                [Fold(["Helper functions"], [Listing((mark + helpers).strip(), has_cell=True)])]
-                if helpers
-                else []
-            ),
             *rewrite_blocks(rewrites, context.style, lambda step: verdict_of(step, context.setting)),
+            *legend(
+                *[step.after for step in rewrites],
+                style=context.style,
+                besides=equations.shown_formulas(context.backward),
+            ),
         ],
         "everything",
         is_answer=True,

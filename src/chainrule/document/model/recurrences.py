@@ -69,8 +69,10 @@ def _unrolled(context: ModelContext, letter: str) -> list[Block]:
 def _two_paths(context: ModelContext, letter: str) -> list[Inline]:
     system, recurrences = context.system, context.backward.recurrences
     state = next(name for name in recurrences if system.variables[name].starts)
-    is_used_outside = state in system.outputs or any(
-        user.name not in recurrences for user in system.consumers[state]
+    place = recurrences[state].places[state]
+    outside = [user.body for user in system.consumers[state] if user.name not in recurrences]
+    is_used_outside = state in system.outputs or any(  # at every step, and not at the last alone
+        entry.op is ops.SYM and entry.name == state and entry.args[place].free for entry in walk(*outside)
     )
     paths = (
         "in two ways: directly, and through the next step. Its gradient is the sum of both,"
@@ -112,11 +114,10 @@ def _fading(context: ModelContext, letter: str, origin: int) -> list[Block]:
                 markersize=4,
                 label=name.replace("$", ""),
             )
-        axes.set(
-            xlabel=f"step {letter}",
-            ylabel="size of the gradient",
-            yscale="log" if is_logarithmic else "linear",
-        )
+        axes.set(xlabel=f"step {letter}", ylabel="size of the gradient")
+        if is_logarithmic:
+            axes.set_yscale("log")
+            axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
         axes.xaxis.get_major_locator().set_params(integer=True)
         if len(sizes) > 1:
             figure.legend(loc="outside upper center", ncols=len(sizes))
@@ -128,6 +129,7 @@ def _fading(context: ModelContext, letter: str, origin: int) -> list[Block]:
         series([context.symbol(name) for name in sizes]),
         ", on a logarithmic scale" * is_logarithmic,
     )
-    return [
-        Plot(draw, caption, f"The gradient's size, from {first[0]:.3g} to {first[-1]:.3g}", (5.6, 2.8), True)
-    ]
+    plot = Plot(
+        draw, caption, f"The gradient's size, from {first[0]:.3g} to {first[-1]:.3g}", (5.6, 2.8), True
+    )
+    return [plot, *context.unmoved("This plot keeps the starting values: it does not follow the sliders.")]

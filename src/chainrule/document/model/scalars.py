@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from math import isfinite
+from dataclasses import replace
 
-from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say
+from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Rich, Row, Section, say
+from chainrule.document.legend import legend
+from chainrule.document.live import Number
 from chainrule.document.model.context import ModelContext, form_of
-from chainrule.document.model.equations import legend, more
+from chainrule.document.model.equations import more, shown_formulas
+from chainrule.document.model.substitution import Side, filled, stable_form, worked_row
 from chainrule.document.working import math, row, steps_block
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, add, diff, mul, sym
@@ -17,6 +20,15 @@ _ROUTINE = ("sum over paths", "local derivatives")
 
 def _link(user: str, name: str) -> Expr:
     return diff(sym(user), sym(name))
+
+
+def _row(
+    context: ModelContext, left: Expr, chain: Expr | None, result: Expr, value: Number | None, remark: Rich
+) -> Row:
+    if value is None or result.op is ops.NUM:
+        return row(left, [chain, result], context.style, remark, given=0)
+    sides, stable = [filled(context, result)], stable_form(context, result)
+    return worked_row(context, [left, chain, result], sides, value, stable, remark)
 
 
 def local_section(context: ModelContext) -> Section:
@@ -40,38 +52,12 @@ def local_section(context: ModelContext) -> Section:
     for link, *others in context.shown(groups):
         subject = context.subject(context.backward.local(*link))
         result = subject.working.body
-        value = (
-            context.leaf(context.link(*link), context.link_values[link])
-            if context.values and result.op is not ops.NUM
-            else None
-        )
+        value = context.link_numbers[context.link(*link)] if context.values else None
         remark = context.likewise([math(_link(*other), context.style) for other in others])
-        blocks.append(
-            Equations(
-                [
-                    row(
-                        _link(*link),
-                        [result, context.with_numbers(result), value],
-                        context.style,
-                        remark,
-                        given=0,
-                    )
-                ]
-            )
-        )
+        blocks.append(Equations([_row(context, _link(*link), None, result, value, remark)]))
         blocks.append(Fold(["Working"], [steps_block(subject)]))
         results.append(result)
-    known = {
-        part
-        for block in legend(*[eq.body for eq in context.system.equations], style=context.style)
-        if isinstance(block, Paragraph)
-        for part in block.parts
-    }
-    extra = [
-        block
-        for block in legend(*results, style=context.style)
-        if isinstance(block, Paragraph) and not known.issuperset(block.parts)
-    ]
+    extra = legend(*results, style=context.style, besides=shown_formulas(context.backward))
     return Section(["Local derivatives"], [*blocks, *extra, *more(context.left_out(groups))], "steps")
 
 
@@ -103,23 +89,12 @@ def backward_section(context: ModelContext, is_alone: bool = False) -> Section:
         is_direct = not steps or steps[0].rule != "sum over paths"
         is_routine = is_direct or all(step.rule in _ROUTINE for step in steps)
         chain = None if is_direct else steps[0].after
-        value = context.number(gradient) if result.op is not ops.NUM else None
+        value = context.number(gradient) if gradient in context.values else None
         remark = context.likewise([context.symbol(context.backward.names[other]) for other in others])
         if name not in context.system.consumers:
             remark = say("{} does not depend on {}", output, context.symbol(name))
-        blocks.append(
-            Equations(
-                [
-                    row(
-                        sym(gradient),
-                        [chain, result, context.with_numbers(result), value],
-                        context.style,
-                        remark,
-                        given=0,
-                    )
-                ]
-            )
-        )
+        made = replace(_row(context, sym(gradient), chain, result, value, remark), name=gradient)
+        blocks.append(Equations([made], listed_as=context.symbol(name)))
         if (steps and (is_direct or not is_routine)) if is_alone else not is_direct:
             blocks.append(
                 Fold(
@@ -145,8 +120,20 @@ def _paths(context: ModelContext, name: str) -> list[list[tuple[str, str]]] | No
     return found
 
 
-def _factor(context: ModelContext, link: tuple[str, str]) -> Expr:
-    return context.leaf(context.link(*link), context.link_values[link], "factor")
+def _chain_row(context: ModelContext, name: str, paths: list[list[tuple[str, str]]], remark: Rich) -> Row:
+    gradient = context.backward.names[name]
+    symbols = add(*[mul(*[_link(*link) for link in path]) for path in paths])
+    if not context.values:
+        return row(sym(gradient), [symbols], context.style, remark, given=1)
+    names = {link: f"#link{place}" for place, link in enumerate(link for path in paths for link in path)}
+    product = add(*[mul(*[sym(names[link]) for link in path]) for path in paths])
+    numbers = {names[link]: context.link_numbers[context.link(*link)] for link in names}
+    # In the backward pass, what would be 0 times infinity here has been cancelled.
+    cancelled = context.backward.equations[gradient].body
+    sides = [Side(product, numbers, product)]
+    return worked_row(
+        context, [sym(gradient), symbols], sides, context.number(gradient), cancelled, remark, given=1
+    )
 
 
 def chains_section(context: ModelContext) -> list[Block]:
@@ -159,18 +146,12 @@ def chains_section(context: ModelContext) -> list[Block]:
             else context.wrt,
         )
     ):
-        paths, gradient = _paths(context, name), context.backward.names[name]
+        paths = _paths(context, name)
         if not paths:
             skipped += paths is None
             continue
-        symbols = add(*[mul(*[_link(*link) for link in path]) for path in paths])
-        numbers = None
-        if context.values and all(isfinite(context.link_values[link]) for path in paths for link in path):
-            numbers = add(*[mul(*[_factor(context, link) for link in path]) for path in paths])
         remark = context.likewise([context.symbol(context.backward.names[other]) for other in others])
-        rows.append(
-            row(sym(gradient), [symbols, numbers, context.number(gradient)], context.style, remark, given=1)
-        )
+        rows.append(_chain_row(context, name, paths, remark))
     if not rows:
         return []
     opening = say(

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section, say, series
+from chainrule.document.legend import legend
 from chainrule.document.model.context import ModelContext
-from chainrule.document.model.equations import legend, shape_remark, value_row
+from chainrule.document.model.equations import shape_remark, shown_formulas, value_row
 from chainrule.document.subject import Subject
 from chainrule.document.working import row, steps_block
+from chainrule.ir.expr import Expr
 
 
 def _working(context: ModelContext, name: str, subject: Subject) -> list[Block]:
@@ -29,27 +33,23 @@ def gradients_section(context: ModelContext) -> Section:
             series([context.symbol(variable.name) for variable in backward.upstreams.values()]),
         )
     blocks: list[Block] = []
-    results = []
+    formulas: list[Expr] = []
     for name in context.order:
         subject = context.gradient(name)
         working = subject.working
         left = backward.left_side(name)
-        results.append(working.result)
-        remark = shape_remark(
-            context, working.entry, working.indices, working.matrix is not None and not working.step_form
-        )
+        formulas += [working.result, *(step.after for step in working.steps)]
+        remark = shape_remark(context, left, working.entry, working.indices)
+        made = replace(row(left, [working.result], context.style, remark, given=0), name=left.name)
         ends = [
             row(end, [value], context.style, ["where the backward pass starts"], given=0)
             for end, value in backward.conditions(name)
         ]
-        blocks.append(
-            Equations(
-                [row(left, [working.result], context.style, remark, given=0), *ends], name in context.wrt
-            )
-        )
+        blocks.append(Equations([made, *ends], name in context.wrt, context.symbol(name)))
         if inside := _working(context, name, subject):
             blocks.append(Fold(["Working"], inside))
-    return Section(["The gradients"], [Paragraph(opening), *legend(*results, style=context.style), *blocks])
+    signs = legend(*formulas, style=context.style, besides=shown_formulas(backward))
+    return Section(["The gradients"], [Paragraph(opening), *signs, *blocks])
 
 
 def numbers_section(context: ModelContext) -> Section:

@@ -52,7 +52,10 @@ def graph_plot(graph: Graph) -> Plot:
             box.set_linewidth(1.8 if node.role == "output" else 0.8)
             axes.add_patch(box)
             _name(axes, node, top + 18)
-            for text, down, colour in ((node.forward, 36, _BLUE), (node.backward, 51, _RED)):
+            for text, down, colour in (
+                (node.forward, 36, _BLUE if node.is_valued else _GREY),
+                (node.backward, 51, _RED),
+            ):
                 axes.text(node.x, top + down, text.replace("-", "−"), ha="center", size=9.5, color=colour)
 
     return Plot(draw, graph.caption, "The computation graph", (graph.width / 72, graph.height / 72))

@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Sequence
 from functools import cache
 from itertools import count
 from typing import Any
 
 from markupsafe import Markup, escape
 
-from chainrule.document.blocks import Controls, Page, Plot, Section, all_blocks, plain
+from chainrule.document.blocks import (
+    Controls,
+    Equations,
+    Inline,
+    Math,
+    Page,
+    Plot,
+    Rich,
+    Section,
+    Styled,
+    all_blocks,
+    plain,
+)
 from chainrule.document.figures import INK, image
 from chainrule.document.render.folder import TEMPLATES
 from chainrule.document.render.mathml import inside, live_mathml, mathml
 from chainrule.document.render.templates import Layout, Templates
 from chainrule.ir.names import ACCENTS, GREEK, parse_name
+from chainrule.printing.breaking import Piece
 from chainrule.printing.numbers import full_digits
-from chainrule.printing.symbols import name_latex
+from chainrule.printing.symbols import name_latex, unmarked
 
 
 def _highlighted(source: str, language: str = "python") -> Markup:
@@ -46,14 +60,23 @@ def _svg(plot: Plot, prefix: str) -> Markup:
 def _label(spelling: str) -> dict[str, Any]:
     """A name's parts, for SVG text."""
     name = parse_name(spelling)
-    stem = GREEK.get(name.stem, name.stem)
-    if name.is_letter and stem.isascii():
-        stem = "ℎ" if stem == "h" else chr(ord(stem) + (0x1D44E - 97 if stem.islower() else 0x1D434 - 65))
     return {
-        "stem": stem + ACCENTS.get(name.accent, ""),
-        "sub": GREEK.get(name.sub, name.sub),
-        "sup": name.sup,
+        "stem": _italic(name.stem) + ACCENTS.get(name.accent, ""),
+        "sub": _italic(name.sub),
+        "sup": _italic(name.sup),
     }
+
+
+def _italic(text: str) -> str:
+    """Each letter that stands alone, as the math font has it."""
+
+    def slanted(match: re.Match[str]) -> str:
+        letter = match[0]
+        return (
+            "ℎ" if letter == "h" else chr(ord(letter) + (0x1D44E - 97 if letter.islower() else 0x1D434 - 65))
+        )
+
+    return re.sub(r"(?<![a-zA-Z])[a-zA-Z](?![a-zA-Z])", slanted, GREEK.get(text, text)).replace("-", "−")
 
 
 def _base64(data: bytes) -> str:
@@ -66,21 +89,62 @@ def _font() -> str:
 
 
 def _anchors(page: Page) -> dict[int, str]:
-    """For each section, by its identity, a name that no other has."""
+    """For each block that the contents may list, by its identity, a name that no other has."""
     taken: dict[str, int] = {}
     for block in all_blocks(page.blocks):
         if isinstance(block, Section):
             name = re.sub(r"\W+", "-", plain(block.title).lower()).strip("-") or "section"
-            taken[f"{name}-{len(taken)}" if name in taken else name] = id(block)
+        elif isinstance(block, Equations) and block.listed_as:
+            name = "gradient-" + re.sub(r"\W+", "-", block.rows[0].name)
+        else:
+            continue
+        taken[f"{name}-{len(taken)}" if name in taken else name] = id(block)
     return {identity: name for name, identity in taken.items()}
 
 
+def _listed(section: Section) -> list[Equations]:
+    return [block for block in all_blocks(section.blocks) if isinstance(block, Equations) and block.listed_as]
+
+
+def _to_copy(sides: Sequence[Sequence[Piece]], first_sign: str = "=") -> str:
+    """An equation's LaTeX, with its live numbers still marked."""
+    left, *rest = [" ".join(latex.removeprefix("{}") for latex, _ in side) for side in sides]
+    signed = [f"{'=' if place else first_sign} {side}" for place, side in enumerate(rest)]
+    return " ".join(" ".join([left, *signed]).split())
+
+
+def _with_punctuation(parts: Rich) -> list[Inline]:
+    """Math is held together with the marks beside it, so that a full stop does not wrap alone."""
+    found = list(parts)
+    for place, part in enumerate(found):
+        if not isinstance(part, Math):
+            continue
+        opening = closing = ""
+        if place and isinstance(before := found[place - 1], str) and before.endswith("("):
+            opening, found[place - 1] = "(", before[:-1]
+        if place + 1 < len(found) and isinstance(after := found[place + 1], str):
+            found[place + 1] = rest = after.lstrip(".,;:!?)")
+            closing = after.removesuffix(rest)
+        if opening or closing:
+            found[place] = Styled("unbroken", [opening, part, closing])
+    return found
+
+
 _TEMPLATES = Templates(
-    "html", {"highlighted": _highlighted, "label": _label, "base64": _base64, "digits": full_digits}
+    "html",
+    {
+        "highlighted": _highlighted,
+        "label": _label,
+        "base64": _base64,
+        "digits": full_digits,
+        "listed": _listed,
+        "with_punctuation": _with_punctuation,
+    },
 )
 
 
-def render_html(page: Page, layout: Layout) -> str:
+def render_html(page: Page, layout: Layout, **instead: Any) -> str:
+    """`instead` replaces some of what the templates are given."""
     panels = [block for block in all_blocks(page.blocks) if isinstance(block, Controls) and layout.is_live]
     convert, plots, anchors = live_mathml if panels else mathml, count(1), _anchors(page)
 
@@ -91,13 +155,20 @@ def render_html(page: Page, layout: Layout) -> str:
             converted.replace("<math", f'<math style="--width:{width:.0f}"', 1) if width > 22 else converted
         )
 
-    return _TEMPLATES.render(
-        page,
-        layout,
-        font=_font(),
-        math=math,
-        svg=lambda plot: _svg(plot, f"plot{next(plots)}"),
-        anchor=lambda section: anchors[id(section)],
-        panels=panels,
-        symbols={inside(name_latex(name)): name for name in page.symbols if layout.is_live},
-    )
+    def to_copy(sides: Sequence[Sequence[Piece]], first_sign: str = "=") -> str:
+        """In place of a live number stands its key, for copy.js to fill in."""
+        latex = _to_copy(sides, first_sign)
+        return unmarked(latex, lambda key, _: f"«{key}»") if panels else unmarked(latex)
+
+    given = {
+        "font": _font(),
+        "math": math,
+        "svg": lambda plot: _svg(plot, f"plot{next(plots)}"),
+        "anchor": lambda block: anchors[id(block)],
+        "to_copy": to_copy,
+        "panels": panels,
+        "symbols": {inside(name_latex(name)): name for name in page.symbols if layout.is_live},
+        "has_script": layout.is_live,
+        "is_bare": False,
+    }
+    return _TEMPLATES.render(page, layout, **(given | instead))

@@ -6,9 +6,10 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import chain
 from urllib.parse import quote
 
-from chainrule.document.blocks import Page, Row, plain
+from chainrule.document.blocks import Page, Rich, Row, Styled, plain
 from chainrule.document.render.files import Figures
 from chainrule.document.render.templates import Layout, Templates
 from chainrule.ir.names import GREEK_NAMES
@@ -62,6 +63,10 @@ def _listing(source: str) -> str:
     ]
     special = {"\\": r"\textbackslash{}", "{": r"\{", "}": r"\}", "'": r"\textquotesingle{}"}
     return "\n".join("".join(special.get(c) or _character(c) for c in line) for line in lines)
+
+
+def _has_note(parts: Rich) -> bool:
+    return any(isinstance(part, Styled) and (part.style == "note" or _has_note(part.parts)) for part in parts)
 
 
 def _packed(groups: Sequence[Sequence[Piece]], used: float) -> list[str]:
@@ -126,6 +131,7 @@ _TEMPLATES = Templates(
         "math": _math,
         "listing": _listing,
         "aligned": aligned,
+        "has_notes": lambda table: any(map(_has_note, chain(table.headers, *table.rows))),
         "packed": packed,
         "quadratics": _quadratics,
         "name": lambda spelling: _math(name_latex(spelling)),

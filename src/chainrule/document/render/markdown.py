@@ -62,6 +62,7 @@ _TEMPLATES = Templates(
         "math": _math,
         "fence": _fence,
         "beside": _beside,
+        "numbered": lambda number: rf" \qquad \text{{({number})}}" if number else "",
         "aligned": lambda row: aligned(row, str),
         "packed": lambda parts, sign: packed(parts, sign, str),
     },

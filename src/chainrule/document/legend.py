@@ -1,0 +1,161 @@
+"""A sentence on each sign and function in some formulas that a reader may not know."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, count
+
+from chainrule.document.blocks import Block, Inline, Math, Paragraph, say, series
+from chainrule.document.working import equality
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, call, sym, walk
+from chainrule.ir.functions import CATALOGUE, function_of
+from chainrule.ir.names import canonical
+from chainrule.printing.latex import PLAIN, Latex, Style, to_latex
+from chainrule.printing.layout import head_of, is_indicator
+from chainrule.printing.symbols import name_latex
+
+_FROM_SCHOOL = {"logb", "log2", "log10", "sqrt", "cbrt", "factorial", "binomial", "sec", "csc", "cot"}
+_FROM_SCHOOL |= {"asec", "acsc", "acot"}
+# Math stands between dollars. In it, @ is the function's name, and U a letter that the page does not use.
+_SENTENCES = {
+    "⊙": r"$\odot$ multiplies entry by entry.",
+    "transposed": r"$\top$ swaps the last two axes.",
+    "axis": r"A subscript on $\operatorname{sum}$ or $\operatorname{mean}$ names the axis that it removes.",
+    "numbered axis": "Axes are numbered from 0, or back from $-1$.",
+    "slice": "A colon in a subscript takes a range, as in Python: from the number before it, up to but "
+    "without the one after it.",
+    "delta": r"$\delta$ is 1 where its two subscripts are equal, and 0 elsewhere.",
+    "indicator": r"$\mathbf{1}[\dots]$ is 1 where its condition holds, and 0 elsewhere.",
+    "log": "$@$ is the natural logarithm.",
+    "floor": r"$\lfloor U \rfloor$ rounds $U$ down.",
+    "ceil": r"$\lceil U \rceil$ rounds $U$ up.",
+    "round": "$@$ goes to the nearest whole number, and from a tie to the even one.",
+    "sign": "$@(U)$ is $1$, $0$ or $-1$, as $U$ is positive, zero or negative.",
+    "step": "$@(U)$ is 1 where $U > 0$, and 0 elsewhere.",
+    "sigmoid": "$@(U)$ is the sigmoid, $1/(1 + e^{-U})$.",
+    "stop": "$@(U)$ has the value of $U$, but counts as a constant.",
+    "normal_cdf": "$@$ is the distribution function of the standard normal.",
+    "log_normal_cdf": "$@$ is the logarithm of the standard normal's distribution function.",
+    "normal_pdf": "$@$ is the normal density: the standard one, unless a mean and a deviation follow.",
+    "erf": r"$@$ is the error function, whose slope at $U$ is $2e^{-U^2}/\sqrt{\pi}$.",
+    "erfc": "$@$ is 1 less the error function.",
+    "Gamma": "$@$ is the gamma function.",
+    "lgamma": "$@$ is the logarithm of the gamma function.",
+    "digamma": "$@$ is the derivative of the gamma function's logarithm.",
+    "polygamma": "$@$ is a derivative of the digamma function, of the order that comes first.",
+    "sum": "$@$ with no subscript adds up all the entries.",
+    "mean": "$@$ with no subscript averages all the entries.",
+    "prod": "$@$ multiplies entries together.",
+    "var": "$@$ is the mean squared deviation from the mean.",
+    "std": "$@$ is the root of the mean squared deviation from the mean.",
+    "softmax": "$@$ takes the exponential of each entry, and divides it by the sum of those in its row.",
+    "log_softmax": "$@$ is the logarithm of the softmax, computed in one go.",
+    "logsumexp": "$@$ is the logarithm of the sum of the exponentials.",
+    "norm": r"$\lVert U \rVert$ is the root of the sum of the squared entries, if no other order is named.",
+    "tr": "$@$ adds up the diagonal.",
+    "logdet": "$@$ is the logarithm of the determinant.",
+    "adj": "$@$ is the adjugate: the transposed matrix of cofactors.",
+    "solve": "$@$ multiplies its second argument by the inverse of its first.",
+    "diag": "$@$ puts a vector on the diagonal of a matrix, or takes a matrix's diagonal.",
+    "eye": "$@$ is the identity matrix of that size.",
+    "ones": "$@$ is an array of that shape, filled with 1.",
+    "zeros": "$@$ is an array of that shape, filled with 0.",
+    "reshape": "$@$ lays the same entries out, row by row, in the shape that follows.",
+    "transpose": "$@$ swaps the two axes that follow.",
+    "permute": "$@$ puts the axes in the order that follows.",
+    "concat": "$@$ joins arrays end to end along one axis.",
+    "pad": "$@$ adds so many zeros before and after the last axes.",
+    "cumsum": "$@$ is the running sum.",
+    "cumprod": "$@$ is the running product.",
+    "argmax": "$@$ is the place of the largest entry.",
+    "argmin": "$@$ is the place of the smallest entry.",
+    "tril": "$@$ sets the entries above the diagonal to 0.",
+    "triu": "$@$ sets the entries below the diagonal to 0.",
+}
+for _rank in ("1d", "2d"):
+    _SENTENCES |= {
+        f"conv{_rank}": "$@$ slides each filter over its input, and adds up the products at each position.",
+        f"conv_transpose{_rank}": "$@$ spreads each entry back over the positions that its filter covered.",
+        f"max_pool{_rank}": "$@$ keeps the largest entry of each window.",
+        f"avg_pool{_rank}": "$@$ averages each window.",
+    }
+
+
+def free_name(wanted: Sequence[str], taken: Collection[str]) -> str:
+    """The first of these names that is not in use, or else the first with a number."""
+    used = set(map(canonical, taken))
+    numbered = (f"{wanted[0]}{number}" for number in count())
+    return next(name for name in chain(wanted, numbered) if canonical(name) not in used)
+
+
+def legend(*formulas: Expr, style: Style = PLAIN, besides: Iterable[Expr] = ()) -> list[Block]:
+    """Whatever stands in the formulas `besides` has been explained with them."""
+    known, words = set(_topics(besides, style)), list[Inline]()
+    for topic in dict.fromkeys(_topics(formulas, style)):
+        sentence = [] if topic in known else _sentence(topic, style)
+        words += [" ", *sentence] if sentence else []
+    words += [" ", *_on_indices(formulas, style)] if _on_indices(formulas, style) else []
+    return [Paragraph(words[1:], is_aside=True)] if words else []
+
+
+def _on_indices(formulas: Iterable[Expr], style: Style) -> list[Inline]:
+    """Those of index form. A user's own are in the table of symbols."""
+    letters = sorted({to_latex(part, style) for part in walk(*formulas) if part.op is ops.IDX})
+    if not letters:
+        return []
+    words = "The index {} runs" if len(letters) == 1 else "Each of the indices {} runs"
+    return say(words + " over the axis at which it stands.", series([*map(Math, letters)]))
+
+
+def _topics(formulas: Iterable[Expr], style: Style) -> Iterator[str]:
+    for part in walk(*formulas):
+        if part.op is ops.CALL:
+            name = "log" if part.name == "log" else function_of(part.name).name
+            yield name
+            if (definition := _definition(name, style)) is not None:
+                yield from _topics(definition[1:], style)
+        elif part.op is ops.TENSOR and part.name in ("sum", "mean") and len(part.args) > 1:
+            yield "axis"
+        elif part.op in (ops.TENSOR, ops.LOGSUMEXP, *ops.ARRAY_FUNCTIONS):
+            yield head_of(part)
+        elif part.op in (ops.MUL, ops.POW) and part.name == "⊙":
+            yield "⊙"
+        elif is_indicator(part):
+            yield "indicator"
+        elif part.op in _SIGNS:
+            yield _SIGNS[part.op]
+
+
+_SIGNS = {ops.DELTA: "delta", ops.AXIS: "numbered axis", ops.SLICE: "slice", ops.TRANSPOSE: "transposed"}
+
+
+def _letters(style: Style, how_many: int) -> list[str]:
+    found: list[str] = []
+    for _ in range(how_many):
+        found.append(free_name(("u", "a", "b", "c", "v", "q", "xi", "zeta"), [*style.taken, *found]))
+    return found
+
+
+def _definition(name: str, style: Style) -> tuple[Expr, Expr] | None:
+    """The two sides, for a function that the catalogue defines and no sentence does."""
+    record = CATALOGUE.get(name)
+    if record is None or record.definition is None or name in _SENTENCES or name in _FROM_SCHOOL:
+        return None
+    arguments = [sym(letter) for letter in _letters(style, record.arity)]
+    return call(name, *arguments), record.definition(*arguments)
+
+
+def _sentence(topic: str, style: Style) -> list[Inline]:
+    if (definition := _definition(topic, style)) is not None:
+        return [equality(*definition, style), "."]
+    head = rf"\operatorname{{{topic}}}".replace("_", r"\_")
+    if topic in CATALOGUE or topic == "log":
+        head = Latex(sym("u"), style).operator(topic)
+    letter = f"{{{name_latex(_letters(style, 1)[0])}}}"
+    parts = enumerate(_SENTENCES.get(topic, "").split("$"))
+    return [
+        Math(text.replace("U", letter).replace("@", head)) if place % 2 else text
+        for place, text in parts
+        if text
+    ]

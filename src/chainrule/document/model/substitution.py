@@ -1,0 +1,132 @@
+"""A line with numbers put in: with the digits that it needs to give its result, or else without them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import isfinite
+
+from chainrule.document.blocks import Rich, Row, say
+from chainrule.document.javascript import can_run
+from chainrule.document.live import Number
+from chainrule.document.model.context import ModelContext
+from chainrule.document.numbers import substituted, terms_of, with_leaves, with_terms
+from chainrule.document.working import row
+from chainrule.evaluation.point import lookup_in, to_float
+from chainrule.evaluation.precise import Evaluator, UndefinedError
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, digits_leaf, has_entries, sym
+from chainrule.printing.numbers import literal, rounded_digits
+
+_MOST_DIGITS = 12
+
+
+@dataclass
+class Side:
+    """A formula, and a number for each of its names."""
+
+    shown: Expr
+    numbers: Mapping[str, Number]
+    body: Expr  # the same in index form
+    has_signed_terms: bool = False  # if so, a sum is 1 - 2, and not 1 + (-2)
+
+
+def filled(context: ModelContext, shown: Expr, body: Expr | None = None) -> Side:
+    """A formula of the model's own names."""
+    body = shown if body is None else body
+    names = sorted(name for name in shown.names | body.names if name in context.values)
+    return Side(shown, {name: context.number(name) for name in names}, body)
+
+
+def worked_terms(body: Expr, numbers: Mapping[Expr, Number]) -> list[Side]:
+    """A sum of products with each product worked out."""
+    terms = {f"#term{place}": numbers[term] for place, term in enumerate(terms_of(body))}
+    if not terms:
+        return []
+    total = with_terms(body, [sym(name) for name in terms])
+    return [Side(total, terms, total, has_signed_terms=True)]
+
+
+def worked_row(
+    context: ModelContext,
+    plain: Sequence[Expr | None],
+    sides: Sequence[Side],
+    result: Number,
+    stable: Expr | None = None,
+    remark: Rich = (),
+    sign: str = "=",
+    given: int = 0,
+) -> Row:
+    """`plain` are the left side and the sides in symbols. `stable` is a form that keeps its digits."""
+    (left, *symbolic), scene = plain, context.scene
+    assert left is not None
+    sides = [side for side in sides if side.numbers]
+    value = _leaf(context, result, "bare", context.digits)
+    checked = [side.body for side in sides if side.body.op is not ops.SYM]
+
+    def made(middle: Sequence[Expr | None], words: Rich) -> Row:
+        return row(left, [*symbolic, *middle, value], context.style, words, sign, given)
+
+    if not checked or any(map(has_entries, checked)) or (scene and not can_run(*checked)):
+        return made([_shown(context, side, context.digits) for side in sides], remark)
+    numbers = {name: number for side in sides for name, number in side.numbers.items()}
+    digits = digits_needed(checked, numbers, result.value, context.digits, stable is not None)
+    line = scene.line(checked, numbers, result, stable is not None) if scene else ""
+    full = made([_shown(context, side, digits or context.digits, line) for side in sides], remark)
+    if scene is None and digits is not None:
+        return full
+    why = "its numbers are too extreme to write out" + "; this form stays accurate" * (stable is not None)
+    brief = made([stable], say("{}; {}", remark, why) if remark else [why])
+    if scene:
+        full.key, brief.key = f"{scene.number} {line} full", f"{scene.number} {line} brief"
+    first, second = (brief, full) if digits is None else (full, brief)
+    return replace(first, twin=second if scene else None)
+
+
+def stable_form(context: ModelContext, e: Expr) -> Expr | None:
+    """What the code computes in place of a formula, if that differs."""
+    stable = context.stabiliser.stable(e)
+    return None if stable is e else stable
+
+
+def digits_needed(
+    formulas: Sequence[Expr], numbers: Mapping[str, Number], result: float, least: int, is_rewritten: bool
+) -> int | None:
+    """The fewest decimals at which the numbers, as printed, give the result. live.js does the same."""
+    values = {name: number.value for name, number in numbers.items()}
+    if not all(map(isfinite, [result, *values.values()])):
+        return None
+    allowed = 10.0 ** (1 - max(least, 2)) * abs(result)
+    if "e" not in rounded_digits(result, least):
+        allowed = max(allowed, 2 * 10.0**-least)
+    if not is_rewritten:  # then a result this small is rounding error itself
+        allowed = max(allowed, 1e-14 * max(map(abs, values.values())))
+    for digits in range(least, max(least, _MOST_DIGITS) + 1):
+        printed = {name: float(rounded_digits(value, digits)) for name, value in values.items()}
+        evaluator = Evaluator(lookup_in(printed), bits=53)
+        try:
+            if all(abs(to_float(evaluator.value(e, {})) - result) <= allowed for e in formulas):
+                return digits
+        except UndefinedError:
+            continue
+    return None
+
+
+def _leaf(context: ModelContext, number: Number, form: str, digits: int, line: str = "") -> Expr:
+    if context.scene is None:
+        return literal(number.value, digits)
+    return digits_leaf(context.scene.latex(number.source, number.value, form, number.stage, (), digits, line))
+
+
+def _shown(context: ModelContext, side: Side, digits: int, line: str = "") -> Expr:
+    numbers = side.numbers
+    if side.has_signed_terms:
+        forms = ["bare", *["term"] * (len(numbers) - 1)]
+        terms = zip(numbers.values(), forms, strict=True)
+        return with_terms(side.shown, [_leaf(context, *term, digits, line) for term in terms])
+    if context.scene is None:
+        return substituted(side.shown, {name: number.value for name, number in numbers.items()}, digits)
+    return with_leaves(
+        side.shown,
+        lambda name, form: _leaf(context, numbers[name], form, digits, line) if name in numbers else None,
+    )
