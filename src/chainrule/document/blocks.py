@@ -39,7 +39,7 @@ class Styled:
 
     style: str
     parts: Rich = ()
-    address: str = ""  # of a reference or a note, its number
+    address: str = ""  # of a reference or a note, its number. A note that is cited again has no parts
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Paragraph:
     parts: Rich
     is_aside: bool = False
     is_tally: bool = False
+    is_givens: bool = False  # if so, only a worksheet and its key show it
     beside_scene: int | None = None  # if set, it is shown only where that scene has sliders
 
 

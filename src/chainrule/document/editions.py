@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from chainrule.document.blocks import (
@@ -55,8 +55,15 @@ def check_detail(detail: str) -> str:
     return detail
 
 
-def at_detail(blocks: Sequence[Block], detail: str, is_live: bool = True) -> list[Block]:
-    kept = _thinned(blocks, check_detail(detail), is_live)
+def at_detail(
+    blocks: Sequence[Block], detail: str, is_live: bool = True, is_worksheet: bool = False
+) -> list[Block]:
+    def is_needless(words: Paragraph) -> bool:
+        if words.is_givens:
+            return not (is_worksheet and words.parts)
+        return words.beside_scene is not None and not is_live
+
+    kept = _thinned(blocks, check_detail(detail), is_needless)
     # The tally counts what is shown.
     return [new for block in kept for new in (tally(kept) if _is_tally(block) else [block])]
 
@@ -71,18 +78,18 @@ def _is_working(block: Block) -> bool:
     return isinstance(block, (Steps, Fold))
 
 
-def _thinned(blocks: Sequence[Block], detail: str, is_live: bool) -> list[Block]:
+def _thinned(blocks: Sequence[Block], detail: str, is_needless: Callable[[Paragraph], bool]) -> list[Block]:
     kept: list[Block] = []
     for block in blocks:
         is_left_out = detail == "results" and _is_working(block)
-        is_left_out |= not is_live and isinstance(block, Paragraph) and block.beside_scene is not None
+        is_left_out |= isinstance(block, Paragraph) and is_needless(block)
         if is_left_out or getattr(block, "detail", "results") not in _SECTIONS[detail]:
             continue
         if isinstance(block, (Section, Fold, Quote)) and block.blocks:
-            if inside := _thinned(block.blocks, detail, is_live):
+            if inside := _thinned(block.blocks, detail, is_needless):
                 kept.append(replace(block, blocks=inside))
         elif isinstance(block, Items):
-            kept.append(replace(block, items=[_thinned(item, detail, is_live) for item in block.items]))
+            kept.append(replace(block, items=[_thinned(item, detail, is_needless) for item in block.items]))
         elif isinstance(block, Steps) and detail != "outline":
             kept += block.unfolded()
         else:

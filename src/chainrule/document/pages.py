@@ -67,7 +67,7 @@ class Document:
         path = Path(path)
         is_live = ending_of(path) == ".html" and live and not worksheet
         layout = Layout(fragment, Path(templates) if templates else None, is_live)
-        page = replace(self.page, blocks=editions.at_detail(self.page.blocks, detail, is_live))
+        page = replace(self.page, blocks=editions.at_detail(self.page.blocks, detail, is_live, worksheet))
         if not worksheet:
             return _rendered(page, path, layout)
         questions = _rendered(editions.worksheet(page), path, layout)

@@ -5,13 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from chainrule.document.model.context import ModelContext
 from chainrule.ir.names import canonical
+from chainrule.lessons.givens import Givens
 from chainrule.lessons.requests import Request
 from chainrule.read.tokens import name_of
 
 
 class LessonContext:
-    def __init__(self, file: str, digits: int, files: list[Path]) -> None:
+    def __init__(self, file: str, digits: int, files: list[Path], givens: Givens) -> None:
+        self.givens = givens
+        self.asked_at: dict[str, Any] = {}  # the values of the last request about a formula that had any
+        self.worked: list[ModelContext] = []
         self.file, self.digits, self.files = file, digits, files
         self.named: dict[str, Any] = {}  # by canonical name
         self.title, self.symbols = "", list[str]()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -39,12 +40,21 @@ def answer(request: Request, context: LessonContext) -> list[Block]:
         request = replace(
             request, text=context.formula.text, options=context.formula.options | request.options
         )
+    request = with_givens(request, context)
     if request.word == "formula":
         context.formula = request
         return [queries.as_read(_subject(request, []))]
     answers = {"diff": _diff, "eval": _eval, "plot": _plot, "limits": _limits, "integrate": _integrate}
     answers["extrema"] = extrema_blocks
     return answers[request.word](request, context)
+
+
+def with_givens(request: Request, context: LessonContext) -> Request:
+    # A table's range is no given, and other values might break an assumption.
+    may_vary = not re.search(r"\.\.|:", " ".join(request.all("at"))) and not request.all("assume")
+    request = replace(request, instead=context.givens.of_request(request.values(), may_vary))
+    context.asked_at = by_name(request.values()) or context.asked_at
+    return request
 
 
 def _subject(request: Request, wrt: Sequence[str]) -> Subject:

@@ -12,6 +12,7 @@ from chainrule.examples import bundled
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.lessons import formulas, models
 from chainrule.lessons.context import LessonContext
+from chainrule.lessons.givens import Givens
 from chainrule.lessons.models import Draft
 from chainrule.lessons.requests import Request, located, read_request
 from chainrule.read.lines import Line, statements
@@ -29,8 +30,8 @@ _OPENING = re.compile(r"\s*([A-Za-z]+)(?::(?!=)\s*|\s+(?![=:\s])|\s*$)")
 
 
 class Interpreter(LessonContext):
-    def __init__(self, file: str, digits: int, files: list[Path]) -> None:
-        super().__init__(file, digits, files)
+    def __init__(self, file: str, digits: int, files: list[Path], givens: Givens | None = None) -> None:
+        super().__init__(file, digits, files, givens or Givens())
         self.draft = Draft(self)
 
     def run(self, text: str, first_line: int) -> list[Block]:
@@ -48,7 +49,8 @@ class Interpreter(LessonContext):
                 blocks += [
                     b for b in stated if isinstance(b, Cell) or request.word not in ("equations", "explain")
                 ]
-                blocks += self._answer(request)
+                answer = self._answer(request)
+                blocks += [*self.draft.givens_due(), *answer]
         return blocks + self.draft.stated()
 
     def _request(self, line: Line) -> Request | None:
@@ -69,7 +71,7 @@ class Interpreter(LessonContext):
         if request.word == "model":
             return self._begin(request)
         if request.word == "extrema" and not request.text and self.draft.has_equations and not self.formula:
-            blocks = formulas.extrema_blocks(request, self, self.draft.model)
+            blocks = formulas.extrema_blocks(formulas.with_givens(request, self), self, self.draft.model)
         elif request.word in formulas.OPTIONS:
             blocks = formulas.answer(request, self)
         else:
@@ -93,3 +95,4 @@ class Interpreter(LessonContext):
         if self.draft.lines:
             title = self.draft.model.title
             self.title = self.title or title
+        self.draft.list_givens()

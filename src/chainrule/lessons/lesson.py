@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,17 +38,21 @@ class Lesson:
         found = lesson_path(path) or path
         return cls(read_text(found), found)
 
-    def explain(self, digits: int = 4) -> Document:
+    def explain(self, digits: int = 4, values: Mapping[Any, Any] | None = None) -> Document:
+        """`values` replace those of the same names, in the lesson's models and after its requests' --at."""
         from chainrule.document.numbers import check_digits
         from chainrule.document.pages import Document
+        from chainrule.lessons.givens import Givens
         from chainrule.lessons.interpreter import Interpreter
         from chainrule.lessons.prose import Prose
 
-        context = Interpreter(self.path, check_digits(digits), self.files)
+        context = Interpreter(self.path, check_digits(digits), self.files, Givens(values))
         return Document(Prose(self.text, context).page())
 
-    def save(self, path: str | Path, digits: int = 4, **options: Any) -> None:
-        self.explain(digits).save(path, **options)
+    def save(
+        self, path: str | Path, digits: int = 4, values: Mapping[Any, Any] | None = None, **options: Any
+    ) -> None:
+        self.explain(digits, values).save(path, **options)
 
     def _repr_html_(self) -> str:
         return self.explain()._repr_html_()

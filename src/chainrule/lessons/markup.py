@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
+from chainrule.document.blocks import Row
 from chainrule.printing.breaking import Piece
 
 # A price is not math: a dollar opens only before a non-space, and closes only after one, with no digit next.
 _INLINE = {
     "math": re.compile(r"\$`(.+?)`\$|\$\$(.+?)\$\$|\$(?!\s)((?:\\.|[^\\$])+?)(?<!\s)\$(?!\d)", re.S),
     "placeholder": re.compile(r"\{\{(.*?)\}\}(?!\})", re.S),
+    "note": re.compile(r"\[\^([^\s\[\]]+)\](?!\()"),
+    "reference": re.compile(r"(\\(?:eq)?ref\{[^{}]*\})"),
     "comment": re.compile(r"<!--(.*?)-->", re.S),
     "unclosed": re.compile(r"(\{\{|\$\$)"),
 }
@@ -23,9 +26,14 @@ _INLINE = {
 PLACEHOLDER_IN_MATH = re.compile(r"\{\{\s(.+?)\s\}\}", re.S)
 _MARKS = re.compile(r"\\(?:begin|end|left|right|qquad|approx)(?![a-zA-Z])|\\.|[{}()\[\]=&]", re.S)
 
+_NOTE = re.compile(r"\[\^([^\s\[\]]+)\]:\s*")
+_ENVIRONMENT = re.compile(r"\\begin\{((?:equation|align|gather)\*?)\}")
+_MACRO = re.compile(r"\\(?:(?:new|renew|provide)command|def|DeclareMathOperator)(?![a-zA-Z])")
+_LABEL_AFTER = re.compile(r"\s*\{#([^\s{}]+)\}")  # as Quarto and pandoc-crossref have it
+
 
 def _inline(state: StateInline, silent: bool) -> bool:
-    if state.src[state.pos] not in "${<":
+    if state.src[state.pos] not in "${<[\\":
         return False
     for kind, pattern in _INLINE.items():
         if match := pattern.match(state.src, state.pos, state.posMax):
@@ -38,12 +46,13 @@ def _inline(state: StateInline, silent: bool) -> bool:
     return False
 
 
+def _line(state: StateBlock, number: int) -> str:
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
+
+
 def _display(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Lines from `$$` to `$$`, or a comment, inside which nothing is Markdown."""
-
-    def line(number: int) -> str:
-        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
-
+    line = partial(_line, state)
     opening = next((mark for mark in ("$$", "<!--") if line(start).startswith(mark)), "")
     if not opening or state.is_code_block(start):
         return False
@@ -53,6 +62,8 @@ def _display(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         if not lines[-1] and opening == "$$":
             return False
     content, found, rest = "\n".join(lines).partition(closing)
+    if opening == "$$" and (label := _LABEL_AFTER.fullmatch(rest)):
+        content, rest = rf"{content}\label{{{label[1]}}}", ""
     if not found or rest:
         return False
     if not silent:
@@ -62,17 +73,59 @@ def _display(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
+def _bare_latex(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """An equation's environment or a macro's definition, with no dollars around it."""
+    text = _line(state, start)
+    environment = _ENVIRONMENT.match(text)
+    if not (environment or _MACRO.match(text)) or state.is_code_block(start):
+        return False
+    for after in range(start + 1, end + 1):
+        is_balanced = text.endswith("}") and text.count("{") == text.count("}")
+        if text.endswith(rf"\end{{{environment[1]}}}") if environment else is_balanced:
+            if not silent:
+                token = state.push("display", "", 0)
+                token.content, token.map, state.line = text, [start, after], after
+            return True
+        if after == end or state.isEmpty(after):
+            break
+        text += "\n" + _line(state, after)
+    return False
+
+
+def _note(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A footnote's text: to the next empty line, and on through indented paragraphs."""
+    opening = _NOTE.match(_line(state, start))
+    if not opening or state.is_code_block(start):
+        return False
+    after = start + 1
+    while after < end and not _NOTE.match(_line(state, after)):
+        is_outside = state.sCount[after] < state.blkIndent + 2 and not state.isEmpty(after)
+        if is_outside and (state.isEmpty(after - 1) or _line(state, after).startswith(("#", "```", "$$"))):
+            break
+        after += 1
+    if not silent:
+        state.push("footnote_open", "", 1).meta = {"label": opening[1], "line": start}
+        token = state.push("inline", "", 0)
+        text = "\n".join(_line(state, number) for number in range(start, after))
+        token.content, token.children = text[opening.end() :].strip(), []
+        state.push("footnote_close", "", -1)
+        state.line = after
+    return True
+
+
 @cache
 def parser() -> MarkdownIt:
     made = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable(["table", "strikethrough"])
     made.inline.ruler.before("escape", "math", _inline)
     made.block.ruler.before("fence", "display", _display, {"alt": ["paragraph", "blockquote", "list"]})
+    made.block.ruler.before("fence", "latex", _bare_latex, {"alt": ["paragraph", "blockquote", "list"]})
+    made.block.ruler.before("reference", "note", _note, {"alt": ["paragraph"]})
     return made
 
 
 def nestable(latex: str) -> str:
     """An author's display in a form that may stand inside another."""
-    latex = re.sub(r"\\(?:begin|end)\{equation\*?\}|\\(?:label\{[^{}]*\}|nonumber|notag)", "", latex)
+    latex = re.sub(r"\\(?:begin|end)\{equation\*?\}", "", latex)
     latex = re.sub(r"(\\(?:begin|end)\{(?:align|gather))\*?\}", r"\1ed}", latex)
     latex = " ".join(latex.split())
     outermost = {mark[0] for mark in _outermost(latex)}
@@ -80,6 +133,12 @@ def nestable(latex: str) -> str:
         kind = "aligned" if "&" in outermost else "gathered"
         return rf"\begin{{{kind}}} {latex} \end{{{kind}}}"
     return latex
+
+
+def rows_of(latex: str) -> list[str]:
+    cuts = [mark.start() for mark in _outermost(latex) if mark[0] == r"\\"]
+    rows = [latex[start + 2 : end] for start, end in zip([-2, *cuts], [*cuts, len(latex)], strict=True)]
+    return [re.sub(r"\A\[[\d.]+\w\w\]", "", row) for row in rows if row.strip()]
 
 
 def _outermost(latex: str) -> Iterator[re.Match[str]]:
@@ -103,6 +162,21 @@ def display_pieces(latex: str) -> list[Piece]:
     ]
     parts = [latex[start:end] for start, end in zip([0, *cuts], [*cuts, len(latex)], strict=True)]
     return [("{}" * bool(place) + part, _width(part)) for place, part in enumerate(parts)]
+
+
+def display_row(latex: str) -> Row:
+    """One row of an `align` keeps its place under the others, by the sign after its ampersand."""
+    marks = [mark for mark in _outermost(latex) if mark[0] == "&"]
+    if not marks:
+        return Row(display_pieces(latex), [])
+    left, right = latex[: marks[0].start()], latex[marks[0].end() :]
+    for mark in reversed(marks[1:]):
+        at = mark.start() - marks[0].end()
+        right = right[:at] + r"\quad " * (marks.index(mark) % 2) + right[at + 1 :]
+    sign = re.match(r"\s*(:?=|[<>+-]|\\(?:approx|equiv|[lg]eq?|neq?|sim|propto)(?![a-zA-Z]))?", right)
+    assert sign is not None
+    sides = [display_pieces(right[sign.end() :].strip() or "{}")]
+    return Row([(left.strip() or "{}", _width(left))], sides, sign=sign[1] or r"\;")
 
 
 def _width(latex: str) -> float:

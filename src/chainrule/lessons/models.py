@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chainrule.api.model import Model
-from chainrule.document.blocks import Block, Cell, Paragraph, Section
+from chainrule.document.blocks import Block, Cell, Math, Paragraph, Section, say, series
 from chainrule.document.model import checks, equations, scalars, tensors
 from chainrule.document.model.context import MOST_SLIDERS, ModelContext
 from chainrule.document.model.controls import controls
@@ -44,7 +44,10 @@ class Draft:
         self.lines: list[Line] = []
         self.folder = Path(context.file).parent
         self._unshown: list[Line] = []
+        self._changed: dict[str, Any] = {}  # by the lesson's caller
         self._cell = ""  # the notebook's last statement of the model
+        self.shown: set[str] = set()  # the arguments whose values a worksheet has already
+        self._givens: list[tuple[Paragraph, dict[str, Math]]] = []
 
     def load(self, path: Path) -> None:
         self.lines, self.folder = list(statements(read_text(path), str(path))), path.parent
@@ -79,7 +82,9 @@ class Draft:
             ) from None
         if model._system.data and model._system.data.path:
             self.context.files.append(self.folder / model._system.data.path)
-        return model.with_values(self.values) if self.values else model
+        model = model.with_values(self.values) if self.values else model
+        self._changed = self.context.givens.of_model(model._system)
+        return model.with_values(self._changed) if self._changed else model
 
     @cached_property
     def model_context(self) -> ModelContext:
@@ -90,7 +95,29 @@ class Draft:
             values = explained_training(self.model, {}, self.context.digits)[0]
         model_context = ModelContext(self.model._backward, by_name(values), self.context.digits, None)
         model_context.go_live(self.context.next_scene())
+        self.context.worked.append(model_context)
         return model_context
+
+    def givens_due(self) -> list[Block]:
+        """Where a model's numbers are first used, a place for those that a worksheet would lack."""
+        model_context: ModelContext | None = self.__dict__.get("model_context")
+        if model_context is None or not model_context.values:
+            return []
+        listed_before = {name for _, givens in self._givens for name in givens}
+        new = {
+            v.name: equations.given(model_context, v.name)
+            for v in model_context.takes
+            if v.name not in listed_before
+        }
+        if not new:
+            return []
+        self._givens.append((Paragraph([], is_givens=True), new))
+        return [self._givens[-1][0]]
+
+    def list_givens(self) -> None:
+        for paragraph, givens in self._givens:
+            lacking = [math for name, math in givens.items() if name not in self.shown]
+            paragraph.parts = say("Take {}.", series(lacking)) if lacking else []
 
     def context_by(self, wrt: Sequence[str]) -> ModelContext:
         """At the same point and with the same sliders, but by other names."""
@@ -127,8 +154,8 @@ class Draft:
         text = "\n".join(" ".join(line.source.text.split()) for line in self.lines)
         is_plain = '"""' not in text and not text.endswith("\\")
         source = "model = cr.Model.parse(" + (f'r"""\n{text}\n"""' if is_plain else repr(text)) + ")"
-        if self.values:
-            source += f".with_values({plain_values(self.values)})"
+        for values in filter(None, (self.values, self._changed)):
+            source += f".with_values({plain_values(values)})"
         is_new, self._cell = source != self._cell, source
         return [Cell(cell) for cell in ([source + "\nmodel"] if is_new else []) + list(lines)]
 
@@ -256,6 +283,10 @@ def answer(request: Request, draft: Draft) -> list[Block]:
         )
     model_context = draft.context_by(request.all("wrt"))
     blocks = _ANSWERS[request.word](model_context)
+    if request.word in ("symbols", "explain") and not model_context.is_large:
+        draft.shown.update(v.name for v in model_context.system.arguments if not v.shape)
+    if request.word in ("forward", "explain") and not model_context.system.is_scalar:
+        draft.shown.update(v.name for v in model_context.system.arguments)
     missing = {
         v.key: model_context.values[v.name]
         for v in model_context.system.arguments

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from chainrule.document.blocks import BLANK, Math
 from chainrule.document.model import checks
 from chainrule.document.model.context import ModelContext
 from chainrule.document.numbers import array_piece
-from chainrule.document.subject import formula_subject
+from chainrule.document.subject import Subject, formula_subject
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import Expr, num, rewrite, sym
@@ -24,11 +25,27 @@ from chainrule.printing.text import shape_text, to_text
 _DERIVATIVE = re.compile(r"(?<!\w)[d∂] ?([^\W\d][\w\u0300-\u036f]*) ?/ ?[d∂] ?([^\W\d][\w\u0300-\u036f]*)")
 
 
-def placeholder_latex(text: str, context: Interpreter) -> str:
-    request = read_request("a placeholder", text, ("digits", "at", "after"))
+def placeholder(text: str, context: Interpreter) -> Math:
+    request = read_request("a placeholder", text, ("digits", "at", "after", "worksheet"))
+    if request.one("worksheet") not in ("", "keep", "blank"):
+        raise ChainruleError(
+            f"A worksheet cannot {request.one('worksheet')} a value.",
+            "Write --worksheet keep, or --worksheet blank.",
+        )
     digits, scope = request.digits(context.digits), _Scope(request, context)
     formula = _DERIVATIVE.sub(scope.derivative, request.text)
     subject = formula_subject(formula, [], scope.values, scope.shapes())
+    latex, whole = _latex(subject, scope, digits), subject.working.result
+    is_given = whole.op is ops.SYM and canonical(whole.name) in scope.givens
+    if request.one("worksheet", "keep" if is_given else "blank") == "blank":
+        return Math(latex, BLANK)
+    if is_given and not whole.args and canonical(whole.name) in scope.sources:
+        context.draft.shown.add(scope.own[canonical(whole.name)])
+    return Math(latex)
+
+
+def _latex(subject: Subject, scope: _Scope, digits: int) -> str:
+    context = scope.context
     names = subject.working.question.names
     for name in sorted(names):
         scope.require(name)
@@ -66,9 +83,17 @@ class _Scope:
         self.values: dict[str, Any] = {
             key: self.model_context.values[name] for key, name in self.own.items() if self.model_context
         }
-        self.values |= context.named | self.given
+        # A name that only the last request about a formula gave a value to.
+        asked_at = {key: value for key, value in context.asked_at.items() if not self._is_model_s(key)}
+        self.values = asked_at | self.values | context.named | self.given
+        arguments = self.model_context.takes if self.model_context else []
+        kept = {canonical(v.name) for v in arguments if v.role != "param" or not self.after}
+        self.givens = (kept | asked_at.keys()) - context.named.keys() | self.given.keys()
         self.follows = self.after != "training" and self.given.keys().isdisjoint(self.own)
         self.sources = {key: sym(name) for key, name in self.own.items() if self.follows}
+
+    def _is_model_s(self, key: str) -> bool:
+        return self.model_context is not None and key in map(canonical, self.model_context.system.variables)
 
     def _context(self) -> ModelContext:
         start = self.draft.model_context

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
 from markdown_it.tree import SyntaxTreeNode as Tree
 
 from chainrule.document.blocks import (
-    BLANK,
     Block,
     Cell,
     Divider,
@@ -25,7 +25,6 @@ from chainrule.document.blocks import (
     Picture,
     Quote,
     Rich,
-    Row,
     Section,
     Styled,
     Table,
@@ -35,13 +34,16 @@ from chainrule.document.blocks import (
 from chainrule.document.render.mathml import fault_in, mathml
 from chainrule.document.working import tally
 from chainrule.ir.errors import ChainruleError, Place, nearest
+from chainrule.lessons.front_matter import front_matter
 from chainrule.lessons.interpreter import Interpreter
-from chainrule.lessons.markup import PLACEHOLDER_IN_MATH, display_pieces, nestable, parser
-from chainrule.lessons.placeholders import placeholder_latex
+from chainrule.lessons.markup import PLACEHOLDER_IN_MATH, display_row, nestable, parser
+from chainrule.lessons.numbering import Numbering, without_marks
+from chainrule.lessons.placeholders import placeholder
 from chainrule.lessons.requests import located
 from chainrule.printing.symbols import unmarked
+from chainrule.read.macros import without_macros
 
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?=[\w-]+:)(.*?)\n---[ \t]*$", re.S | re.M)
+_REFERENCE = re.compile(r"\s*\\(eq)?ref\{([^{}]*)\}\s*")
 _STYLES = {"strong": "strong", "em": "emphasis", "s": "strike", "link": "link"}
 _PICTURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
 _MOST_PICTURE_BYTES = 20_000_000
@@ -50,14 +52,16 @@ _MOST_PICTURE_BYTES = 20_000_000
 class Prose:
     def __init__(self, text: str, context: Interpreter) -> None:
         # Our own marks for live numbers and notebook cells are private characters.
-        text = re.sub("[\ue000-\ue003]", "\ufffd", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
-        self.lines, self.context, self.title = text.split("\n"), context, ""
-        if front := _FRONT_MATTER.match(text):
-            named = re.search(r"^title:\s*[\"']?(.*?)[\"']?\s*$", front[1], re.M)
-            self.title = named[1] if named else ""
-            text = "\n" * front[0].count("\n") + text[front.end() :]
-        self.tree = Tree(parser().parse(text))
+        text = re.sub("[\ue000-\ue005]", "\ufffd", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+        self.lines, self.context, self.front = text.split("\n"), context, front_matter(text)
+        self.tree = Tree(parser().parse("\n" * self.front.text.count("\n") + text[len(self.front.text) :]))
         self.line = 0  # where the block being read starts, from 0
+        self.numbering = Numbering(self.front.is_numbered)
+        self.macros = ""  # each stretch so far that defines one
+        self.written_out(self.front.text, 0)
+        self.note_texts = {node.meta["label"]: node for node in self.tree.walk() if node.type == "footnote"}
+        self.notes: dict[str, Styled] = {}
+        self.is_in_note = False
 
     def page(self) -> Page:
         nodes = [node for node in self.tree.children if node.type != "comment"]
@@ -65,15 +69,56 @@ class Prose:
             raise ChainruleError(
                 f"{self.context.file or 'The lesson'} is empty.", "Write Markdown, with ```chainrule blocks."
             )
-        if nodes[0].type == "heading" and nodes[0].tag == "h1":
-            self.title = _title(self.words(nodes.pop(0)))
+        title, shown = self.front.title, [node for node in nodes if not self.only_defines(node)]
+        if shown and shown[0].type == "heading" and shown[0].tag == "h1":
+            self.blocks(nodes[: nodes.index(shown[0])])
+            nodes = nodes[nodes.index(shown[0]) + 1 :]
+            title = _title(self.words(shown[0]))
         blocks = self.blocks(nodes)
         self.context.finish()
+        self.context.givens.refuse_unused()
+        notes = list(self.notes.values())
+        self.numbering.finish(blocks, notes)
         has_code = any(isinstance(block, Cell) for block in all_blocks(blocks))
         opening: list[Block] = [Cell("import chainrule as cr")] if has_code else []
         closing: list[Block] = tally(blocks)
-        title = self.title or self.context.title or Path(self.context.file).stem or "Lesson"
-        return Page(title, [*opening, *blocks, *closing], self.context.symbols)
+        title = title or self.context.title or Path(self.context.file).stem or "Lesson"
+        return Page(
+            title,
+            [*opening, *blocks, *closing],
+            self.context.symbols,
+            self.front.author,
+            self.front.date,
+            notes,
+        )
+
+    def only_defines(self, node: Tree) -> bool:
+        if node.type != "display":
+            return False
+        with located(self.place(node.content, node.map[0] if node.map else 0)):
+            return not without_macros(node.content).strip()
+
+    def written_out(self, source: str, lines_down: int) -> str:
+        """Without macros, so that no format needs them and none can hide a command from our check."""
+        with located(self.place(source, lines_down)):
+            whole = without_macros(f"{self.macros} \ue000{source}").partition("\ue000")[2]
+            self.macros += f" {source}" if without_macros(source) != source else ""
+        return whole
+
+    def note(self, label: str, lines_down: int) -> Inline:
+        """Its placeholders are worked out where it is cited. A mark with no text is text itself."""
+        if label not in self.note_texts:
+            return f"[^{label}]"
+        if label in self.notes:
+            return Styled("note", (), self.notes[label].address)
+        if self.is_in_note:
+            place = self.place(f"[^{label}]", lines_down)
+            raise ChainruleError("A footnote cannot have a footnote.", "Move it into the text.", place)
+        node, line = self.note_texts[label], self.line
+        self.line, self.is_in_note = node.meta["line"], True
+        self.notes[label] = Styled("note", self.words(node) or [" "], str(len(self.notes) + 1))
+        self.line, self.is_in_note = line, False
+        return self.notes[label]
 
     def place(self, snippet: str, lines_down: int = 0, offset: int = 0) -> Place:
         """Where a stretch of the block being read stands in the file."""
@@ -103,7 +148,8 @@ class Prose:
                 inside[-1][1].append(Section(self.words(node), held))
                 inside.append((node.tag, held))
             else:
-                inside[-1][1].extend(self.block(node))
+                made = self.block(node)
+                inside[-1][1].extend([*self.context.draft.givens_due(), *made])
         return top
 
     def block(self, node: Tree) -> list[Block]:
@@ -151,8 +197,8 @@ class Prose:
                 "Write ```chainrule, or ```chainrule hidden.",
                 self.place(flags[0]),
             )
-        blocks = self.context.run(node.content, self.line + 2)
-        return [block for block in blocks if not flags or isinstance(block, Cell)]
+        blocks = self.context.run(self.written_out(node.content, 1), self.line + 2)
+        return [b for b in blocks if not flags or isinstance(b, Cell) or getattr(b, "is_givens", False)]
 
     def table(self, node: Tree) -> Table:
         rows: list[list[Rich]] = []
@@ -196,10 +242,17 @@ class Prose:
             return [Styled(_STYLES[node.type], self.words(node), str(node.attrs.get("href", "")))]
         if node.type == "image":  # a page loads nothing from the network
             return [Styled("link", [node.content or "picture"], str(node.attrs["src"]))]
+        if node.type in ("math", "reference") and (cited := _REFERENCE.fullmatch(node.content)):
+            place = self.place(node.content, node.meta["line"])
+            return [self.numbering.reference(cited[2], bool(cited[1]), place)]
+        if node.type == "note":
+            return [self.note(node.content, node.meta["line"])]
         if node.type == "math":
-            return [self.math(node.content, node.meta["line"])]
+            source = self.written_out(node.content, node.meta["line"])
+            math = self.math(source, node.meta["line"])
+            return [Math(nestable(math.latex), nestable(math.question))] if source.strip() else []
         if node.type == "placeholder":
-            return [Math(self.value(node.content, node.meta["line"]), BLANK)]
+            return [self.value(node.content, node.meta["line"])]
         if node.type == "unclosed":
             remedy = f"Close it, or write \\{node.content[0]}\\{node.content[1]} for the signs themselves."
             raise ChainruleError(
@@ -210,23 +263,30 @@ class Prose:
         fixed: dict[str, list[Inline]] = {"softbreak": [" "], "hardbreak": [Styled("break")], "comment": []}
         return fixed.get(node.type, [node.content] if node.content else [])
 
-    def value(self, text: str, lines_down: int) -> str:
+    def value(self, text: str, lines_down: int) -> Math:
         with located(self.place(text, lines_down, len(text) - len(text.lstrip()))):
-            return placeholder_latex(" ".join(text.split()), self.context)
+            return placeholder(" ".join(text.split()), self.context)
 
-    def math(self, source: str, lines_down: int) -> Math:
+    def math(self, source: str, lines_down: int, is_row: bool = False) -> Math:
+        source = without_marks(source)
         # Zeros of the same length keep the columns true.
-        if fault := fault_in(PLACEHOLDER_IN_MATH.sub(lambda match: re.sub(".", "0", match[0]), source)):
-            place = self.place(source, lines_down, min(fault[0], len(source) - 1))
+        zeroed = PLACEHOLDER_IN_MATH.sub(lambda match: re.sub(".", "0", match[0]), source)
+        if fault := fault_in(rf"\begin{{aligned}}{zeroed}\end{{aligned}}" if is_row else zeroed):
+            place = self.place(source, lines_down, 0 if is_row else min(fault[0], len(source) - 1))
             raise ChainruleError(
                 f"This math cannot be typeset. {fault[1]}",
                 r"Correct it, or write \$ for a dollar sign.",
                 place,
             )
 
+        values = {
+            match.start(): self.value(match[1], lines_down + source.count("\n", 0, match.start()))
+            for match in PLACEHOLDER_IN_MATH.finditer(source)
+        }
+
         def filled(match: re.Match[str]) -> str:
             before, after = source[: match.start()].rstrip(), source[match.end() :].lstrip()
-            latex = self.value(match[1], lines_down + source.count("\n", 0, match.start()))
+            latex = values[match.start()].latex
             is_factor = before.endswith(("-", "+", r"\cdot", r"\times")) or after.startswith("^")
             # Beside another number, the digits would run together.
             follows_number = re.search(r"(?:\d|\s\}\})(?:\\[,;! ]|\s)*$", before)
@@ -234,18 +294,25 @@ class Prose:
             value = _as_factor(latex) if is_factor or follows_number else latex
             return r"\cdot " * bool(follows_number) + "{" + value + "}" + r" \cdot " * bool(precedes_number)
 
-        latex, blanked = (
-            PLACEHOLDER_IN_MATH.sub(filled, source),
-            PLACEHOLDER_IN_MATH.sub(lambda _: BLANK, source),
-        )
-        return Math(nestable(latex), nestable(blanked) if blanked != source else "")
+        latex = PLACEHOLDER_IN_MATH.sub(filled, source)
+        blanked = PLACEHOLDER_IN_MATH.sub(lambda m: values[m.start()].question or filled(m), source)
+        return Math(latex, blanked if blanked != latex else "")
 
     def display(self, source: str, lines_down: int) -> list[Block]:
-        if not source.strip():
+        source, rows = self.written_out(source, lines_down), []
+        if not without_marks(source).strip():
             return []
-        math = self.math(source, lines_down)
-        question = Row(display_pieces(math.question), []) if math.question else None
-        return [Equations([Row(display_pieces(math.latex), [], question=question)])]
+        parts = self.numbering.parts_of(source)
+        for part, is_numbered in parts:
+            down, is_row = lines_down + source.count("\n", 0, source.find(part)), len(parts) > 1
+            math = self.math(part, down, is_row)
+            made = [
+                display_row(" ".join(latex.split()) if is_row else nestable(latex))
+                for latex in filter(None, (math.latex, math.question))
+            ]
+            rows.append(replace(made[0], question=made[1] if math.question else None))
+            self.numbering.take(rows[-1], part, is_numbered, self.place(part, down))
+        return [Equations(rows)]
 
 
 def _as_factor(latex: str) -> str:

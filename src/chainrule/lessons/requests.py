@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from chainrule.document.numbers import check_digits
@@ -22,6 +22,7 @@ class Request:
     word: str
     text: str  # what stands before the options
     options: dict[str, list[str]]
+    instead: dict[str, Any] = field(default_factory=dict)  # values in place of some after --at
 
     def one(self, name: str, default: str = "") -> str:
         return self.options.get(name, [default])[0]
@@ -31,7 +32,7 @@ class Request:
 
     def values(self) -> dict[str, Any]:
         """Those of every --at, by the name as it was typed."""
-        return read_values([Source(text) for text in self.all("at")])
+        return read_values([Source(text) for text in self.all("at")]) | self.instead
 
     def number(self, name: str) -> float | None:
         if name not in self.options:

@@ -10,6 +10,7 @@ from chainrule.document.blocks import (
     Block,
     Equations,
     Inline,
+    Math,
     Paragraph,
     Row,
     Section,
@@ -215,6 +216,11 @@ def model_section(context: ModelContext) -> Section:
 def value_row(context: ModelContext, name: str) -> Row:
     is_given = any(variable.name == name for variable in context.takes)
     return Row(pieces(sym(name), context.style), [context.array(name)], given=int(is_given))
+
+
+def given(context: ModelContext, name: str) -> Math:
+    """A name with its value, for a sentence."""
+    return Math(" ".join([context.symbol(name).latex, "=", *[latex for latex, _ in context.array(name)]]))
 
 
 def forward_section(context: ModelContext) -> Section:

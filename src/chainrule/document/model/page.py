@@ -50,8 +50,18 @@ def model_page(
 ) -> Page:
     context = ModelContext(backward, values, check_digits(digits), wrt)
     context.go_live()
-    blocks = model_blocks(context, lr, wrt, training)
-    title = context.system.title or f"The gradients of {backward.target}"
+    return page_of(context, lr, wrt, training)
+
+
+def page_of(
+    context: ModelContext,
+    lr: float | None,
+    wrt: Sequence[str] | None,
+    training: Sequence[Block] = (),
+    is_quiz: bool = False,
+) -> Page:
+    blocks = model_blocks(context, lr, wrt, training, is_quiz)
+    title = context.system.title or f"The gradients of {context.backward.target}"
     return Page(title, [_summary(context), *tally(blocks), *blocks], symbols_of(context))
 
 
@@ -60,7 +70,11 @@ def symbols_of(context: ModelContext) -> list[str]:
 
 
 def model_blocks(
-    context: ModelContext, lr: float | None, wrt: Sequence[str] | None = None, training: Sequence[Block] = ()
+    context: ModelContext,
+    lr: float | None,
+    wrt: Sequence[str] | None = None,
+    training: Sequence[Block] = (),
+    is_quiz: bool = False,
 ) -> list[Block]:
     system, has_numbers, rate = context.system, bool(context.values), checks.rate_of(context, lr)
     is_trained = system.is_loss and any(v.role == "param" for v in system.arguments)
@@ -86,6 +100,8 @@ def model_blocks(
         blocks += [tensors.numbers_section(context)] if has_numbers else []
     if has_update:
         blocks.append(checks.update_section(context, lr))
+    if is_quiz:  # nothing is asked about the rest, so its key does not need it
+        return blocks
     blocks += checks.check_section(context) if has_numbers else []
     for block in training:
         if isinstance(block, Section):

@@ -58,7 +58,7 @@ def fault_in(latex: str) -> tuple[int, str] | None:
     if found := re.search(
         r"\\(?:(?:re)?newcommand|providecommand|[egx]?def|let|DeclareMathOperator)(?![a-zA-Z])", latex
     ):
-        return found.start(), "A lesson cannot define macros."
+        return found.start(), r"Define macros as \newcommand{\name}[2]{...}, with no optional argument."
     if found := re.search(r"\^\^|(?<!\\)(?:\\\\)*[%#$]", latex):
         return found.end() - 1, rf"In math, write {found[0][-1]} as \{found[0][-1]}."
     try:
