@@ -63,6 +63,8 @@ def reasons_for_passage(passage: Passage, subject: Subject) -> list[Sentence]:
             found += reasons_for(step, subject)
         else:
             found += [Sentence("{}", (move.note,)) for move in step.moves if move.note]
+    if opening and passage.lead.rule == "write out the function":
+        found = [each for each in found if each.words != passage.lead.wording]
     return [sentence for sentence in dict.fromkeys(found) if sentence.words]
 
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chainrule.autodiff.working import Working, derivative, resolve
+from chainrule.document.claims import verdict_once
 from chainrule.document.targets import target_of
 from chainrule.evaluation.testing import Setting
-from chainrule.evaluation.verdicts import verdict_of
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.expr import Expr, add, diff, has, sym, walk
@@ -102,7 +102,7 @@ class Subject:
 
     def verdict(self, step: Step) -> str:
         if step not in self._verdicts:
-            self._verdicts[step] = verdict_of(step, self.setting, self.working.indices)
+            self._verdicts[step] = verdict_once(step, self.setting, self.working.indices)
         return self._verdicts[step]
 
     @property

@@ -1,9 +1,9 @@
 title Logistic regression on two features
 input X[n,d] "hours of study and of practice", y[n] "1 for a pass"
-param w[d], b
-z = X @ w + b
+param w[d] "weights", b "bias"
+z = X @ w + b                    # log-odds
 p = sigmoid(z)                   # the probability of a pass
-loss L = -mean(y*log(p) + (1 - y)*log(1 - p))
+loss L = -mean(y*log(p) + (1 - y)*log(1 - p))    # cross-entropy
 train lbfgs
 
 # The rows are made up.

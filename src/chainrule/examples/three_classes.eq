@@ -1,9 +1,9 @@
 title Softmax over three classes
 input X[n,d] "two measurements of a leaf", Y[n,K] onehot "its tree"
-param W[d,K], b[K]
+param W[d,K] "a column of weights for each tree", b[K] "biases"
 Z = X @ W + b                    # a score for each class
 P = softmax(Z)                   # the probability of each class
-loss L = -sum(Y*log(P))/n
+loss L = -sum(Y*log(P))/n        # cross-entropy
 train adam lr = 0.05, epochs = 60, batch = 12, holdout = 0.25
 
 # The rows are made up.

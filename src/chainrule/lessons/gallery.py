@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from chainrule.api.model import Model
@@ -31,6 +32,39 @@ _OTHER_FILES = {
     "neuron": {"LaTeX": "neuron.tex", "Markdown": "neuron.md", "worksheet": "neuron-worksheet.pdf"},
     "mlp": {"LaTeX": "mlp.tex"},
 }
+_DESCRIPTIONS = {
+    "one_neuron": "Forward, backward and one step downhill, with sliders.",
+    "learning_and": "Gradient descent finds a rule from four rows.",
+    "scoring_a_cake": "What layers do, in a network small enough to work by hand.",
+    "fitting_a_line": "The landscape of a loss, and the route across it.",
+    "formula_sheet": "The formulas of a first course, differentiated and tried on numbers.",
+    "probability_integrals": "Areas under curves, up to the normal distribution.",
+    "neuron": "A sigmoid and a cross-entropy, whose slopes cancel.",
+    "cake": "Three ReLU neurons in two layers.",
+    "shared_path": "Where a value is used twice, its gradients add up.",
+    "attention": "Queries, keys and values, and the way back through softmax.",
+    "cake_matrix": "The cake's network again, a layer at a time.",
+    "conv1d": "A filter along a signal, in index notation.",
+    "convnet": "Convolution, pooling and a softmax over classes.",
+    "deep": "The four equations of backpropagation, as a recurrence over layers.",
+    "layernorm": "Three paths lead back to the input.",
+    "least_squares": "The gradient behind the normal equations.",
+    "llama": "RMS norm, rotary positions, causal attention and a gated layer.",
+    "logistic": "A cross-entropy whose gradient is the plain error.",
+    "lstm": "Four gates, and a cell that carries the gradient back.",
+    "mlp": "A hidden layer, softmax and cross-entropy.",
+    "rnn": "Backpropagation through time, and how the gradient fades.",
+    "transformer": "Embeddings, layer norms, attention in heads and a feed-forward layer.",
+    "and_gate": "One neuron, trained a row at a time.",
+    "line_fit": "Two parameters, so the whole loss can be drawn.",
+    "logistic_fit": "A decision boundary, found by L-BFGS.",
+    "three_classes": "Adam on small batches, with rows held out.",
+    "xor": "The four rows that no single neuron can fit.",
+    "product_rule": "One derivative with its steps, its value and its plot.",
+    "softmax_jacobian": "How each probability responds to each score.",
+    "hessian": "A second derivative in matrix form.",
+}
+_HOME = Styled("link", ["← The gallery"], "index.html")
 _NUMBER = re.compile(r"(\d+\.\d+|\d+)")
 # What depends on the machine: drawings, rounding error, when a search stops, and what is proved in time.
 _UNSTEADY = [
@@ -71,13 +105,16 @@ def gallery_files(
     listed: dict[str, list[list[Block]]] = {}
     for group, name, title, make in _entries():
         document, others = make(), _OTHER_FILES.get(name, {})
+        description, page = _DESCRIPTIONS.get(name, ""), document.page
+        document = Document(replace(page, title=title or page.title, description=description, home=_HOME))
         for file in (f"{name}.html", *others.values()):
             if file.endswith(endings):
                 files |= document.files(folder / file, worksheet="worksheet" in file)
-        words: list[Inline] = [Styled("link", [title or document.page.title], f"{name}.html")]
+        words: list[Inline] = [Styled("link", [document.page.title], f"{name}.html")]
         words += [] if title else [" ", Literal(name)]
         for label, file in others.items():
             words += [" · ", Styled("link", [label], file)]
+        words += [Styled("break"), description] if description else []
         listed.setdefault(group, []).append([Paragraph(words)])
     opening = say(
         "Every step and result on these pages was derived and computed by chainrule. "

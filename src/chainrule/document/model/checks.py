@@ -35,7 +35,7 @@ from chainrule.numeric.compiled import Compiled, forward_program
 from chainrule.printing.numbers import full_digits
 from chainrule.printing.symbols import digits_latex, entry_latex, name_latex
 
-DEFAULT_RATE, _MOST_ROWS, _STEP = 0.1, 24, 1e-6
+DEFAULT_RATE, _MOST_ROWS, _MOST_AGREEING, _STEP = 0.1, 24, 8, 1e-6
 
 
 def rate_of(context: ModelContext, lr: float | None) -> float:
@@ -204,4 +204,6 @@ def check_section(context: ModelContext) -> list[Block]:
     )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
     blocks: list[Block] = [Paragraph(opening), *unmoved, table]
+    if context.scene is None and len(rows) > _MOST_AGREEING and all(cells[-1] == ["agrees"] for cells in rows):
+        blocks = [Paragraph([*opening, f" All {len(rows)} that were tried agree."]), *unmoved]
     return [Section(["Finite-difference check"], blocks, "everything", is_answer=True)] if rows else []

@@ -10,9 +10,10 @@ from chainrule.document.render.files import Figures
 from chainrule.document.render.templates import Layout, Templates
 from chainrule.document.render.typst_math import string, typst_math
 from chainrule.ir.errors import ChainruleError
+from chainrule.printing.symbols import name_latex
 
 _TEMPLATES = Templates(
-    "typst", {"string": string, "text": lambda text: f"#{string(text)};", "math": typst_math}
+    "typst", {"string": string, "text": lambda text: f"#{string(text)};", "math": typst_math, "name": name_latex}
 )
 
 

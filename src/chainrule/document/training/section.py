@@ -97,7 +97,8 @@ def training_section(
     origins = []
     if inputs := names("input"):
         which = "first row" if rows == 1 else f"first {rows} rows"
-        origins.append(say("{} from the {} of the training data", inputs, which))
+        is_whole = record is not None and rows == record.job.data.count
+        origins.append(say("{} from {}the training data", inputs, "" if is_whole else f"the {which} of "))
     if params := names("param"):
         origins.append(say("{} from the seeded random start", params))
     joined = say(", and ".join(["{}"] * len(origins)), *origins)
