@@ -65,6 +65,23 @@ def large_model():
     )
 
 
+def commands():
+    for what, most, arguments in (
+        ("The GPT block's document", 5, ("transformer", "-o", "gpt.html")),
+        (
+            "30 variants of the neuron as PDF, with their keys",
+            15,
+            ("neuron", "--variants", "30", "-o", "q.pdf"),
+        ),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            *options, file = arguments
+            seconds = once(
+                process(sys.executable, "-m", "chainrule", "explain", *options, f"{folder}/{file}")
+            )
+        report(what, duration(seconds), f"under {most} s", seconds < most)
+
+
 def sliders(pages):
     from playwright.sync_api import sync_playwright
 
@@ -73,7 +90,7 @@ def sliders(pages):
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
         page = browser.new_page(offline=True)
-        for name in ("neuron", "cake", "attention"):
+        for name in ("neuron", "cake", "attention", "rnn"):
             page.set_content(pages[Path(f"{name}.html")].decode())
             page.evaluate("document.fonts.ready.then(() => 0)")
             seconds = page.evaluate(SLIDE)
@@ -84,6 +101,7 @@ def sliders(pages):
 
 def main():
     large_model()
+    commands()
     pages = {}
     seconds = once(lambda: pages.update(gallery_files(Path(), (".html",))))
     report(f"The gallery's {len(pages)} web pages", duration(seconds), "under 60 s", seconds < 60)

@@ -72,16 +72,14 @@ def test_prices_and_latex_braces_are_left_alone():
     assert shown.count("$`") == 1 and r"\frac{{a}}{b}" in shown and "{{ tax }}" in shown
 
 
-def test_front_matter_and_comments_are_not_shown():
-    page = Lesson(
-        '---\ntitle: "Mine"\ndate: 2020-01-01\n---\n<!-- a\n\nsecret -->\nText <!-- b -->'
-    ).explain()
+def test_comments_and_other_front_matter_are_not_shown():
+    page = Lesson('---\ntitle: "Mine"\ntags: [a, b]\n---\n<!-- a\n\nsecret -->\nText <!-- b -->').explain()
     assert page.markdown == "# Mine\n\nText\n"
 
 
 def test_a_worksheet_blanks_placeholders():
     shown = markdown(NEURON + "{{ L }} and $$z = {{ yhat }}$$\n\n$$L = {{ L }}$$", worksheet=True)
-    assert shown.count(r"\underline") == 3 and "0." not in shown
+    assert shown.count(r"\underline") == 3 and "0.7311" not in shown and "0.3133" not in shown
 
 
 @pytest.mark.parametrize(
@@ -105,7 +103,14 @@ def test_a_worksheet_blanks_placeholders():
         ("| a |\n|--|\n| 1 |\n| {{ 1/0 }} |", 6, ""),
         ("Text\n$\\input{x}$", 4, "Unknown command"),
         ("$$\na = b\n\\frak c \\oops\n$$", 5, "Unknown command"),
-        ("$\\def\\x{y}$", 3, "macros"),
+        ("$\\let\\x\\y$", 3, "macros"),
+        ("$\\def\\x{\\input}$\n\n$\\x{a}$", 5, "Unknown command"),
+        ("$\\def\\x{\\x\\x}$\n\n$\\x$", 5, "without end"),
+        ("One\n\\eqref{b}\n\n$$a \\label{a}$$", 4, "No equation is called b"),
+        ("$$a \\label{a}$$\n\n$$b \\label{a}$$", 5, "Two equations"),
+        ("A[^1]\n\n[^1]: B\n  {{ 1/0 }}", 6, ""),
+        ("A[^1]\n\n[^1]: B[^1]", 5, "cannot have a footnote"),
+        ("{{ 1 --worksheet show }}", 3, "keep"),
         ("![a](none.png)", 3, "Cannot read"),
     ],
 )

@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, count
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from chainrule.document.blocks import Block, Inline, Math, Paragraph, say, series
+from chainrule.document.blocks import Block, Inline, Math, Paragraph, Styled, say, series
+from chainrule.document.sentences import free_name
 from chainrule.document.working import equality
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, call, sym, walk
+from chainrule.ir.expr import Expr, call, names_in_order, sym, walk
 from chainrule.ir.functions import CATALOGUE, function_of
-from chainrule.ir.names import canonical
 from chainrule.printing.latex import PLAIN, Latex, Style, to_latex
 from chainrule.printing.layout import head_of, is_indicator
 from chainrule.printing.symbols import name_latex
 
 _FROM_SCHOOL = {"logb", "log2", "log10", "sqrt", "cbrt", "factorial", "binomial", "sec", "csc", "cot"}
 _FROM_SCHOOL |= {"asec", "acsc", "acot"}
+_MOST_IN_A_ROW = 3
 # Math stands between dollars. In it, @ is the function's name, and U a letter that the page does not use.
 _SENTENCES = {
     "⊙": r"$\odot$ multiplies entry by entry.",
     "transposed": r"$\top$ swaps the last two axes.",
     "axis": r"A subscript on $\operatorname{sum}$ or $\operatorname{mean}$ names the axis that it removes.",
     "numbered axis": "Axes are numbered from 0, or back from $-1$.",
-    "slice": "A colon in a subscript takes a range, as in Python: from the number before it, up to but "
+    "slice": "A colon in square brackets takes a range, as in Python: from the number before it, up to but "
     "without the one after it.",
     "delta": r"$\delta$ is 1 where its two subscripts are equal, and 0 elsewhere.",
     "indicator": r"$\mathbf{1}[\dots]$ is 1 where its condition holds, and 0 elsewhere.",
+    "ties": r"The sum of $\mathbf{1}[\dots]$ under the line counts the entries that tie for the extreme, "
+    "and so share its gradient.",
     "log": "$@$ is the natural logarithm.",
     "floor": r"$\lfloor U \rfloor$ rounds $U$ down.",
     "ceil": r"$\lceil U \rceil$ rounds $U$ up.",
@@ -82,26 +85,21 @@ for _rank in ("1d", "2d"):
     }
 
 
-def free_name(wanted: Sequence[str], taken: Collection[str]) -> str:
-    """The first of these names that is not in use, or else the first with a number."""
-    used = set(map(canonical, taken))
-    numbered = (f"{wanted[0]}{number}" for number in count())
-    return next(name for name in chain(wanted, numbered) if canonical(name) not in used)
-
-
 def legend(*formulas: Expr, style: Style = PLAIN, besides: Iterable[Expr] = ()) -> list[Block]:
     """Whatever stands in the formulas `besides` has been explained with them."""
-    known, words = set(_topics(besides, style)), list[Inline]()
-    for topic in dict.fromkeys(_topics(formulas, style)):
-        sentence = [] if topic in known else _sentence(topic, style)
-        words += [" ", *sentence] if sentence else []
-    words += [" ", *_on_indices(formulas, style)] if _on_indices(formulas, style) else []
+    besides = list(besides)
+    known = set(_topics(besides, style))
+    indices = sorted({to_latex(part, style) for part in walk(*formulas) if part.op is ops.IDX})
+    spare = replace(style, taken={*style.taken, *indices, *names_in_order(*formulas, *besides)})
+    topics = [topic for topic in dict.fromkeys(_topics(formulas, style)) if topic not in known]
+    sentences = list(filter(None, [*[_sentence(topic, spare) for topic in topics], _on_indices(indices)]))
+    gap = " " if len(sentences) <= _MOST_IN_A_ROW else Styled("break")
+    words = [part for sentence in sentences for part in (gap, *sentence)]
     return [Paragraph(words[1:], is_aside=True)] if words else []
 
 
-def _on_indices(formulas: Iterable[Expr], style: Style) -> list[Inline]:
+def _on_indices(letters: Sequence[str]) -> list[Inline]:
     """Those of index form. A user's own are in the table of symbols."""
-    letters = sorted({to_latex(part, style) for part in walk(*formulas) if part.op is ops.IDX})
     if not letters:
         return []
     words = "The index {} runs" if len(letters) == 1 else "Each of the indices {} runs"
@@ -123,8 +121,14 @@ def _topics(formulas: Iterable[Expr], style: Style) -> Iterator[str]:
             yield "⊙"
         elif is_indicator(part):
             yield "indicator"
+        elif part.op is ops.DIV and any(map(_counts_ties, walk(part.args[1]))):
+            yield "ties"
         elif part.op in _SIGNS:
             yield _SIGNS[part.op]
+
+
+def _counts_ties(e: Expr) -> bool:
+    return e.op is ops.SUM and is_indicator(e.args[0]) and e.args[0].args[0].name == "=="
 
 
 _SIGNS = {ops.DELTA: "delta", ops.AXIS: "numbered axis", ops.SLICE: "slice", ops.TRANSPOSE: "transposed"}
@@ -133,7 +137,7 @@ _SIGNS = {ops.DELTA: "delta", ops.AXIS: "numbered axis", ops.SLICE: "slice", ops
 def _letters(style: Style, how_many: int) -> list[str]:
     found: list[str] = []
     for _ in range(how_many):
-        found.append(free_name(("u", "a", "b", "c", "v", "q", "xi", "zeta"), [*style.taken, *found]))
+        found.append(free_name(("u", "v", "xi", "zeta", "omega", "chi"), [*style.taken, *found]))
     return found
 
 

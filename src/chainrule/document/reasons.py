@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from chainrule.autodiff.outline import Passage, cancelled, differentiates, is_major, is_telling, summed_deltas
 from chainrule.autodiff.patterns import is_matrix_product
 from chainrule.autodiff.working import differentiate
-from chainrule.document.sentences import Chain, Sentence, each_of
+from chainrule.document.sentences import Chain, Sentence, each_of, free_name
 from chainrule.document.subject import Subject
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, diff, has, replace, sym, walk
@@ -16,13 +16,16 @@ from chainrule.ir.names import canonical
 from chainrule.ir.steps import Move, Step
 from chainrule.lowering.origins import from_one
 from chainrule.printing.breaking import width
+from chainrule.printing.latex import to_latex
 from chainrule.rewrite.forms import arrange, denominators
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.recurrences import step_of
 from chainrule.rewrite.terms import Term, summands, term_of
 
 _MOST_CITED, _WIDEST = 3, 40
-_SPARE_LETTERS = "uvwcabmrgh"
+# What may stand in for a law's letter that the page has another use for: a function, or else a constant.
+_FOR_FUNCTIONS = (*"uvwgfh", "phi", "psi", "xi", "zeta")
+_FOR_CONSTANTS = (*"cabmrn", "alpha", "beta", "gamma", "kappa", "lambda")
 _COUNTS = {2: "two", 3: "three", 4: "four", 5: "five"}
 Reasons = Iterator[Sentence]
 
@@ -100,14 +103,25 @@ def _of_rules(passage: Passage, subject: Subject) -> Reasons:
         yield each_of(short, "Term by term: ") if short else Sentence("Differentiate term by term.")
 
 
+def _letters_in_use(move: Move, subject: Subject) -> set[str]:
+    """Names and sizes, the indices in the user's equations, and those of this line."""
+    system = subject.setting.system
+    equations = system.equations if system and not system.is_scalar else ()
+    written = [name for equation in equations if equation.written for name in equation.written.names]
+    indices = [to_latex(part, subject.style) for part in walk(move.before) if part.op is ops.IDX]
+    return {*map(canonical, [*subject.style.taken, *written]), *indices}
+
+
 def _law(move: Move, subject: Subject, with_slopes: bool = False) -> Reasons:
     """The rule in general form, in letters that mean nothing else on the page."""
     if move.law is None:
         return
-    x, taken = move.before.args[1], set(map(canonical, subject.style.taken))
+    x, taken = move.before.args[1], _letters_in_use(move, subject)
     own = sorted((move.law[0].names | move.law[1].names) - move.before.names)
-    spare = (letter for letter in _SPARE_LETTERS if letter not in taken and letter not in own)
-    swaps = {sym(name): sym(next(spare, name)) for name in own if name in taken}
+    swaps: dict[Expr, Expr] = {}
+    for name in filter(taken.__contains__, own):
+        spare = _FOR_FUNCTIONS if name in _FOR_FUNCTIONS else _FOR_CONSTANTS
+        swaps[sym(name)] = sym(free_name(spare, [*taken, *own, *[new.name for new in swaps.values()]]))
     law = tuple(replace(side, swaps) for side in move.law)
     named: list[Chain] = [(replace(name, swaps), part) for name, part in move.bindings if _is_short(part)]
     varying = [(name, part) for name, part in named if with_slopes and x.name in part.names]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 from chainrule.ir.expr import Expr
+from chainrule.ir.names import canonical
 
 Chain = tuple[Expr, ...]  # of equalities
 
@@ -23,6 +25,13 @@ class Sentence(NamedTuple):
 
     def text(self, show: Callable[[Expr], str]) -> str:
         return self.words.format(*self.shown(show))
+
+
+def free_name(wanted: Sequence[str], taken: Collection[str]) -> str:
+    """The first of these names that is not in use, or else the first with a number."""
+    used = set(map(canonical, taken))
+    numbered = (f"{wanted[0]}{number}" for number in count())
+    return next(name for name in chain(wanted, numbered) if canonical(name) not in used)
 
 
 def in_series(clauses: Sequence[Sentence], lead: str = "", end: str = ".") -> Sentence:

@@ -26,7 +26,6 @@ from chainrule.ir import ops
 from chainrule.ir.expr import Expr, sym, walk
 from chainrule.ir.indices import Shape
 from chainrule.ir.steps import Step
-from chainrule.ir.system import Variable
 from chainrule.printing.breaking import Piece, elided, pieces
 from chainrule.printing.latex import Style, shape_latex, to_latex
 from chainrule.printing.symbols import unmarked
@@ -76,12 +75,14 @@ def _is_shaped(shape: Shape) -> list[Inline]:
 
 
 def _shape_check(step: Step, subject: Subject) -> list[Inline]:
-    known = subject.setting.variables
-    arrays: list[Variable] = [
-        known[p.name] for p in walk(step.after) if p.op is ops.SYM and p.name in known and known[p.name].shape
-    ]
-    each = [say("{} {}", math(sym(v.name), subject.style), _is_shaped(v.shape)) for v in arrays[:6]]
-    result = _is_shaped(subject.shape)
+    known, shapes = subject.setting.variables, dict[Expr, Shape]()
+    for part in walk(step.after):
+        if part.op is ops.SYM and part.name in known and (shape := known[part.name].shape):
+            is_one_step = bool(part.args) and not any(arg.op in (ops.SLICE, ops.DOTS) for arg in part.args)
+            shapes |= {part: shape[len(part.args) :]} if is_one_step else {sym(part.name): shape}
+    each = [say("{} {}", math(part, subject.style), _is_shaped(shape)) for part, shape in shapes.items()][:6]
+    stepped = step.along[0] if step.along else None
+    result = _is_shaped(tuple(size for place, size in enumerate(subject.shape) if place != stepped))
     return say(" Shapes: {}, so the result {}, as it must.", series(each), result) if each else []
 
 

@@ -62,6 +62,7 @@ class Style:
     # For a gradient's name, what is differentiated and by what: dZ is set as ∂L/∂Z.
     gradients: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     partial: bool = True
+    numbers_below: bool = False  # h_{-1} for h[-1], where it is plain how the entries are counted
 
 
 PLAIN = Style()
@@ -137,11 +138,12 @@ class Latex(Visitor, kinds=PRINTED):
 
     def _sym(self, e: Expr) -> str:
         subscripts = self.subscripts(e.args)
+        is_sliced = any(arg.op in (ops.SLICE, ops.DOTS) for arg in e.args)
         if self.is_gradient(e):
             top, bottom = self.style.gradients[e.name]
-            return rf"\frac{{\partial {name_latex(top)}}}{{\partial {name_latex(bottom, subscripts)}}}"
-        is_sliced = any(arg.op in (ops.SLICE, ops.DOTS) for arg in e.args)
-        if is_sliced or any(as_number(arg) is not None for arg in e.args):
+            below = name_latex(bottom) + f"[{subscripts}]" if is_sliced else name_latex(bottom, subscripts)
+            return rf"\frac{{\partial {name_latex(top)}}}{{\partial {below}}}"
+        if is_sliced or (any(as_number(arg) is not None for arg in e.args) and not self.style.numbers_below):
             return f"{name_latex(e.name)}[{subscripts}]"  # x_0 would not say where counting starts
         return name_latex(e.name, subscripts)
 

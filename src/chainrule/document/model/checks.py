@@ -23,10 +23,10 @@ from chainrule.document.blocks import (
     Table,
     say,
 )
-from chainrule.document.legend import free_name
 from chainrule.document.live import Number
 from chainrule.document.model.context import ModelContext
 from chainrule.document.model.substitution import Side, worked_row
+from chainrule.document.sentences import free_name
 from chainrule.document.working import math, row
 from chainrule.evaluation.differences import quotient
 from chainrule.ir.errors import ChainruleError
@@ -204,6 +204,10 @@ def check_section(context: ModelContext) -> list[Block]:
     )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
     blocks: list[Block] = [Paragraph(opening), *unmoved, table]
-    if context.scene is None and len(rows) > _MOST_AGREEING and all(cells[-1] == ["agrees"] for cells in rows):
+    if (
+        context.scene is None
+        and len(rows) > _MOST_AGREEING
+        and all(cells[-1] == ["agrees"] for cells in rows)
+    ):
         blocks = [Paragraph([*opening, f" All {len(rows)} that were tried agree."]), *unmoved]
     return [Section(["Finite-difference check"], blocks, "everything", is_answer=True)] if rows else []

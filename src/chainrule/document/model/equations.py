@@ -113,6 +113,7 @@ def parts_section(context: ModelContext) -> list[Block]:
         for group in context.shown(groups):
             left, right = short_sides(group[0], context.backward)
             meaning = system.variables[group[0].name].meaning if group[0].part_of else ""
+            meaning = "with zeros around it" if right.op is ops.TENSOR and right.name == "pad" else meaning
             remark = _remark(context, group, meaning)
             if group[0].indices:
                 shape = shape_remark(context, left, group[0].body, group[0].indices)
@@ -182,8 +183,15 @@ def _broadcasting(system: System) -> list[Block]:
     for equation in system.equations:
         left, right = sides_of(equation)
         if len(equation.indices) > 1 and not left.args and not equation.part_of:
+            operands = {
+                arg.name
+                for part in walk(right)
+                if part.op is not ops.TENSOR
+                for arg in part.args
+                if arg.op is ops.SYM
+            }
             for part in walk(equation.body):
-                is_vector = part.op is ops.SYM and len(part.args) == 1 and part.name in right.names
+                is_vector = part.op is ops.SYM and len(part.args) == 1 and part.name in operands
                 if is_vector and part.args[0] in equation.indices:
                     words = "Beside a matrix, a vector such as {} is repeated along the axis that it lacks."
                     return [Paragraph(say(words, math(sym(part.name), PLAIN)), is_aside=True)]
@@ -197,7 +205,7 @@ def model_section(context: ModelContext) -> Section:
     for group in context.shown(groups):
         starts = stated_before(group[0], context.backward)
         # Beside steps that are subscripts, the start is one too.
-        rows += [row(left, [right], replace(style, count_from_one=True)) for left, right in starts]
+        rows += [row(left, [right], replace(style, numbers_below=True)) for left, right in starts]
         left, right = sides_of(group[0])
         remark = _remark(context, group, group[0].caption)
         rows.append(Row(pieces(left, style), [pieces(right, style)], remark, name=left.name))

@@ -79,9 +79,12 @@ def _two_paths(context: ModelContext, letter: str) -> list[Inline]:
         if is_used_outside
         else "through the steps that follow it,"
     )
+    length = system.variables[state].shape[place]
+    used = {name for step in recurrences for name in system.definitions[step].body.names}
+    is_shared = any(v.name in used and length not in v.shape for v in system.parameters)
     return say(
-        "Each {} reaches {} {} so the backward pass is a recurrence too, and runs the other way. "
-        "A weight that every step shares collects a term from each.",
+        "Each {} reaches {} {} so the backward pass is a recurrence too, and runs the other way."
+        + " A weight that every step shares collects a term from each." * is_shared,
         math(sym(state, sym(letter)), context.style),
         context.symbol(context.backward.target),
         paths,

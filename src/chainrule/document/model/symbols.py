@@ -78,6 +78,8 @@ def _further_loss(context: ModelContext) -> Iterator[Cells]:
 
 def _what_it_counts(context: ModelContext, name: str) -> list[Inline]:
     size, variables = size_named(name), _own(context)
+    if any(v.shape[start.place] is size for v in variables for start in v.starts):
+        return ["the number of steps"]
     for variable in variables:
         symbol = context.symbol(variable.name)
         if variable.classes is size:

@@ -8,6 +8,7 @@ from chainrule.document.blocks import Block, Equations, Fold, Paragraph, Section
 from chainrule.document.legend import legend
 from chainrule.document.model.context import ModelContext
 from chainrule.document.model.equations import shape_remark, shown_formulas, value_row
+from chainrule.document.outlines import outline_of
 from chainrule.document.subject import Subject
 from chainrule.document.working import row, steps_block
 from chainrule.ir.expr import Expr
@@ -38,7 +39,8 @@ def gradients_section(context: ModelContext) -> Section:
         subject = context.gradient(name)
         working = subject.working
         left = backward.left_side(name)
-        formulas += [working.result, *(step.after for step in working.steps)]
+        cited = [each for line in outline_of(subject) for steps in line.cited for each in steps]
+        formulas += [working.result, *(step.after for step in (*working.steps, *cited))]
         remark = shape_remark(context, left, working.entry, working.indices)
         made = replace(row(left, [working.result], context.style, remark, given=0), name=left.name)
         ends = [

@@ -13,7 +13,8 @@ from chainrule.ir.errors import ChainruleError
 from chainrule.printing.symbols import name_latex
 
 _TEMPLATES = Templates(
-    "typst", {"string": string, "text": lambda text: f"#{string(text)};", "math": typst_math, "name": name_latex}
+    "typst",
+    {"string": string, "text": lambda text: f"#{string(text)};", "math": typst_math, "name": name_latex},
 )
 
 
