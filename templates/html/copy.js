@@ -27,7 +27,7 @@ function addCopyButtons(root) {
   }
   for (const holder of root.querySelectorAll("[data-latex], .listing")) {
     const words = holder.dataset.latex ? "Copy as LaTeX" : "Copy the code";
-    const anchor = holder.matches(".equations[id] > :first-child") && holder.parentElement.id;
+    const anchor = holder.matches(".equations[id] > :is(:first-child, [data-line])") && holder.parentElement.id;
     const link = anchor ? `<a href="#${anchor}" title="Link to this gradient" aria-label="Link to this gradient">#</a>` : "";
     const button = `<button type="button" class="copy" title="${words}" aria-label="${words}">${ICON}</button>`;
     holder.insertAdjacentHTML("beforeend", `<span class="tools">${link}${button}</span>`);

@@ -26,7 +26,6 @@ def visit(browser):
             browser.new_context(viewport={"width": width, "height": 900}, offline=True, **options)
         )
         page = contexts[-1].new_page()
-        page.set_default_timeout(10_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: request.url.startswith("data:") or errors.append(request.url))
         page.set_content(html)

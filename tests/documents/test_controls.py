@@ -132,7 +132,7 @@ def test_a_recurrence_follows_its_sliders_and_its_plot_says_that_it_does_not(vis
     field(page, "W[0, 0]").fill("0.9")
     moved = {"W": [[0.9, -0.3], [0.2, 0.4]]}
     assert shown_rows(page) == shown_rows(visit(model.explain(moved).html))
-    assert "does not follow" in page.locator("#step-by-step .stale").inner_text()
+    assert "does not follow" in page.locator("#step-by-step ~ .stale").inner_text()
 
 
 def copied(page, button):
@@ -145,7 +145,7 @@ def copied(page, button):
 def test_an_equation_is_copied_with_its_present_numbers(visit, neuron):
     page = visit(neuron)
     field(page, "w1").fill("-2")
-    first, *others = copied(page, page.locator("#forward-pass .copy").first).split(" = ")
+    first, *others = copied(page, page.locator("#forward-pass ~ .equations .copy").first).split(" = ")
     assert first == "z" and others[0] == "w_{1} x_{1} + w_{2} x_{2} + b"
     assert [cr.evaluate(side) for side in others[1:]] == [pytest.approx(-1.5)] * 3
 
@@ -158,7 +158,8 @@ def test_the_copied_code_runs(visit, neuron):
 
 def test_a_full_stop_stays_with_its_math(visit):
     page = visit(Lesson("Let the sum be $a + b + c + d$.").explain().html)
-    gap = """width => { const p = document.querySelector('p'), range = new Range(), math = p.querySelector('math');
+    gap = """width => {
+      const p = document.querySelector('p'), range = new Range(), math = p.querySelector('math');
       p.style.width = width + 'px'; range.selectNode(math.nextSibling ?? math.parentNode.nextSibling);
       return range.getBoundingClientRect().left - math.getBoundingClientRect().right; }"""
     assert all(abs(page.evaluate(gap, width)) < 3 for width in range(150, 260, 2))

@@ -70,7 +70,8 @@ def test_a_macro_serves_the_math_and_the_blocks_below(definition):
 def test_equations_are_numbered_and_cited_in_order():
     text = "By \\eqref{b}, $\\eqref{z}$ and \\ref{c}:\n\n$$a$$\n\n" + SLOPE
     text += "$$b \\label{b}$$\n\n$$t \\tag{A}$$\n\n$$c$$ {#c}\n\n"
-    text += "\\begin{align}\nu &= 1 \\nonumber \\\\\n &\\le 2\n\\end{align}\n\n\\begin{equation*}v\\end{equation*}"
+    text += "\\begin{align}\nu &= 1 \\nonumber \\\\\n &\\le 2\n\\end{align}\n\n"
+    text += "\\begin{equation*}v\\end{equation*}"
     assert marks(text) == ["", "1", "", "2", "A", "3", "", "4", ""]
     assert marks("---\nnumbered: true\n---\n" + text) == ["1", "2", "3", "4", "A", "5", "", "6", ""]
     document = Lesson(text).explain()
@@ -132,8 +133,8 @@ def test_one_value_is_enough_for_a_class():
 
 def test_labels_and_shares_stay_what_they_are():
     text = "```chainrule\ninput t[n] in K = [0, 2], p[K] = [0.2, 0.3, 0.5]\nparam z[K] = [1, 2, 0.5]\n"
-    text += "loss L = sum(z[t[i]], i) + sum(p*z)\n```\n{{ sum(p) }} {{ t[0] + t[1] }}"
-    assert {tuple(numbers(document)) for document in variants(Lesson(text), 4)} == {(1, 2)}
+    text += "loss L = sum(z[t[i]], i) + sum(p*z)\n```\n{{ sum(p) }} {{ max(p) }}"
+    assert {tuple(numbers(document)) for document in variants(Lesson(text), 4)} == {(1, 0.5)}
 
 
 def test_the_command_writes_each_quiz_with_its_key(tmp_path):

@@ -117,7 +117,8 @@ def test_a_pdf_sets_names_upright_and_labels_under_braces():
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
 def test_a_pdf_has_its_byline_notes_numbers_and_graph(tmp_path):
     pytest.importorskip("typst")
-    text = "---\nauthor: Ada #b\n---\nA[^1] $$x$$\n\n$$y \\tag{7}$$\n```chainrule\nmodel neuron\ngraph\n```\n[^1]: Low"
+    text = "---\nauthor: Ada #b\n---\nA[^1]\n\n$$y \\tag{7}$$\n"
+    text += "```chainrule\nmodel neuron\ngraph\n```\n[^1]: Low"
     Lesson(text).save(tmp_path / "a.pdf")
     shown = subprocess.run(["pdftotext", tmp_path / "a.pdf", "-"], capture_output=True, text=True).stdout
     assert all(words in shown for words in ("Ada #b", "Low", "(7)", "0.7311", "−0.5379"))

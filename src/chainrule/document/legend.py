@@ -156,7 +156,7 @@ def _sentence(topic: str, style: Style) -> list[Inline]:
     head = rf"\operatorname{{{topic}}}".replace("_", r"\_")
     if topic in CATALOGUE or topic == "log":
         head = Latex(sym("u"), style).operator(topic)
-    letter = f"{{{name_latex(_letters(style, 1)[0])}}}"
+    letter = name_latex(_letters(style, 1)[0])
     parts = enumerate(_SENTENCES.get(topic, "").split("$"))
     return [
         Math(text.replace("U", letter).replace("@", head)) if place % 2 else text
