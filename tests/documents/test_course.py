@@ -137,6 +137,13 @@ def test_labels_and_shares_stay_what_they_are():
     assert {tuple(numbers(document)) for document in variants(Lesson(text), 4)} == {(1, 0.5)}
 
 
+def test_a_table_s_grid_and_related_probabilities_stay():
+    text = "```chainrule\neval k*P(A)/P(B) --at P(A)=0.2, P(B)=0.4, k=2 --as r\n"
+    text += "eval x^2 --at x=1,2,4,8 --as s\n```\n{{ sum(s) }}"
+    for document in variants(Lesson(text), 3):
+        assert "P(A) = 0.2`" in document.markdown and numbers(document)[-1] == 85
+
+
 def test_the_command_writes_each_quiz_with_its_key(tmp_path):
     assert main(["explain", "xor", "--variants", "2", "-o", str(tmp_path / "q.html")]) == 0
     pages = {path.name: path.read_text(encoding="utf-8") for path in tmp_path.iterdir()}

@@ -252,11 +252,7 @@ class Run:
             self.explain(digits).save(path, **options)
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        # A frame keeps the page's style apart from the notebook's.
-        page = escape(self.explain().html)
-        return f'<iframe title="Training" srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'
+        return self.explain()._repr_html_()
 
     def __repr__(self) -> str:
         count = counted(len(self.losses), self._record.job.options.unit)

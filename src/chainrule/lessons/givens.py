@@ -16,6 +16,7 @@ from chainrule.ir.system import System, Variable
 from chainrule.numeric.values import by_name
 
 Key = tuple[str, str]  # a name and its value, since two parts of a lesson may use one letter
+_SHORTEST_GRID = 4
 _LABELS = ("y", "t", "label", "labels", "target", "targets", "mask")
 
 
@@ -37,6 +38,12 @@ def _is_label(name: str, value: Any, meaning: str = "") -> bool:
     is_called_one = parts.stem.lower() in _LABELS and not parts.accent
     is_called_one |= any(word in meaning.lower() for word in ("label", "mask", "class"))
     return is_called_one and bool(np.isin(value, (-1, 0, 1)).all())
+
+
+def _is_free(name: str, value: Any) -> bool:
+    """Not a constant such as π/2, nor a table's grid, nor P(A), which other probabilities constrain."""
+    is_grid = np.ndim(value) == 1 and len(value) >= _SHORTEST_GRID and bool((np.diff(value) > 0).all())
+    return type(value) in (float, list) and not is_grid and "(" not in name
 
 
 def given_of(variable: Variable, system: System) -> Given:
@@ -77,7 +84,7 @@ class Givens:
         found: dict[str, Any] = {}
         for name, value in values.items():
             given = None
-            if may_vary and isinstance(value, (float, list)):  # and so not a constant such as π/2
+            if may_vary and _is_free(name, value):
                 given = Given(name, value, "label" if _is_label(name, value) else "number")
             found |= self._instead(name, np.ndim(value), given)
         return found

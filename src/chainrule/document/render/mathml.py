@@ -26,6 +26,7 @@ def mathml(latex: str, display: bool = False) -> str:
     converted = re.sub(
         r"(<msu[bp]\w*>)(<mo [^>]*minsize[^>]*>.</mo>)", r"\1<mrow>\2<mn></mn></mrow>", converted
     )
+    converted = converted.replace(">⊙</mo>", ' largeop="false">⊙</mo>')  # Firefox would enlarge it
     return converted.replace('<math display="block"', '<math displaystyle="true"', 1)
 
 
