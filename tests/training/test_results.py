@@ -82,7 +82,7 @@ def test_each_example_learns_and_gets_its_pictures(name, pictures):
 def test_labels_stay_text_on_the_page():
     run = cr.Model.parse(SOFTMAX).train({"X": [[0, 1], [1, 0]], "Y": ["<b>$x", "_y\\"]}, epochs=2)
     assert "<b>$x" not in run.explain().html and "&lt;b&gt;$x" in run.explain().html
-    assert run._repr_html_().startswith("<iframe")
+    assert "<b>" not in run._repr_html_() and "data:image/png" in run._repr_html_()
 
 
 def test_history_holds_the_parameters_after_each_marked_epoch():
