@@ -293,7 +293,5 @@ def _worked_rows(model: ModelState, data: Dataset, given: Mapping[str, Any]) -> 
     counts = [len(given[name].value) for name in data.arrays if isinstance(given[name].value, list)]
     if counts and not data.by_row:
         return counts[0]
-    is_tiny = (
-        not data.by_row and data.count <= _WORKED_ROWS + 1
-    )  # XOR needs all four
+    is_tiny = not data.by_row and data.count <= _WORKED_ROWS + 1  # XOR needs all four
     return data.count if is_tiny or fixing_rows(model._system, data) else _WORKED_ROWS
