@@ -32,7 +32,7 @@ def test_documents_keep_text_as_text(tmp_path):
     report = cr.check(WORKING, "neuron")
     report.save(tmp_path / "report.html")
     for html in ((tmp_path / "report.html").read_text(encoding="utf-8"), report._repr_html_()):
-        assert "&lt;script&gt;" in html and "<script>" not in html
+        assert "&lt;script&gt;" in html and html.count("<script>") == html.count("function addCopyButtons")
         assert "the sign is reversed" in html and "<math" in html
 
 
