@@ -8,8 +8,8 @@ from chainrule.evaluation.proving import proves_equal
 from chainrule.evaluation.testing import Outcome, Setting, compare_at_points
 from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError, RefutedStepError
-from chainrule.ir.expr import ONE, Expr, add, diff, has, mul, sym
-from chainrule.ir.indices import fresh, shape_of, substitute, total
+from chainrule.ir.expr import Expr, add, diff, has, mul, sym, walk
+from chainrule.ir.indices import fresh, shape_of, size_of, substitute, total
 from chainrule.ir.steps import Step
 from chainrule.ir.system import Equation, needed, reachable, sizes_in
 from chainrule.lowering import Lowering, Scope
@@ -98,11 +98,26 @@ def _total_derivative(gradient: Expr, setting: Setting) -> tuple[Expr, tuple[Equ
     users = [user for user in users if not system.variables[user.name].classes]
     terms = [sym(setting.upstreams[name], *gradient.args)] if name in setting.upstreams else []
     for user in users:
-        over = fresh(user.shape, gradient)
-        weight = (
-            ONE
-            if user.name == system.output and not (over or system.earlier_outputs)
-            else sym(setting.gradients[user.name], *over)
-        )
-        terms.append(total(mul(weight, diff(sym(user.name, *over), sym(name, *gradient.args))), over))
+        x = sym(name, *gradient.args)
+        shared = _shared_subscripts(user, x)
+        over = fresh([size_of(idx) for idx in user.indices if idx not in shared], gradient)
+        spare = iter(over)
+        entry = [shared.get(idx) or next(spare) for idx in user.indices]
+        is_loss = user.name == system.output and not (entry or system.earlier_outputs)
+        slope = diff(sym(user.name, *entry), x)
+        terms.append(total(slope if is_loss else mul(sym(setting.gradients[user.name], *entry), slope), over))
     return add(*terms), tuple(users)
+
+
+def _shared_subscripts(user: Equation, x: Expr) -> dict[Expr, Expr]:
+    """An entry that reads only its own row of x has no slope by another row."""
+    parts = list(walk(user.body))
+    entries = [part for part in parts if part.op is ops.SYM and part.name == x.name]
+    bound = {idx for part in parts if part.op in ops.BINDERS for idx in part.args[1:]}
+    found = {}
+    for place, subscript in enumerate(x.args):
+        own = entries[0].args[place]
+        is_own = own in user.indices and own not in bound and size_of(own) is size_of(subscript)
+        if is_own and all(entry.args[place] is own for entry in entries):
+            found[own] = subscript
+    return found
