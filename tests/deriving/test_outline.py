@@ -98,3 +98,9 @@ def test_a_page_has_the_outline_and_can_print_every_step(tmp_path):
     outline, steps = ((tmp_path / f"{name}.md").read_text(encoding="utf-8") for name in ("outline", "steps"))
     assert "Constant multiple rule" in steps and "Constant multiple rule" not in outline
     assert "In smaller steps" in document.html
+
+
+def test_a_local_derivative_says_what_it_holds_fixed():
+    assert "with mu[i] and s[i] held fixed" in words(cr.Model.load("layernorm").backprop().gradients["X"])
+    rnn = cr.Model.load("rnn").backprop().gradients
+    assert "with h[t-1,l] held fixed" in words(rnn["W"]) and "held fixed" not in words(rnn["v"])

@@ -72,7 +72,7 @@ class Facts:
 
     def prove(self, row: Expr) -> _Fact | None:
         if self.is_onehot_row(row):
-            return _Fact(ONE, (), f"{row.args[0].name} is declared onehot, so each of its rows sums to 1.")
+            return _Fact(ONE, (), f"{row.args[0].name} is declared onehot: each of its rows sums to 1.")
         if any(self.variables[name].role in ("gradient", "upstream") for name in row.names):
             return None
         self.place = self.place or {name: place for place, name in enumerate(self.definitions)}

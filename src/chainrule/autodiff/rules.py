@@ -94,7 +94,8 @@ def rule_for(e: Expr, x: Expr) -> DerivativeRule:
     if e.op is ops.SYM:
         if not x.args:
             return DerivativeRule("identity rule", lambda d, u: ONE, (e,), "x", lambda u: u)
-        return DerivativeRule("entry rule", lambda d: mul(*map(delta, e.args, x.args)))
+        pairs = list(zip(e.args, x.args, strict=True))
+        return DerivativeRule("entry rule", lambda d: mul(*[delta(a, b) for a, b in pairs if a is not b]))
     restore, varying = constant_part(e, name)
     if varying is not e:
         return DerivativeRule("constant multiple rule", lambda d: restore(d(varying)))

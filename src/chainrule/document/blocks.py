@@ -109,6 +109,7 @@ class StepLine:
     verdict: str
     steps: Sequence[StepLine] = ()
     asides: Sequence[Steps] = ()
+    sign: str = ""  # in place of the working's own, where the line has a left side
 
 
 @dataclass

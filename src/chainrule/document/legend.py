@@ -21,7 +21,7 @@ _MOST_IN_A_ROW = 3
 # Math stands between dollars. In it, @ is the function's name, and U a letter that the page does not use.
 _SENTENCES = {
     "⊙": r"$\odot$ multiplies entry by entry.",
-    "transposed": r"$\top$ swaps the last two axes.",
+    "transposed": r"$\top$ transposes: it swaps the last two axes, and makes a column a row.",
     "axis": r"A subscript on $\operatorname{sum}$ or $\operatorname{mean}$ names the axis that it removes.",
     "numbered axis": "Axes are numbered from 0, or back from $-1$.",
     "slice": "A colon in square brackets takes a range, as in Python: from the number before it, up to but "

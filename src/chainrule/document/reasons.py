@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from chainrule.autodiff.outline import Passage, cancelled, differentiates, is_major, is_telling, summed_deltas
 from chainrule.autodiff.patterns import is_matrix_product
@@ -14,9 +14,11 @@ from chainrule.ir.expr import ONE, ZERO, Expr, diff, has, replace, sym, walk
 from chainrule.ir.indices import in_order, renumber, size_of, substitute
 from chainrule.ir.names import canonical
 from chainrule.ir.steps import Move, Step
+from chainrule.ir.system import System, reachable
 from chainrule.lowering.origins import from_one
 from chainrule.printing.breaking import width
 from chainrule.printing.latex import to_latex
+from chainrule.rewrite.deltas import solve_deltas
 from chainrule.rewrite.forms import arrange, denominators
 from chainrule.rewrite.normal import normalize
 from chainrule.rewrite.recurrences import step_of
@@ -35,6 +37,8 @@ def title_of(step: Step) -> str:
         return "chain rule"
     if step.rule == "local derivatives" and len(step.moves) == 1:
         return "local derivative"
+    if step.rule == "solve deltas" and not has(step.before, ops.DELTA):
+        return "one term"
     return "cancel" if step.rule == "multiply out" and cancelled(step) else step.rule
 
 
@@ -87,8 +91,10 @@ def _outermost(passage: Passage) -> list[Move]:
     return found
 
 
-def _worked_out(formula: Expr, x: Expr) -> Expr:
-    return renumber(arrange(normalize(differentiate(diff(formula, x), None)), True), formula.free | x.free)
+def _worked_out(formula: Expr, x: Expr, around: Collection[Expr] = ()) -> Expr:
+    """Its sums take no index that is in use `around` it."""
+    slope = normalize(solve_deltas(differentiate(diff(formula, x), None)))
+    return renumber(arrange(slope, True), {*formula.free, *x.free, *around})
 
 
 def _of_rules(passage: Passage, subject: Subject) -> Reasons:
@@ -125,7 +131,11 @@ def _law(move: Move, subject: Subject, with_slopes: bool = False) -> Reasons:
     law = tuple(replace(side, swaps) for side in move.law)
     named: list[Chain] = [(replace(name, swaps), part) for name, part in move.bindings if _is_short(part)]
     varying = [(name, part) for name, part in named if with_slopes and x.name in part.names]
-    named += [(diff(name, x), slope) for name, part in varying if _is_short(slope := _worked_out(part, x))]
+    named += [
+        (diff(name, x), slope)
+        for name, part in varying
+        if _is_short(slope := _worked_out(part, x, move.before.free))
+    ]
     clause = each_of(named, ", with ") if named else Sentence(".")
     yield Sentence("{}" + clause.words, (law, *clause.parts))
 
@@ -143,7 +153,8 @@ def _in_general(step: Step, subject: Subject) -> Reasons:
 
 def _citing(lead: str) -> Callable[[Step, Subject], Reasons]:
     def reasons(step: Step, subject: Subject) -> Reasons:
-        if cited := [(m.before, m.after) for m in step.moves if _is_short(m.after)][:_MOST_CITED]:
+        short = [move for move in step.moves if _is_short(move.after)][:_MOST_CITED]
+        if cited := [(m.before, renumber(m.after, step.after.free | m.after.free)) for m in short]:
             yield each_of(cited, lead)
 
     return reasons
@@ -194,25 +205,45 @@ def _over_paths(step: Step, subject: Subject) -> Reasons:
 
 
 def _local(step: Step, subject: Subject) -> Reasons:
+    system, all_held = subject.setting.system, list[Expr]()
     for move in step.moves[:_MOST_CITED] if len(step.moves) <= 6 else ():
         steps = move.working() if move.working else ()
         if not steps or not _is_short(move.after):
             continue
-        rule = next((each.rule for each in steps if is_major(each)), "")
-        by = f", by the {rule}" if rule and not any(s.rule == "write out the function" for s in steps) else ""
-        entry, opened = move.before.args[0], steps[0].after
+        major = next(filter(is_major, steps), None)
+        is_written_out = any(each.rule == "write out the function" for each in steps)
+        by = f", by the {major.rule}" if major and not is_written_out else ""
+        (entry, x), opened, slope = move.before.args, steps[0].after, (move.before, move.after)
+        stated = [sides for each in system.equations for sides in each.stated] if system else []
+        starts = [sides for sides in stated if x.name in sides[1].names]
         if opened.op is ops.DIFF and _is_short(opened.args[0]):
-            yield Sentence(f"Since {{}}, {{}}{by}.", ((entry, opened.args[0]), (move.before, move.after)))
+            held = [] if starts else _following(x, opened.args[0], system)
+            fixed = each_of(held, ", with ", " held fixed") if held else Sentence("")
+            words = f"From {{}}{fixed.words}, we get {{}}{by}."
+            yield Sentence(words, ((entry, opened.args[0]), *fixed.parts, slope), len(step.moves) > 1)
+            all_held += held
         else:
-            yield Sentence(f"{{}}{by}.", ((move.before, move.after),))
+            yield Sentence(f"{{}}{by}.", (slope,), len(step.moves) > 1)
         yield from _cases(move.after)
-        stated = (
-            [sides for each in subject.setting.system.equations for sides in each.stated]
-            if subject.setting.system
-            else []
-        )
-        if starts := [sides for sides in stated if move.before.args[1].name in sides[1].names]:
+        if major and major.rule == "quotient rule" and len(step.moves) == 1:
+            for law in _law(next(m for m in major.moves if m.rule == major.rule), subject, with_slopes=True):
+                yield Sentence("The rule is " + law.words, law.parts, starts_line=True)
+        if starts:
             yield each_of(starts, "The recurrence starts from ")
+    if all_held:
+        words = "What is held fixed does change with {}, but the other terms of the sum count that."
+        yield Sentence(words, (step.moves[0].before.args[1],), len(step.moves) > 1)
+
+
+def _following(x: Expr, formula: Expr, system: System | None) -> list[Expr]:
+    """The entries in a formula that the model works out from x."""
+    entries = [part for part in walk(formula) if part.op is ops.SYM and part.name != x.name]
+    known = system.definitions if system else {}
+    return [
+        entry
+        for entry in entries[:6]
+        if any(x.name in equation.body.names for equation in reachable(known, entry))
+    ]
 
 
 def _cases(e: Expr) -> Reasons:
@@ -239,6 +270,8 @@ def _contracted(step: Step, subject: Subject) -> Reasons:
     elif deltas:
         yield Sentence("Wherever {} is not 0, {}.", (deltas[0], _meeting(deltas[0])))
         yield Sentence("Then write the terms apart." * is_opened)
+    elif tests := [part for part in walk(step.before) if part.op is ops.CMP and part.name == "=="]:
+        yield Sentence("Every term is 0 but the one with {}.", (tests[0].args,))
     else:
         yield Sentence("Leave out the terms that are 0.")
 
@@ -278,10 +311,11 @@ def _in_matrix_form(step: Step, subject: Subject) -> Reasons:
         )
         and sums
     ):
-        yield Sentence(
-            "The sum over {} runs along the axis of size {}.",
-            (_letter(sums[0].args[1]), size_of(sums[0].args[1])),
-        )
+        k = sums[0].args[1]
+        words = "The sum over {} runs along the axis of size {}."
+        if any(part.op is ops.TENSOR and part.name == "mean" for part in walk(step.after)):
+            words = "A sum over {}, divided by {}, is the mean along that axis."
+        yield Sentence(words, (_letter(k), size_of(k)))
     elif any(part.op is ops.TENSOR and part.name == "outer" for part in walk(step.after)):
         yield Sentence("Each entry of one vector times each of another is their outer product.")
     elif not sums and not any(part.op is ops.TENSOR for part in walk(step.after)):

@@ -17,6 +17,7 @@ class Sentence(NamedTuple):
 
     words: str
     parts: tuple[Expr | Chain | str, ...] = ()
+    starts_line: bool = False
 
     def shown(self, show: Callable[[Expr], str]) -> list[str]:
         """Each part, as text or as LaTeX."""

@@ -15,6 +15,7 @@ from chainrule.document.blocks import (
     Row,
     StepLine,
     Steps,
+    Styled,
     all_blocks,
     say,
     series,
@@ -26,7 +27,7 @@ from chainrule.ir import ops
 from chainrule.ir.expr import Expr, sym, walk
 from chainrule.ir.indices import Shape
 from chainrule.ir.steps import Step
-from chainrule.printing.breaking import Piece, elided, pieces
+from chainrule.printing.breaking import Piece, elided, led_by, pieces
 from chainrule.printing.latex import Style, shape_latex, to_latex
 from chainrule.printing.symbols import unmarked
 
@@ -91,15 +92,23 @@ def rich(sentences: Iterable[Sentence], style: Style) -> list[Inline]:
     for sentence in sentences:
         shown = zip(sentence.parts, sentence.shown(lambda e: math(e, style).latex), strict=True)
         parts = [text if isinstance(part, str) else Math(text) for part, text in shown]
-        found += [*[" "] * bool(found), *say(sentence.words, *parts)]
+        gap = Styled("break") if sentence.starts_line else " "
+        found += [*[gap] * bool(found), *say(sentence.words, *parts)]
     return found
 
 
 def _step_line(line: OutlineLine) -> StepLine:
-    subject, passage = line.subject, line.passage
-    words = rich(line.reasons, subject.style)
-    words += _shape_check(passage.lead, subject) if passage.lead.rule == "matrix form" else []
-    return StepLine(line.title, words, pieces(passage.after, subject.style), line.verdict)
+    subject, passage, working = line.subject, line.passage, line.subject.working
+    words, right = rich(line.reasons, subject.style), pieces(passage.after, subject.style)
+    if passage.lead.rule != "matrix form":
+        return StepLine(line.title, words, right, line.verdict)
+    words += _shape_check(passage.lead, subject)
+    if not (working.indices and subject.asked.name in subject.style.gradients):
+        return StepLine(line.title, words, right, line.verdict)
+    # The lines above are one entry, and this is all of them.
+    left = working.step_form.entry(subject.asked.name) if working.step_form else subject.asked
+    both = [*pieces(left, subject.style), *led_by("= ", right)]
+    return StepLine(line.title, words, both, line.verdict, sign=r"\Rightarrow")
 
 
 def steps_block(subject: Subject, steps: Sequence[Step] | None = None) -> Steps:

@@ -60,7 +60,7 @@ WORDING = {
     "summation rule": "The derivative of a sum is the sum of the derivatives.",
     "one term": "The other terms of the sum do not hold this entry.",
     "add and subtract 1": "The top is then the bottom's bracket, less 1.",
-    "split the fraction": "Divide each part of the top by one bracket.",
+    "split the fraction": "Set one bracket aside, and divide each part of the top by the other.",
     "extremum rule": "Only the entry that attains the extreme matters.",
     "determinant rule": "Jacobi's formula: each entry is weighted by the transposed inverse.",
     "inverse rule": "This follows from differentiating A A⁻¹ = I.",

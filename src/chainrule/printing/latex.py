@@ -192,7 +192,7 @@ class Latex(Visitor, kinds=PRINTED):
 
     def _div(self, e: Expr) -> str:
         top, bottom = self.bare(e.args[0]), self.bare(e.args[1])
-        if top.startswith("d") and bottom.startswith("d "):
+        if bottom.startswith("d ") and not bottom.startswith(r"d \cdot") and e.args[1].op is ops.MUL:
             bottom = r"d \cdot" + bottom[1:]  # not a derivative
         return rf"\frac{{{top}}}{{{bottom}}}"
 

@@ -11,7 +11,11 @@ from chainrule.document.model.equations import shape_remark, shown_formulas, val
 from chainrule.document.outlines import outline_of
 from chainrule.document.subject import Subject
 from chainrule.document.working import row, steps_block
-from chainrule.ir.expr import Expr
+from chainrule.ir import ops
+from chainrule.ir.expr import ZERO, Expr, walk
+
+_START = "where the backward pass starts"
+_NO_STEP = f"there is no such step, so this is {_START}"
 
 
 def _working(context: ModelContext, name: str, subject: Subject) -> list[Block]:
@@ -44,14 +48,26 @@ def gradients_section(context: ModelContext) -> Section:
         remark = shape_remark(context, left, working.entry, working.indices)
         made = replace(row(left, [working.result], context.style, remark, given=0), name=left.name)
         ends = [
-            row(end, [value], context.style, ["where the backward pass starts"], given=0)
+            row(end, [value], context.style, [_NO_STEP if value is ZERO else _START], given=0)
             for end, value in backward.conditions(name)
         ]
         blocks.append(Equations([made, *ends], name in context.wrt, context.symbol(name)))
         if inside := _working(context, name, subject):
             blocks.append(Fold(["Working"], inside))
+    if backward.stepper:
+        opening += say(
+            " One subscript takes one step of an array. In a product, a vector stands as a column."
+        )
+    if any(_divides_or_raises(context.gradient(name).working.matrix, context) for name in context.order):
+        opening += say(" Quotients and powers of arrays go entry by entry.")
     signs = legend(*formulas, style=context.style, besides=shown_formulas(backward))
     return Section(["The gradients"], [Paragraph(opening), *signs, *blocks])
+
+
+def _divides_or_raises(matrix: Expr | None, context: ModelContext) -> bool:
+    variables = context.backward.variables
+    operands = [e.args[e.op is ops.DIV] for e in walk(matrix or ZERO) if e.op in (ops.DIV, ops.POW)]
+    return any(name in variables and variables[name].shape for e in operands for name in e.names)
 
 
 def numbers_section(context: ModelContext) -> Section:
