@@ -107,7 +107,7 @@ def _step_line(line: OutlineLine) -> StepLine:
         return StepLine(line.title, words, right, line.verdict)
     # The lines above are one entry, and this is all of them.
     left = working.step_form.entry(subject.asked.name) if working.step_form else subject.asked
-    both = [*pieces(left, subject.style), *led_by("= ", right)]
+    both = led_by(f"{math(left, subject.style).latex} = ", right, 6)
     return StepLine(line.title, words, both, line.verdict, sign=r"\Rightarrow")
 
 
