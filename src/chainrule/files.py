@@ -1,14 +1,42 @@
-"""Text out of a user's file, and files written so that a failure leaves what was there."""
+"""Which files input may name, their text, and files written so that a failure leaves what was there."""
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.limits import MAX_CHARACTERS
+
+_only: frozenset[Path] | None = None
+
+
+@contextmanager
+def confined_to(paths: Iterable[str | Path]) -> Iterator[None]:
+    """Meanwhile, input can name no file but these. It holds for every thread: use it in a process of ours."""
+    global _only
+    before, _only = _only, frozenset(map(Path, paths))
+    try:
+        yield
+    finally:
+        _only = before
+
+
+def is_reachable(path: str | Path) -> bool:
+    return _only is None or Path(path) in _only
+
+
+def reachable(path: str | Path) -> str:
+    """Every path that comes from input passes through here, before the disk is asked anything about it."""
+    if not is_reachable(path):
+        raise ChainruleError(
+            f"The workbench reads no file from the disk, so it cannot open {path}.",
+            "Drop a table on the page, paste a model's text, or use the command line.",
+        )
+    return os.fspath(path)
 
 
 def decoded(raw: bytes, name: str) -> str:
@@ -24,7 +52,7 @@ def decoded(raw: bytes, name: str) -> str:
 
 def read_text(path: str | Path) -> str:
     try:
-        with open(path, "rb") as file:
+        with open(reachable(path), "rb") as file:
             raw = file.read(4 * MAX_CHARACTERS + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error

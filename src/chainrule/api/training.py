@@ -25,7 +25,7 @@ from chainrule.training.job import fixing_rows, refuse_untrainable
 from chainrule.training.options import options_from
 from chainrule.training.outcome import outcome_of
 from chainrule.training.progress import Bar
-from chainrule.training.record import Mark, Record
+from chainrule.training.record import Mark, Progress, Record
 from chainrule.training.rows import keyed, own_copy
 from chainrule.training.rules import RULES
 from chainrule.training.saved import Saved, read_params, write_params
@@ -82,11 +82,15 @@ def train_model(
     *,
     values: Mapping[Any, Any] | None = None,
     columns: str | Mapping[Any, Any] | None = None,
-    progress: bool | None = None,
+    progress: bool | Progress | None = None,
     drop_missing: bool | None = None,
     **options: Any,
 ) -> Run:
-    """`values` start parameters and fix inputs. `progress` forces the bar on or off."""
+    """`values` start parameters and fix inputs. `progress` forces the bar on or off.
+
+    A function in its place is called with the epochs done, the epochs in all or 0, and the latest loss.
+    It stops the run by raising KeyboardInterrupt.
+    """
     model = model.with_values(values) if values else model
     model = with_columns(model, columns) if columns else model
     system = model._system
@@ -96,6 +100,8 @@ def train_model(
     drop_missing = None if drop_missing is None else option_value("drop_missing", drop_missing)
     dataset = load(system, data, model._folder, _coding_of(model), (), fixed, drop_missing)
     dataset = replace(dataset, columns={**dict.fromkeys(fixed, ()), **dataset.columns})
+    if callable(progress):
+        return Run(model, fit(system, model._backward, dataset, chosen, progress))
     bar = Bar(progress)
     try:
         return Run(model, fit(system, model._backward, dataset, chosen, bar))

@@ -5,10 +5,9 @@ chainrule examples neuron > mine.eq
 
 from __future__ import annotations
 
-import re
 from argparse import ArgumentParser, Namespace
 
-from chainrule.examples import FOLDER, bundled, example_names
+from chainrule.examples import FOLDER, bundled, example_names, title_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,5 +22,4 @@ def run(options: Namespace) -> None:
     for heading, paths in (("Models", [*map(bundled, example_names())]), ("Lessons", [*lessons.values()])):
         print(heading)
         for path in paths:
-            title = re.match(r"(?:title|#) (.*)", path.read_text(encoding="utf-8"))
-            print(f"  {path.stem:24}{title[1] if title else ''}")
+            print(f"  {path.stem:24}{title_of(path.read_text(encoding='utf-8'))}")

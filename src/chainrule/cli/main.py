@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import os
 import re
 import sys
@@ -12,9 +11,11 @@ from importlib import import_module
 
 from chainrule import __version__
 from chainrule.ir.errors import ChainruleError, nearest, out_of_memory
+from chainrule.process import set_up_own_process
 
 # Each is a module here, with a docstring of examples, `configure(parser)` and `run(options)`.
 COMMANDS = {
+    "serve": "open the workbench, a page that works as you type",
     "explain": "write a model's or a lesson's document",
     "diff": "differentiate a formula, step by step",
     "eval": "evaluate a formula or a model",
@@ -119,9 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """`main`, in a process of our own, which is set up for it."""
-    # Trees hold no cycles, and the collector would scan them again and again as they grow.
-    gc.set_threshold(200_000, 50, 1000)
-    sys.setrecursionlimit(15_000)  # for SymPy, on deep formulas
+    set_up_own_process()
     # A stream that was closed before the start is None.
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115

@@ -16,8 +16,8 @@ from chainrule.cli import options as shared
 from chainrule.cli import output, params
 from chainrule.cli.terminal import number_text, table_text
 from chainrule.document.numbers import check_digits
-from chainrule.ir.errors import ChainruleError, Source
-from chainrule.read.declarations import read_value
+from chainrule.ir.errors import ChainruleError
+from chainrule.read.assignments import read_option
 from chainrule.read.settings import OPTIMIZERS
 from chainrule.training.outcome import outcome_of
 from chainrule.training.summary import counted, entry_meanings, method_words, spread_out
@@ -60,12 +60,6 @@ def configure(parser: ArgumentParser) -> None:
     output.add_document(parser)
 
 
-def _number(name: str, text: str | None) -> object:
-    if text is None or text == "all":
-        return text
-    return read_value(Source(text, file=f"--{name}"), 0, len(text))
-
-
 def run(options: Namespace) -> int:
     digits = check_digits(output.digits_of(options))
     model = params.applied(shared.load_model(options.model), options)
@@ -82,7 +76,7 @@ def run(options: Namespace) -> int:
         shuffle=options.shuffle,
         backend=options.backend,
         dtype=options.dtype,
-        **{name: _number(name, getattr(options, name)) for name in _NUMBERS},
+        **{name: read_option(name, getattr(options, name)) for name in _NUMBERS},
     )
     # The numbers come first, so that a path that cannot be written does not cost the run.
     if options.json:

@@ -39,6 +39,7 @@ from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import has, num, sym
 from chainrule.ir.expr import replace as swap
+from chainrule.ir.system import Variable
 from chainrule.printing.breaking import led_by, pieces
 from chainrule.printing.latex import Style, shape_latex
 from chainrule.printing.layout import nested_derivative
@@ -89,8 +90,12 @@ def opening_blocks(subject: Subject) -> list[Block]:
 
 def shape_blocks(subject: Subject) -> list[Block]:
     arrays = [subject.formula.arrays[name] for name in subject.formula.inferred] if subject.formula else []
+    return shapes_sentence(arrays, subject.style)
+
+
+def shapes_sentence(arrays: Sequence[Variable], style: Style) -> list[Block]:
     each = [
-        Math(rf"{math(sym(v.name), subject.style).latex} \in \mathbb{{R}}^{{{shape_latex(v.shape)}}}")
+        Math(rf"{math(sym(v.name), style).latex} \in \mathbb{{R}}^{{{shape_latex(v.shape)}}}")
         for v in arrays
         if v.shape
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from chainrule.ir.errors import ChainruleError, listed, nearest
@@ -11,6 +12,12 @@ FOLDER = Path(__file__).parent
 
 def example_names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.eq"))
+
+
+def title_of(text: str) -> str:
+    """Of a bundled model or lesson, which starts with it."""
+    title = re.match(r"(?:title|#) (.*)", text)
+    return title[1] if title else ""
 
 
 def bundled(name: str) -> Path:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 SHOWN_WIDTH = 100
@@ -18,6 +18,7 @@ class Place:
     start: int
     end: int
     file: str = ""
+    spellings: tuple[str, ...] = ()  # what could stand in the stretch's stead, as the remedy offers
 
     def __str__(self) -> str:
         first = max(0, self.start - SHOWN_WIDTH // 2) if len(self.text) > SHOWN_WIDTH else 0
@@ -69,8 +70,13 @@ class Source:
         whole = (len(self.text) - len(self.text.lstrip()), len(self.text.rstrip()))
         return self.place(*self.spans.get(part, whole))
 
-    def error(self, start: int, end: int, cause: str, remedy: str = "") -> ChainruleError:
-        return ChainruleError(cause, remedy, self.place(start, end))
+    def error(
+        self, start: int, end: int, cause: str, remedy: str = "", spellings: Iterable[str] = ()
+    ) -> ChainruleError:
+        place = self.place(start, end)
+        if place.text[place.start : place.end] == self.text[start:end]:
+            place = replace(place, spellings=tuple(spellings))
+        return ChainruleError(cause, remedy, place)
 
 
 def out_of_memory(detail: object = "") -> ChainruleError:

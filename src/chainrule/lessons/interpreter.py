@@ -9,6 +9,7 @@ from chainrule.document.blocks import Block, Cell
 from chainrule.document.editions import at_detail
 from chainrule.document.model.page import symbols_of
 from chainrule.examples import bundled
+from chainrule.files import is_reachable
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.lessons import formulas, models
 from chainrule.lessons.context import LessonContext
@@ -83,9 +84,8 @@ class Interpreter(LessonContext):
         self.draft = Draft(self, request.values())
         if request.text:
             path = self.beside(request.text)
-            self.draft.load(
-                path if path.is_file() or path.suffix or "/" in request.text else bundled(request.text)
-            )
+            is_path = path.suffix or "/" in request.text or (is_reachable(path) and path.is_file())
+            self.draft.load(path if is_path else bundled(request.text))
         return []
 
     def finish(self) -> None:

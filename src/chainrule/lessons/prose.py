@@ -34,6 +34,7 @@ from chainrule.document.blocks import (
 )
 from chainrule.document.render.mathml import fault_in, mathml
 from chainrule.document.working import tally
+from chainrule.files import reachable
 from chainrule.ir.errors import ChainruleError, Place, nearest
 from chainrule.lessons.interpreter import Interpreter
 from chainrule.lessons.markup import PLACEHOLDER_IN_MATH, display_pieces, nestable, parser
@@ -170,7 +171,7 @@ class Prose:
         path = self.context.beside(name)
         line = next((k for k, text in enumerate(self.lines[self.line :]) if name in text), 0)
         try:
-            with open(path, "rb") as file:
+            with open(reachable(path), "rb") as file:
                 data = file.read(_MOST_PICTURE_BYTES + 1)
         except (OSError, ValueError) as error:
             cause = f"Cannot read {name}: {getattr(error, 'strerror', error)}."

@@ -84,7 +84,7 @@ def located(whole: Place) -> Iterator[None]:
             raise ChainruleError(f"In {inner}\n{error.cause}", error.remedy, whole) from None
         found = whole.text.find(inner.text, whole.start) if inner and inner.text.strip() else -1
         place = (
-            replace(whole, start=found + inner.start, end=found + inner.end)
+            replace(whole, start=found + inner.start, end=found + inner.end, spellings=inner.spellings)
             if inner and found >= 0
             else whole
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
+from chainrule.files import reachable
 from chainrule.ir.errors import Source
 from chainrule.printing.numbers import exact
 from chainrule.read.declarations import items, read_value
@@ -40,13 +41,20 @@ def read_values(sources: Iterable[Source]) -> dict[str, Any]:
     return found
 
 
+def read_option(name: str, text: str | None) -> object:
+    """The value of a training option, such as --lr 1/8 or --batch all."""
+    if text is None or text == "all":
+        return text
+    return read_value(Source(text, file=f"--{name}"), 0, len(text))
+
+
 def _value(source: Source, start: int, end: int) -> Any:
     text = source.text[start:end]
     if text.strip().lower().endswith(".npy"):
         import numpy as np
 
         try:
-            return np.load(text.strip(), allow_pickle=False)
+            return np.load(reachable(text.strip()), allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
             raise source.error(
                 start, end, f"Cannot read this as an array: {error}", "Save it with numpy.save."

@@ -121,6 +121,7 @@ class LatexTokens:
                 at + len(text),
                 f"In LaTeX, ^{text} raises only its first digit.",
                 f"Write ^{{{text}}}, or ^{{{text[0]}}} \\cdot {text[1:]}.",
+                [f"{{{text}}}", f"{{{text[0]}}} \\cdot {text[1:]}"],
             )
         return self.add("num", number(text, self.source, at), at, at + len(text))
 
@@ -256,8 +257,11 @@ class LatexTokens:
             if unknown and (self.vocabulary.wrt or {"x"}).isdisjoint(letters):
                 return self.word(run, start, end)
             if unknown:
-                remedy = rf"Write \mathrm{{{run}}} or {' '.join(pieces)}."
-                raise self.source.error(start, end, f"{run} may be one name, or a product.", remedy)
+                spellings = [rf"\mathrm{{{run}}}", " ".join(pieces)]
+                remedy = f"Write {' or '.join(spellings)}."
+                raise self.source.error(
+                    start, end, f"{run} may be one name, or a product.", remedy, spellings
+                )
         if is_call and len(run) > 3 and len(pieces[-1]) == 1:
             remedy = nearest(run, CATALOGUE) + "Put spaces between letters that multiply."
             raise self.source.error(start, end, f"{run} is not a known function.", remedy)

@@ -37,6 +37,12 @@ def read_model(text: str, file: str = "", first_line: int = 1) -> tuple[System, 
     return read_lines(statements(text, file, first_line))
 
 
+def keyword_of(line: str) -> re.Match[str] | None:
+    """None for an equation, even one such as `loss (x) = ...`."""
+    match = _KEYWORD.match(line)
+    return None if match is None or _NAME_WITH_BRACKETS.match(line, match.end()) else match
+
+
 def read_lines(lines: Iterable[Line], tensors: bool = False) -> tuple[System, Vocabulary]:
     lines, reader = list(lines), _Reader(tensors)
     plain, reader.steps = without_steps(lines, reader.vocabulary)
@@ -67,8 +73,8 @@ class _Reader:
     def take(self, line: Line) -> tuple[Line, str] | None:
         """Act on a declaration or a setting; hand an equation back, with its keyword."""
         source, draft = line.source, self.draft
-        match = _KEYWORD.match(source.text)
-        if match is None or _NAME_WITH_BRACKETS.match(source.text, match.end()):
+        match = keyword_of(source.text)
+        if match is None:
             return line._replace(latex=line.latex or is_latex(source.text)), ""
         keyword, start = next(word for word in KEYWORDS if match[1].lower().startswith(word)), match.end()
         if keyword in ("loss", "output"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import islice
 
 from chainrule.ir import ops
@@ -120,10 +121,13 @@ def _refuse_stars(usage: Usage, ranks: Mapping[str, int]) -> None:
                 continue
             if any(reading.rank(factor) == 2 or factor.op is ops.TRANSPOSE for factor in (left, right)):
                 a, b = brief(left), brief(right)
+                place = statement.source.place_of(product)
+                if place and (typed := place.text[place.start : place.end]).count("*") == 1:
+                    place = replace(place, spellings=(typed.replace("*", " @ "), typed.replace("*", " ⊙ ")))
                 raise ChainruleError(
                     f"{a}*{b} may be a matrix product or a product entry by entry.",
                     f"Write {a} @ {b} or {a} ⊙ {b}.",
-                    statement.source.place_of(product),
+                    place,
                 )
 
 

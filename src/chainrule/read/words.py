@@ -87,6 +87,7 @@ def refuse_glued_words(tokens: list[Token], source: Source, vocabulary: Vocabula
                 end,
                 f"{word} may be one name, or several run together.",
                 f"Write {product} if that is meant. For one name, declare it or give it a value.",
+                [product],
             )
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainrule.files import write_files
+from chainrule.files import reachable, write_files
 from chainrule.ir.errors import ChainruleError
 from chainrule.training.dataset import Coding, Labels
 
@@ -47,7 +47,7 @@ def write_params(path: str | Path, saved: Saved, about: Mapping[str, Any]) -> No
 def read_params(path: str | Path) -> Saved:
     remedy = "Write one with: chainrule train MODEL --save params.json"
     try:
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(Path(reachable(path)).read_bytes())
     except OSError as error:
         raise ChainruleError(f"Cannot read {path}: {error.strerror}.", remedy) from None
     except (ValueError, RecursionError) as error:

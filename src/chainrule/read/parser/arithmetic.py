@@ -333,6 +333,7 @@ class Arithmetic(Cursor):
                 first,
                 f"{self.typed(first)} may be a transpose or a power.",
                 f"Write {a}.T for the transpose, or {a}^(T) for the power.",
+                [f"{a}.T", f"{a}^(T)"],
             )
         return self.transposed(base)
 

@@ -243,7 +243,10 @@ class Calls(Arithmetic):
             return self.spanned(self.transposed(sym(self.vocabulary.spelling(word))), first)
         if is_factor and word not in "fghuv" and self.tokens[self.at][3] == self.tokens[self.at + 1][2]:
             self.at += 1
-            raise self.ambiguous(first, f"{word}.T for the transpose", f"{word}_prime for a name of its own")
+            one, other = f"{word}.T", f"{word}_prime"
+            raise self.ambiguous(
+                first, f"{one} for the transpose", f"{other} for a name of its own", [f"{one} ", f"{other} "]
+            )
         while self.accept("'"):
             pass
         orders: tuple[int, ...] = (self.at - first - 1,)
@@ -358,7 +361,7 @@ class Calls(Arithmetic):
             name, exponent = function_of(name).inverse if name in CATALOGUE else "", None
             if not name:
                 raise self.ambiguous(
-                    first, "the inverse function by its name", f"1/{self.tokens[first][1]}(...)"
+                    first, "the inverse function by its name", f"1/{self.tokens[first][1]}(...)", ()
                 )
         e = self.spanned(self.called(name, args, lowered, first), first)
         return e if exponent is None else e**exponent

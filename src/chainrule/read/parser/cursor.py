@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from chainrule.ir.errors import ChainruleError, Source
 from chainrule.ir.expr import Expr
 from chainrule.ir.limits import MAX_NESTING
@@ -19,6 +21,9 @@ _STRAY = dict.fromkeys(("<", ">", "<=", ">=", "==", "!="), _COMPARISON) | {
     "∈": ("∈ stands only under a sum or a product.", 'Declare a shape with --given "x[n]".'),
 }
 _PAIRS = {")": "(", "]": "[", "}": "{"}
+
+
+_LONGEST_QUOTED = 60
 
 
 class Cursor:
@@ -57,14 +62,21 @@ class Cursor:
     def typed(self, first: int, last: int | None = None) -> str:
         """The user's own text for a run of tokens."""
         text = self.source.text[self.tokens[first][2] : self.tokens[self.at - 1 if last is None else last][3]]
-        return text if len(text) < 60 else text[:28] + "..." + text[-28:]
+        return text if len(text) < _LONGEST_QUOTED else text[:28] + "..." + text[-28:]
 
-    def error(self, first: int, cause: str, remedy: str = "") -> ChainruleError:
-        last = self.tokens[min(max(first, self.at - 1), len(self.tokens) - 1)]
-        return self.source.error(self.tokens[first][2], last[3], cause, remedy)
+    def error(
+        self, first: int, cause: str, remedy: str = "", spellings: Sequence[str] = ()
+    ) -> ChainruleError:
+        start, end = self.tokens[first][2], self.tokens[min(max(first, self.at - 1), len(self.tokens) - 1)][3]
+        is_in_full = end - start < _LONGEST_QUOTED
+        return self.source.error(start, end, cause, remedy, spellings if is_in_full else ())
 
-    def ambiguous(self, first: int, one: str, other: str) -> ChainruleError:
-        return self.error(first, f"{self.typed(first)} can be read in two ways.", f"Write {one} or {other}.")
+    def ambiguous(
+        self, first: int, one: str, other: str, spellings: Sequence[str] | None = None
+    ) -> ChainruleError:
+        """`spellings` are needed where the two readings are told in words."""
+        cause, remedy = f"{self.typed(first)} can be read in two ways.", f"Write {one} or {other}."
+        return self.error(first, cause, remedy, (one, other) if spellings is None else spellings)
 
     def unexpected(self) -> ChainruleError:
         kind, _, start, end = self.tokens[self.at]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from chainrule.files import reachable
 from chainrule.ir.errors import ChainruleError
 from chainrule.training.tables.table import Arrays, Table
 
@@ -19,7 +20,7 @@ def open_table(data: Any, wanted: Collection[str]) -> Table:
     """`wanted` are the names being looked for, by which a header is told from a title."""
     if isinstance(data, (str, os.PathLike)):
         try:
-            return _from_file(os.fspath(data), wanted)
+            return _from_file(reachable(os.fspath(data)), wanted)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise ChainruleError(f"Cannot read {data}: {reason}.", "Check the path.") from None
