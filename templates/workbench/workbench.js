@@ -24,7 +24,7 @@ function fillControls() {
 function drawMarks(notes = []) {
   const lines = box.value.split("\n").map(line => element("div", {}, line));
   for (const { mark, line, verdict } of notes) {
-    if (verdict) lines[line - 1].dataset.verdict = verdict;
+    if (verdict && lines[line - 1]) lines[line - 1].dataset.verdict = verdict;
     if (!mark) continue;
     const letters = [...lines[mark.line - 1].textContent], part = (...ends) => letters.slice(...ends).join("");
     const marked = element("mark", {}, part(mark.start, mark.end) || " ");

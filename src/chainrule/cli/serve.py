@@ -5,6 +5,7 @@ chainrule serve --port 0 --no-browser
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 import webbrowser
@@ -23,6 +24,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from chainrule.workbench.server import Workbench
 
+    # Or the workers would import a random.py or a code.py that lies in the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
     with Workbench(options.port) as server, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"The workbench is at {server.address}", flush=True)

@@ -35,16 +35,18 @@ class Answerer:
         self._next_loss = 0.0
 
     def answer(self, query: str, table: Path | None = None) -> None:
-        form, name = Form(query), table.name if table else ""
+        form, question = Form(query), None
+        readable = [*_BUNDLED, Path(table.name)] if table else _BUNDLED
         try:
-            with (
-                chdir(table.parent) if table else nullcontext(),
-                confined_to(_BUNDLED + [Path(name)] * bool(name)),
-            ):
-                question = Question(form, name)
-                self._download(question) if form["save"] else self._show(question)
+            # From its own folder, a table has the name that a data line and a document would give it.
+            with chdir(table.parent) if table else nullcontext(), confined_to(readable):
+                question = Question(form, table.name if table else "")
+                if form["save"]:
+                    self._download(question)
+                else:
+                    self._show(question)
         except ChainruleError as error:
-            self.send({"refusal": refusal(error, form)})
+            self.send({"refusal": refusal(error, form, question.names_found if question else [])})
         except MemoryError:
             self.send({"refusal": refusal(out_of_memory(), form)})
         except Exception as error:

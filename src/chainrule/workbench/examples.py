@@ -18,9 +18,10 @@ def _model(name: str) -> str:
 
 
 _WORKING = "f(x) = x sin(x^2)\nf'(x) = sin(x^2) + x cos(x^2)\nf'(0) = 0"
+_SQUARES = r"\nabla_w (Xw - y)^\top (Xw - y)"
 STARTERS = [
     Example("A derivative", {"text": r"\frac{1}{1 + e^{-x}}"}, r"\frac{d}{dx}\,\frac{1}{1 + e^{-x}}"),
-    Example("Matrix calculus", {"text": r"\nabla_w \|Xw - y\|^2"}, r"\nabla_w \lVert Xw - y \rVert^2"),
+    Example("Matrix calculus", {"text": _SQUARES}, _SQUARES),
     Example("Backpropagation", {"text": _model("neuron")}, r"\hat{y} = \sigma(w_1 x_1 + w_2 x_2 + b)"),
     Example(
         "An integral",

@@ -19,10 +19,11 @@ from chainrule.document.pages import Document
 from chainrule.document.questions import ask
 from chainrule.document.subject import Subject, formula_subject
 from chainrule.document.taylor import expansion
+from chainrule.ir import ops
 from chainrule.ir.errors import ChainruleError
 from chainrule.lessons import Lesson
 from chainrule.training.record import Progress
-from chainrule.workbench.form import JOBS
+from chainrule.workbench.form import JOBS, LESSON
 from chainrule.workbench.question import Question
 
 
@@ -70,6 +71,8 @@ def _diff(question: Question, watcher: Watcher) -> Result:
         return ask(question.text, wrt, question.named_values, question.given, question.field("of") or None)
 
     by, times = ",".join([*question.wrt, *question.listing("part")]), question.number("times", 1)
+    if times != 1 and question.is_a(ops.DIFF):
+        raise ChainruleError("The formula states its own order.", "Set Order to 1, and write d^2/dx^2, say.")
     subject = asked(by, times) if by else asked()
     if not by and times != 1:
         if len(subject.wrt) != 1:
@@ -123,7 +126,7 @@ def _explain(question: Question, watcher: Watcher) -> Result:
 
 
 def _lesson(question: Question, watcher: Watcher) -> Result:
-    return Result(Lesson(question.text).explain(_digits(question)))
+    return Result(Lesson(question.text, LESSON).explain(_digits(question)))
 
 
 def _check(question: Question, watcher: Watcher) -> Result:

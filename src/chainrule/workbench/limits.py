@@ -8,7 +8,7 @@ class Limits:
     form_bytes: int = 1_000_000
     table_bytes: int = 50_000_000
     tables: int = 10  # the latest are kept
-    seconds: float = 60
+    seconds: float = 120
     training_seconds: float = 600  # then the run is stopped, and has `seconds` for its document
     memory_bytes: int = 2_000_000_000  # of one worker
     workers: int = 4

@@ -22,6 +22,7 @@ from chainrule.workbench.form import FIELDS, JOBS, Form
 from chainrule.workbench.kinds import kind_of
 
 _MOST_NAMES = 40
+_TIMES = re.compile(r"\s*×\s*|\s+(?:x|by)\s+|(?<=\d)x(?=\d)")  # between the sizes of a shape
 _DEFAULTS = {"formula": "diff", "model": "explain", "lesson": "lesson"}
 
 
@@ -30,15 +31,16 @@ class Question:
         """`table` is the name of the file that was dropped on the page, if one was."""
         self.form, self.text, self.table = form, form.text, table
         self.kind = kind_of(self.text)
-        self.default_job = "integrate" if self._is_an_integral() else _DEFAULTS[self.kind]
+        is_integral = self.kind == "formula" and re.search(r"∫|\\int", self.text) and self.is_a(ops.INTEGRAL)
+        self.default_job = "integrate" if is_integral else _DEFAULTS[self.kind]
         self.job = form["job"] if form["job"] and form["job"] in JOBS else self.default_job
         if self.job == "eval" and self.kind == "model":
             self.job = "explain"  # whose document has the forward pass
 
-    def _is_an_integral(self) -> bool:
+    def is_a(self, kind: ops.Kind) -> bool:
+        """Whether the whole formula is one integral, say."""
         with suppress(ChainruleError):
-            if self.kind == "formula" and re.search(r"∫|\\int", self.text):
-                return Parsed(self.text, (), {}, "").statement.right.op is ops.INTEGRAL
+            return Parsed(self.text, (), {}, "").statement.right.op is kind
         return False
 
     def field(self, name: str) -> str:
@@ -98,6 +100,11 @@ class Question:
         return self.form.by_name(prefix, list(self.variables))
 
     @property
+    def names_found(self) -> list[str]:
+        """So far: none, if the input could not be read."""
+        return list(vars(self).get("variables", ()))
+
+    @property
     def wrt(self) -> list[str]:
         return [name for name in self.variables if name in self.form.all("wrt")]
 
@@ -120,7 +127,8 @@ class Question:
     def given(self) -> str:
         declared = [self.field("given")] if self.field("given") else []
         for name, text in self.chosen("shape").items() if self.takes_shapes else ():
-            sizes = re.sub(r"\s*×\s*|\s+(?:x|by)\s+|(?<=\d)x(?=\d)", ",", text.strip("[]() ,"))
+            inside = re.sub(r"^[(\[]([^()]*?),?[)\]]$", r"\1", text)
+            sizes = _TIMES.sub(",", inside)
             declared.append(name if sizes.lower() in ("", "scalar") else f"{name}[{sizes}]")
         return ", ".join(declared)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from chainrule.autodiff.working import Working
-from chainrule.document.blocks import Block, Paragraph
+from chainrule.document.blocks import Block, Math, Paragraph, say, series
 from chainrule.document.model.equations import stated
 from chainrule.document.queries import as_read, shape_blocks, shapes_sentence
 from chainrule.document.render.mathml import mathml
@@ -30,7 +30,9 @@ def formula_reading(formula: Formula) -> str:
 
 
 def subject_reading(subject: Subject) -> str:
-    return fragment([as_read(subject), *shape_blocks(subject)])
+    by = [Math(name_latex(name)) for name in dict.fromkeys(subject.wrt)]
+    variables = [Paragraph(say("With respect to {}.", series(by)))] if by else []
+    return fragment([as_read(subject), *shape_blocks(subject), *variables])
 
 
 def model_reading(system: System) -> str:

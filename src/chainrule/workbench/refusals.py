@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from chainrule.ir.errors import ChainruleError, Place
-from chainrule.workbench.form import FIELDS, Form
+from chainrule.workbench.form import FIELDS, LESSON, Form
 
 Message = dict[str, Any]
 
@@ -18,13 +19,15 @@ _CHOICE = re.compile(r"(Say which[^:]*): --(wrt|of) (.*)")
 _SHAPES = re.compile(r'--given "([^"]*)"')
 
 
-def refusal(error: ChainruleError, form: Form) -> Message:
+def refusal(error: ChainruleError, form: Form, names: Sequence[str] = ()) -> Message:
+    """`names` are those found in the input."""
     place, remedy, offers = error.place, error.remedy, list[Message]()
     mark = mark_of(place, form.text)
     if place and mark:
         offers = spellings(place, remedy, form.text)
     if choice := _CHOICE.fullmatch(remedy):
-        remedy, offers = f"{choice[1]}.", [_offer(choice[3], {choice[2]: choice[3].split(",")})]
+        remedy = f"{choice[1]}."
+        offers = [_choice(choice[2], each, form) for each in dict.fromkeys([choice[3], *names[:8]])]
     elif remedy.startswith("Add --given") and form["job"] != "train":
         offers = [_offer(shapes, {"given": [shapes]}) for shapes in _SHAPES.findall(remedy)]
         remedy = "Choose the shapes that you mean."
@@ -46,13 +49,20 @@ def in_page_words(words: str) -> str:
     def control(option: re.Match[str]) -> str:
         return f"“{_CONTROLS[option[1]]}”" if option[1] in _CONTROLS else option[0]
 
+    words = re.sub(r"(?<=[Uu]se )eval\b", "Evaluate", words)
     return re.sub(r"(?<![\w-])--([a-z]+(?:-[a-z]+)?)", control, words)
+
+
+def _choice(option: str, names: str, form: Form) -> Message:
+    if form["job"] == "taylor":
+        return _offer(names, {f"about:{name}": ["0"] for name in names.split(",")})
+    return _offer(names, {option: names.split(",")})
 
 
 def mark_of(place: Place | None, text: str) -> Message | None:
     """None if the place is in something else than the text box, such as a bound or a bundled model."""
     lines = text.split("\n")
-    if place is None or place.file or not 0 < place.line <= len(lines):
+    if place is None or place.file not in ("", LESSON) or not 0 < place.line <= len(lines):
         return None
     if lines[place.line - 1].replace("\t", " ").rstrip() != place.text.replace("\t", " ").rstrip():
         return None

@@ -158,7 +158,8 @@ class Arithmetic(Cursor):
         if kinds == ["frac", "{", "num", "}", "{", "num", "}"] or kinds[:3] == ["frac", "num", "num"]:
             self.power()
             whole, part = self.typed(first, first), self.typed(first + 1)
-            raise self.ambiguous(first, f"{whole} + {part}", f"{whole} * {part}")
+            one, other = f"{whole} + {part}", f"{whole} * {part}"
+            raise self.ambiguous(first, one, other, [f"({one})", other])
 
     def quotient(self, top: Expr, first: int) -> Expr:
         slash = self.at
