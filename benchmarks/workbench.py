@@ -26,7 +26,7 @@ EDIT = """async ([texts, gap]) => {
   }
   const start = performance.now(), since = () => (performance.now() - start) / 1000;
   const change = (selector, isIt) => new Promise(done => {
-    const watcher = new MutationObserver(changes => changes.some(isIt) && (watcher.disconnect(), done(since())));
+    const watcher = new MutationObserver(all => all.some(isIt) && (watcher.disconnect(), done(since())));
     watcher.observe(document.querySelector(selector), { childList: true, subtree: true, attributes: true });
   });
   return Promise.all([

@@ -2,6 +2,7 @@
 const tell = () => parent.postMessage({ height: document.body.offsetHeight, top: scrollY }, "*");
 scrollTo(0, Number(window.name));
 addEventListener("scroll", tell);
+addEventListener("load", tell); // a frame that is off the screen observes nothing
 new ResizeObserver(tell).observe(document.body);
 for (const link of document.querySelectorAll('a:not([href^="#"])')) link.target = "_blank";
 for (const link of document.querySelectorAll('a[href^="#"]'))

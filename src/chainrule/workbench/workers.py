@@ -9,8 +9,8 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from threading import BoundedSemaphore, Event, Lock, Thread
@@ -56,16 +56,22 @@ class _Worker:
         self.process = context.Process(target=_work, args=[theirs], daemon=True)
         self.process.start()
         theirs.close()
-        self.connection.recv()
+        self.is_ready = self.connection.recv() == _READY
         self.usage, self.jobs = psutil.Process(self.process.pid), 0
 
-    def finishes_within(self, seconds: float) -> bool:
-        end = monotonic() + seconds
+    def is_alive(self) -> bool:
+        """Of an idle one, which has nothing to say: all that could be read is the end of its pipe."""
+        return not wait([self.connection], 0)
+
+    def begin(self, query: str, table: Path | None) -> None:
+        self.is_ready, self.jobs = False, self.jobs + 1
+        self.connection.send((query, table))
+
+    def await_end(self) -> None:
+        end = monotonic() + _GRACE_SECONDS
         with suppress(EOFError, OSError):
-            while self.connection.poll(max(0, end - monotonic())):
-                if self.connection.recv() == _READY:
-                    return True
-        return False
+            while not self.is_ready and monotonic() < end and self.connection.poll(end - monotonic()):
+                self.is_ready = self.connection.recv() == _READY
 
     def end(self) -> None:
         self.process.kill()
@@ -80,16 +86,17 @@ class Workers:
         if self._forks:
             self._context.set_forkserver_preload(["chainrule.workbench.warm", __name__])
         self._idle: list[_Worker] = []
-        self._all: set[_Worker] = set()
+        self._busy: set[_Worker] = set()
         self._lock, self._places = Lock(), BoundedSemaphore(limits.workers)
 
     def prepare(self) -> None:
         """Start one, so that the first question need not wait for it."""
-        with suppress(EOFError, OSError):
-            self._idle.append(self._take(is_download=False))
+        with self._lock, suppress(EOFError, OSError):
+            if not (self._idle or self._busy):
+                self._idle.append(_Worker(self._context))
 
     def close(self) -> None:
-        for worker in list(self._all):
+        for worker in [*self._idle, *self._busy]:
             worker.process.kill()
 
     def _take(self, is_download: bool) -> _Worker:
@@ -97,15 +104,25 @@ class Workers:
         with self._lock:
             while self._idle:
                 worker = self._idle.pop()
-                if worker.process.is_alive() and (is_download or worker.jobs < self.limits.jobs_of_a_worker):
-                    return worker
-                self._end(worker)
-            self._all.add(worker := _Worker(self._context))
+                if worker.is_alive() and (is_download or worker.jobs < self.limits.jobs_of_a_worker):
+                    break
+                worker.end()
+            else:
+                worker = _Worker(self._context)
+            self._busy.add(worker)
             return worker
 
-    def _end(self, worker: _Worker) -> None:
-        self._all.discard(worker)
-        worker.end()
+    @contextmanager
+    def _lent(self, is_download: bool) -> Iterator[_Worker]:
+        worker = self._take(is_download)
+        try:
+            yield worker
+        finally:
+            if worker.is_ready:
+                self._idle.append(worker)
+            else:
+                worker.end()
+            self._busy.discard(worker)
 
     def answer(
         self, query: str, table: Path | None, is_download: bool, stop: Event, is_wanted: Callable[[], bool]
@@ -114,40 +131,32 @@ class Workers:
         while not self._places.acquire(timeout=_POLL_SECONDS):
             if not is_wanted():
                 return
-        worker, is_ready = None, False
+        last = None
         try:
-            worker = self._take(is_download)
-            if not is_wanted():
-                is_ready = True
-                return
-            worker.jobs += 1
-            worker.connection.send((query, table))
-            is_ready = yield from self._watched(worker, stop, is_wanted)
+            with self._lent(is_download) as worker:
+                if is_wanted():
+                    worker.begin(query, table)
+                    last = yield from self._watched(worker, stop, is_wanted)
         except (EOFError, OSError, psutil.Error):
-            yield without_place("The worker process died, and a new one takes its place.", "Try again.")
+            last = without_place("The worker process died, and a new one takes its place.", "Try again.")
         finally:
-            if worker and is_ready:
-                self._idle.append(worker)
-            elif worker:
-                self._end(worker)
             self._places.release()
+        # Only now, so that the worker is free for whatever the page asks next.
+        if last:
+            yield last
 
     def _watched(
         self, worker: _Worker, stop: Event, is_wanted: Callable[[], bool]
-    ) -> Generator[Message, None, bool]:
-        """Returns whether the worker came to the end, and can be used again."""
+    ) -> Generator[Message, None, Message | None]:
+        """Yields each message but the last, which it returns."""
         limits, started = self.limits, monotonic()
         deadline, is_stopped = started + limits.seconds, False
         while is_wanted():
             if worker.connection.poll(_POLL_SECONDS):
-                message = worker.connection.recv()
-                if message == _READY:
-                    return True
+                message: Message = worker.connection.recv()
                 if message.keys() & {"document", "file", "refusal"}:
-                    # Wait for its word first, or the page's next request could cancel finished work.
-                    is_ready = worker.finishes_within(_GRACE_SECONDS)
-                    yield message
-                    return is_ready
+                    worker.await_end()
+                    return message
                 if "progress" in message:
                     deadline = monotonic() + limits.seconds
                 yield message
@@ -155,13 +164,16 @@ class Workers:
                 is_stopped = True
                 worker.connection.send(_STOP)
             if monotonic() > deadline:
-                cause = f"This takes longer than the workbench's limit of {limits.seconds:g} s."
-                yield without_place(cause, "Make it smaller, or use the command line, which has no limit.")
-                return False
+                return _past_a_limit("takes longer", f"{limits.seconds:g} s")
             if worker.usage.memory_info().rss > limits.memory_bytes:
-                cause = (
-                    f"This needs more memory than the workbench's limit of {limits.memory_bytes / 1e9:g} GB."
-                )
-                yield without_place(cause, "Make it smaller, or use the command line, which has no limit.")
-                return False
-        return not self._forks and worker.finishes_within(_GRACE_SECONDS)
+                return _past_a_limit("needs more memory", f"{limits.memory_bytes / 1e9:g} GB")
+        if not self._forks:
+            worker.await_end()
+        return None
+
+
+def _past_a_limit(fault: str, limit: str) -> Message:
+    return without_place(
+        f"This {fault} than the workbench's limit of {limit}.",
+        "Make it smaller, or use the command line, which has no such limit.",
+    )
