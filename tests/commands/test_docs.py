@@ -43,6 +43,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif language == "sh":
             for line in re.findall(r"^chainrule (.*)", body.replace("\\\n", " "), re.M):
                 words = shlex.split(line, comments=True)
+                if words[0] == "serve":  # it never returns, and tests/workbench runs it
+                    continue
                 assert main(words) in ((0, 1) if words[0] == "check" else (0,)), line
     for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", FENCE.sub("", re.sub(r"`[^`\n]+`", "", text))):
         assert (page.parent / target).exists(), target

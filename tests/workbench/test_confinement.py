@@ -1,6 +1,6 @@
 """Input names no file on the server's disk."""
 
-import ast
+import re
 from pathlib import Path
 
 import numpy as np
@@ -86,13 +86,14 @@ def test_whatever_opens_a_file_asks_the_gate():
         "workbench/examples.py": "the bundled examples",
         "workbench/warm.py": "a bundled example",
     }
-    readers = {"open", "np.load", "np.loadtxt", "np.fromfile", "np.memmap", "ZipFile"}
-    methods = {"open", "read_text", "read_bytes", "from_path", "read_csv", "read_table", "imread"}
-    package, found = Path(cr.__file__).parent, set()
-    for path in package.rglob("*.py"):
-        source = path.read_text(encoding="utf-8")
-        calls = [node.func for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-        reads = any(getattr(call, "attr", "") in methods or ast.unparse(call) in readers for call in calls)
-        if reads and "reachable(" not in source and path.parent.name != "cli":
-            found.add(path.relative_to(package).as_posix())
-    assert found <= exempt.keys()
+    reader = re.compile(
+        r"(?:\b(?:open|np\.(?:load|loadtxt|fromfile|memmap)|ZipFile)"
+        r"|\.(?:read_text|read_bytes|from_path|read_csv|read_table|imread))\("
+    )
+    package = Path(cr.__file__).parent
+    sources = {
+        path.relative_to(package).as_posix(): path.read_text("utf-8") for path in package.rglob("*.py")
+    }
+    found = {name for name, text in sources.items() if reader.search(text) and "reachable(" not in text}
+    assert "backends/helpers.py" in found
+    assert {name for name in found if not name.startswith("cli/")} <= exempt.keys()

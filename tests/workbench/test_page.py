@@ -12,7 +12,7 @@ import pytest
 from chainrule.examples import bundled
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 NEURON = bundled("neuron").read_text()
 BOX = "A formula, a model, a lesson or your working"
 
@@ -25,7 +25,7 @@ def visit(browser, served):
     def opened(fields=None, width=1280, **options):
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         own = ("data:", "blob:", served.address)
@@ -168,7 +168,7 @@ def test_a_dropped_table_is_trained_on_and_a_run_can_be_stopped(visit):
     expect(page.locator("#training")).to_contain_text(re.compile(r"Epoch [\d,]+ of 9,000,000: loss \d"))
     page.get_by_role("button", name="Stop").click()
     stopped = re.search(r"Stoppedafter([\d,]+)", words(document(page).locator("main")))
-    saved = json.loads(download(page, "Trained parameters")[1])
+    saved = json.loads(download(page, "Trained parameters")[1])["about"]
     assert saved["interrupted"] and f"{saved['epochs']:,}" == stopped[1]
 
 
@@ -228,14 +228,15 @@ def test_the_keyboard_alone_will_do(visit):
         page.keyboard.press("Enter")
     assert waiting.value.suggested_filename == "an_integral.html"
     unlabelled = """controls => controls.filter(
-        control => !(control.ariaLabel || control.labels[0]?.textContent.trim() || control.matches("button")))"""
+        control => !(control.ariaLabel || (control.labels[0] ?? control).textContent.trim()))"""
     assert page.locator("input, select, textarea, button").evaluate_all(unlabelled) == []
 
 
 @pytest.mark.parametrize(("scheme", "is_dark"), [("light", False), ("dark", True)])
 def test_it_fits_a_phone_in_light_and_dark(visit, scheme, is_dark):
     page = visit({"text": NEURON}, 390, color_scheme=scheme)
-    document(page).locator("h1").scroll_into_view_if_needed()
+    document(page)
+    page.locator("iframe").evaluate("frame => frame.scrollIntoView()")
     frame = page.locator("iframe").element_handle().content_frame()
     frame.wait_for_function("innerHeight === document.body.offsetHeight")  # the page scrolls, not the frame
     page.get_by_text("More options").click()
