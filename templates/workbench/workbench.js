@@ -102,7 +102,8 @@ const show = {
   },
   refusal({ cause, remedy = "", mark, field, elsewhere, offers = [] }) {
     clearRefusal();
-    $("#refusal").append(element("p", {}, element("strong", {}, cause), " ", remedy));
+    const where = mark && box.value.trim().includes("\n") ? `Line ${mark.line}: ` : "";
+    $("#refusal").append(element("p", {}, where, element("strong", {}, cause), " ", remedy));
     if (elsewhere) $("#refusal").append(element("pre", {}, elsewhere));
     showOffers(offers);
     if (request?.isDownload) return;

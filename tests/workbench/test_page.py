@@ -137,6 +137,14 @@ def test_a_refusal_is_underlined_over_the_dimmed_result_and_a_click_mends_it(vis
     expect(page.get_by_role("alert")).to_be_empty()
 
 
+def test_a_long_text_scrolls_together_with_its_marks(visit):
+    page = visit({"text": "".join(f"z{k + 1} = z{k} + 1\n" for k in range(60)) + "L = 1/2z60"})
+    expect(page.get_by_role("alert")).to_contain_text("Line 61: ")
+    assert page.get_by_label(BOX).evaluate("box => box.scrollHeight <= box.clientHeight")
+    page.keyboard.press("Control+End")
+    expect(page.locator("#marks mark")).to_be_in_viewport()
+
+
 def test_working_gets_a_verdict_beside_each_line(visit):
     page = visit({"text": NEURON})
     choose(page, "Check my working")
@@ -163,6 +171,7 @@ def test_a_dropped_table_is_trained_on_and_a_run_can_be_stopped(visit):
     assert json.loads(download(page, "Trained parameters")[1])["params"] == pytest.approx({"a": 2, "b": 1})
     page.get_by_text("More options").click()
     page.get_by_label("Optimiser").select_option("adam")
+    page.get_by_label("Back end").select_option("numpy")
     page.get_by_label("Batch").fill("1")
     page.get_by_label("Epochs").fill("9000000")
     expect(page.locator("#training")).to_contain_text(re.compile(r"Epoch [\d,]+ of 9,000,000: loss \d"))

@@ -15,7 +15,7 @@ from chainrule.workbench.limits import Limits
 from chainrule.workbench.server import Workbench
 
 XOR = bundled("xor").read_text()
-ENDLESS = {"job": "train", "epochs": "9000000", "batch": "1", "optimizer": "adam"}
+ENDLESS = {"job": "train", "epochs": "9000000", "batch": "1", "backend": "numpy"}  # an hour's work
 
 
 @pytest.fixture

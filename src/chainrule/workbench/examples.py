@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from chainrule.examples import FOLDER, bundled, title_of
@@ -13,8 +15,9 @@ class Example(NamedTuple):
     latex: str = ""  # for its card on the empty page
 
 
-def _model(name: str) -> str:
-    return bundled(name).read_text(encoding="utf-8")
+def _text(path: Path) -> str:
+    """Comments that line up would wrap in so narrow a box."""
+    return re.sub(r"(?<=\S) {3,}#", "  #", path.read_text(encoding="utf-8"))
 
 
 _WORKING = "f(x) = x sin(x^2)\nf'(x) = sin(x^2) + x cos(x^2)\nf'(0) = 0"
@@ -22,7 +25,9 @@ _SQUARES = r"\nabla_w (Xw - y)^\top (Xw - y)"
 STARTERS = [
     Example("A derivative", {"text": r"\frac{1}{1 + e^{-x}}"}, r"\frac{d}{dx}\,\frac{1}{1 + e^{-x}}"),
     Example("Matrix calculus", {"text": _SQUARES}, _SQUARES),
-    Example("Backpropagation", {"text": _model("neuron")}, r"\hat{y} = \sigma(w_1 x_1 + w_2 x_2 + b)"),
+    Example(
+        "Backpropagation", {"text": _text(bundled("neuron"))}, r"\hat{y} = \sigma(w_1 x_1 + w_2 x_2 + b)"
+    ),
     Example(
         "An integral",
         {"text": "x e^-x", "job": "integrate", "from": "0", "to": "inf"},
@@ -37,13 +42,15 @@ STARTERS = [
     Example(
         "Find the mistake", {"text": _WORKING, "job": "check"}, r"f'(x) \overset{?}{=} \sin x^2 + x \cos x^2"
     ),
-    Example("Training", {"text": _model("xor"), "job": "train"}, r"W \leftarrow W - \eta\,\nabla_W L"),
+    Example(
+        "Training", {"text": _text(bundled("xor")), "job": "train"}, r"W \leftarrow W - \eta\,\nabla_W L"
+    ),
 ]
 
 
 def bundled_examples() -> dict[str, list[Example]]:
     found = {}
     for heading, pattern in (("Models", "*.eq"), ("Lessons", "*.md")):
-        texts = {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob(pattern))}
+        texts = {path.stem: _text(path) for path in sorted(FOLDER.glob(pattern))}
         found[heading] = [Example(title_of(text) or name, {"text": text}) for name, text in texts.items()]
     return found

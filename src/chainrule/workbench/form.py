@@ -52,6 +52,7 @@ FIELDS = {
     "batch": Field("Batch", "train", "all", is_rare=True),
     "holdout": Field("Share held out", "train", "e.g. 0.2", is_rare=True),
     "seed": Field("Seed", "train", "0", is_rare=True),
+    "backend": Field("Back end", "train", choices=("auto", "numpy", "numba"), is_rare=True),
     "drop-missing": Field("Leave out rows that lack a value", "train", is_rare=True, kind="switch"),
     "part": Field("By a part or entry", "diff", "e.g. sigma^2", is_rare=True),
     "of": Field("Dependent name", "diff", "e.g. y", is_rare=True),

@@ -143,6 +143,7 @@ def _train(question: Question, watcher: Watcher) -> Result:
         progress=watcher.progress,
         drop_missing=True if question.field("drop-missing") else None,
         optimizer=question.field("optimizer") or None,
+        backend=question.field("backend") or None,
         **{name: question.number(name) for name in ("lr", "epochs", "batch", "holdout", "seed")},
     )
     return Result(run.explain(_digits(question)), model=question.model, run=run)
