@@ -29,7 +29,7 @@ _STOP, _READY = "stop", "ready"
 
 def _work(connection: Connection) -> None:
     """A worker's whole life."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a fork server gives its children the default back
     Thread(target=_end_with_the_server, daemon=True).start()
     from chainrule.workbench import warm  # noqa: F401
     from chainrule.workbench.answers import Answerer
