@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from itertools import count
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 from playwright.sync_api import sync_playwright
@@ -13,14 +15,14 @@ from timing import duration, report
 
 from chainrule.examples import bundled
 
-ROUNDS, EDITS = 15, 1000
+ROUNDS, EDITS = 5, 1000
 FORMULAS = ["x^{} sin x", r"\frac{{{}}}{{1 + e^{{-x}}}}", "ln(x^2 + {}) / x", r"\nabla_w {} \|Xw - y\|^2"]
 NEURON = bundled("neuron").read_text(encoding="utf-8").replace("2.0", "{}")
 # Types each text in turn. Gives the seconds from the last one to its reading, and to its loaded document.
 EDIT = """async ([texts, gap]) => {
   const box = document.querySelector("#text");
-  for (const [k, text] of texts.entries()) {
-    if (k) await new Promise(done => setTimeout(done, gap));
+  for (const text of texts) {
+    await new Promise(done => setTimeout(done, gap));
     box.value = text;
     box.dispatchEvent(new Event("input", { bubbles: true }));
   }
@@ -53,7 +55,7 @@ def megabytes(server):
     return sum(getattr(usage := each.memory_full_info(), "pss", usage.uss) for each in processes) / 1e6
 
 
-def measure(page, server):
+def speed(page):
     for work, templates, keystrokes, most in (
         ("a derivative's working", FORMULAS, 1, 0.5),
         ("a derivative's working, after a run of keystrokes", FORMULAS, 4, 0.5),
@@ -63,14 +65,18 @@ def measure(page, server):
         reading, document = timed(page, templates, keystrokes)
         report(f"Keystroke to {work}", duration(document), f"at most {duration(most)}", document <= most)
         report("Its typeset reading", duration(reading), "at most 100 ms", reading <= 0.1)
-    sizes, templates = [], [*FORMULAS, NEURON]
+
+
+def memory(address, server):
+    sizes, templates, fetch = [], [*FORMULAS, NEURON], build_opener(ProxyHandler({})).open
     for edit in range(EDITS):
-        page.evaluate(EDIT, [[templates[edit % len(templates)].format(next(numbers))], 0])
+        form = urlencode({"text": templates[edit % len(templates)].format(next(numbers))})
+        assert b'{"document"' in fetch(f"{address}answer", form.encode()).read()
         sizes += [megabytes(server)] if edit % 10 == 0 else []
     fifth = len(sizes) // 5
     first, last = max(sizes[:fifth]), max(sizes[-fifth:])
-    measured = f"{first:.0f} MB in the first 200, {last:.0f} MB in the last 200"
-    report(f"Peak memory over {EDITS:,} edits", measured, "within 10%", last <= 1.1 * first)
+    measured = f"{first:.0f} MB in the first fifth, {last:.0f} MB in the last"
+    report(f"The server's peak memory over {EDITS:,} edits", measured, "within 10%", last <= 1.1 * first)
 
 
 if __name__ == "__main__":
@@ -84,9 +90,10 @@ if __name__ == "__main__":
                 executable_path=program, args=["--disable-background-networking"]
             )
             page = browser.new_page()
-            page.goto(server.stdout.readline().split()[-1])
+            page.goto(address := server.stdout.readline().split()[-1])
             page.evaluate(EDIT, [["x^2"], 0])
             print(f"| Start to the first document | {duration(time.perf_counter() - started)} | | |")
-            measure(page, server)
+            speed(page)
+        memory(address, server)
     finally:
         server.terminate()

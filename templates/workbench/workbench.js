@@ -7,7 +7,7 @@ const element = (tag, properties, ...children) => {
   return made;
 };
 const box = $("#text"), result = $("#result"), flags = document.body.classList;
-const PAUSE = 20, NEW_ENTRY_AFTER = 2000; // milliseconds
+const PAUSE = 10, NEW_ENTRY_AFTER = 2000; // milliseconds
 let state, request, waiting, lastTyped = -Infinity, scrolled = 0, losses = [];
 
 function fillControls() {
