@@ -15,7 +15,6 @@ from chainrule.ir.errors import ChainruleError, listed
 from chainrule.ir.expr import Expr, add, diff, has, neg, node, sym
 from chainrule.ir.limits import MAX_ORDER
 from chainrule.ir.names import canonical, parse_name
-from chainrule.printing.text import brief
 from chainrule.read.declarations import items
 from chainrule.read.formula import Formula, Parsed
 from chainrule.read.tokens import name_of
@@ -221,10 +220,9 @@ def _own_variables(e: Expr, by: list[list[Expr]]) -> list[Expr]:
         return variables if named <= wholes and all(len(group) == 1 for group in by) else []
     first = e.args[0] if e.op is ops.ADD else e
     if first.op is ops.DIFF and named.keys() <= {first.args[1]} and not has(add(*e.args[1:]), ops.DIFF):
-        whole = brief(diff(add(first.args[0], *e.args[1:]), first.args[1]))
         raise ChainruleError(
             "The derivative sign reaches only the first term here.",
-            f"Write {whole} for that of the whole sum, or use eval to work the formula out as it stands.",
+            "Put brackets around the whole sum, or use eval to work the formula out as it stands.",
         )
     if has(e, ops.DIFF) and not by:
         raise ChainruleError(
