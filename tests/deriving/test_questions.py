@@ -58,7 +58,7 @@ def test_an_entry_by_the_same_index_is_the_diagonal():
 @pytest.mark.parametrize(
     ("formula", "wrt", "words"),
     [
-        ("d/dx x^2 + 3x", [], "d/dx (x^2 + 3*x)"),
+        ("d/dx x^2 + 3x", [], "brackets around the whole sum"),
         ("x d/dx sin x", [], "Use eval"),
         ("x^2 + y^2 + z^2 = 1", ["x"], "--of z"),
         (r"\|\mathbf{w}\|^2 + b", ["w,b"], "one name at a time"),
