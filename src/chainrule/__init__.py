@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from chainrule.api.extrema import extrema
     from chainrule.api.integrals import density, integrate
     from chainrule.api.model import Model
+    from chainrule.api.pytorch import from_torch
     from chainrule.api.queries import diff, evaluate, taylor
     from chainrule.api.results import Derivation
     from chainrule.api.training import Run
@@ -29,6 +30,7 @@ __all__ = [
     "diff",
     "evaluate",
     "extrema",
+    "from_torch",
     "integrate",
     "taylor",
 ]
@@ -45,6 +47,7 @@ _HOMES = {
     "integrate": "api.integrals",
     "extrema": "api.extrema",
     "check": "api.checking",
+    "from_torch": "api.pytorch",
     "Lesson": "lessons",
 }
 

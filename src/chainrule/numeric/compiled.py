@@ -18,6 +18,7 @@ from chainrule.evaluation.precise import Evaluator, UndefinedError
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import INF, size_named, walk
 from chainrule.ir.names import canonical
+from chainrule.ir.results import Arrays
 from chainrule.ir.system import NO_SOURCE, Equation, System, Variable, needed
 from chainrule.numeric.repair import repaired
 from chainrule.numeric.soundness import is_chunked, is_sound
@@ -103,7 +104,9 @@ class Compiled:
         if "dask.array" in sys.modules and any(map(is_chunked, values.values())):
             return self._chunked(values, explains=True)
         value, results, is_fine = self.attempt(values)
-        return (value, results) if is_fine else self._mended(values, value, results)
+        if not is_fine:
+            value, results = self._mended(values, value, results)
+        return value, results if self.program.is_scalar else Arrays(results)
 
     def _mended(
         self, values: Mapping[str, Any], value: Any, results: dict[str, Any]

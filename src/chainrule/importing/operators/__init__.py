@@ -1,0 +1,16 @@
+"""The table from PyTorch's operators to the notation. It holds no derivative."""
+
+from chainrule.importing.operators import entrywise, layers, losses, recurrent, reductions, views, windows
+from chainrule.importing.operators.table import OPERATORS, Call
+
+__all__ = [
+    "OPERATORS",
+    "Call",
+    "entrywise",
+    "layers",
+    "losses",
+    "recurrent",
+    "reductions",
+    "views",
+    "windows",
+]

@@ -1,0 +1,37 @@
+"""How an operator is entered in the table, and what it is told."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from chainrule.importing.arrays import Graph
+from chainrule.importing.sizes import Size
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Call(NamedTuple):
+    """One use of an operator. Its arguments follow this, as PyTorch's schema orders and names them."""
+
+    graph: Graph
+    result: Any  # what PyTorch makes of it: tensors without data
+    operand: Any  # likewise its first argument
+    shape_of: Callable[[Any], list[Size]]
+
+    @property
+    def shape(self) -> list[Size]:
+        return self.shape_of(self.result)
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {}
+
+
+def operator(names: str) -> Callable[[F], F]:
+    """A name stands for all overloads, but for those that are entered as `name.overload`."""
+
+    def enter(function: F) -> F:
+        OPERATORS.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return enter

@@ -1,0 +1,65 @@
+"""Where in a user's module something happened, and refusals that say so."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+from typing import NamedTuple
+
+import torch
+
+from chainrule.ir.errors import ChainruleError, Place
+
+_TORCH = str(Path(torch.__file__).parent)
+_OURS = str(Path(__file__).parents[1])
+_LAYERS = str(Path(_TORCH, "nn", "modules"))
+DEPENDS_ON_DATA = (
+    "What the code does here depends on the values in a tensor, so no one formula describes it.",
+    "Compute both branches and choose with torch.where. In place of x[mask], multiply by the mask.",
+)
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).rstrip()
+
+    @property
+    def is_of_torch(self) -> bool:
+        return self.file.startswith(_TORCH)
+
+    @property
+    def only_checks(self) -> bool:
+        """Whether it is an assertion, or an `if` that raises."""
+        following = linecache.getline(self.file, self.number + 1)
+        return bool(re.match(r"\s*(assert\b|if\b.*:\s*raise\b)", self.text + following))
+
+
+def telling_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
+    """Of a call's frames, innermost first: the user's own line or, failing that, one of a PyTorch layer."""
+    lines = []
+    for frame, number in frames:
+        if frame.f_code.co_filename.startswith(_OURS) and frame.f_code.co_name == "forward":
+            break
+        lines.append(Line(frame.f_code.co_filename, number))
+    helpers = (_TORCH, _OURS, str(Path(linecache.__file__)).removesuffix("linecache.py") + "contextlib")
+    own = [line for line in lines if not line.file.startswith(helpers)]
+    layers = [line for line in lines if line.file.startswith(_LAYERS) and not line.file.endswith("module.py")]
+    return next(iter(own + layers), None)
+
+
+def refusal(cause: str, remedy: str, submodule: str, line: Line | None) -> ChainruleError:
+    cause = f"In {submodule}: {cause}"
+    if line is None:
+        return ChainruleError(cause, remedy)
+    text = line.text.strip()
+    if not text:
+        return ChainruleError(f"{line.file}, line {line.number}\n{cause}", remedy)
+    start = line.text.index(text)
+    return ChainruleError(cause, remedy, Place(line.text, line.number, start, start + len(text), line.file))

@@ -1,0 +1,70 @@
+"""Matrix products: with @ where the axes allow it, and as a sum over indices where not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from chainrule.importing.arrays import Kind
+from chainrule.importing.combining import add, divide, entrywise, multiply
+from chainrule.importing.sizes import Size
+from chainrule.importing.tensors import Tensor, aligned
+
+PRODUCT = "{0} @ {1}"
+
+
+def contracted(factors: Sequence[Tensor], dims: Iterable[int]) -> Tensor:
+    """The product entry by entry, summed over dimensions that then go."""
+    dims, text = list(dims), "*".join(f"{{{k}}}" for k in range(len(factors)))
+    product = entrywise(text, *factors) if len(factors) > 1 else factors[0]
+    return product.reduced("sum", dims).without(dims)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    if a.rank == 1:
+        return matmul(a.unsqueezed(0), b).without([-1 if b.rank == 1 else -2])
+    if b.rank == 1:
+        return matmul(a, b.unsqueezed(1)).without([-1])
+    # As [..., rows, columns, inner], both broadcast.
+    a, b = aligned([a.unsqueezed(-2).merged(-1), b.transposed().unsqueezed(-3).merged(-1, -2)])
+    stacks = [[dim for dim in range(x.rank - 3) if x.dims[dim]] for x in (a, b)]
+    if not a.dims[-1] or (stacks[1] and not (a.dims[-3] and b.dims[-2] and stacks[0] in ([], stacks[1]))):
+        return contracted([a, b], [-1])
+    if stacks[1]:
+        a = a.merged(-3).trailing(-3, -1)
+        lead = a if stacks[0] else b
+        keys = [(dim, k) for dim in stacks[1] for k in range(len(b.dims[dim]))]
+        keys.sort(key=lambda key: lead.dims[key[0]][key[1]])
+        b = b.stored_as([*[b.dims[dim][k] for dim, k in keys], *b.dims[-1], *b.dims[-2]])
+        shape = [*b.array.shape[:-2], a.size(-3), b.size(-2)]
+        dims = [*b.dims[:-3], (len(keys),), (len(keys) + 1,)]
+    else:
+        a, b = a.trailing(-1), b.trailing(-1, -2)
+        shape = [*a.array.shape[:-1], *b.parts(-2)]
+        dims = [*a.dims[:-2], (len(shape) - 1,) if b.dims[-2] else ()]
+    array = a.graph.new(Kind.CALL, shape, [a.array, b.array], text=PRODUCT, detail=())
+    return Tensor(a.graph, array, tuple(dims))
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = matmul(x, weight.transposed())
+    return product if bias is None else add(product, bias)
+
+
+def scaled(x: Tensor, factor: float, width: Size | None = None) -> Tensor | None:
+    """x/sqrt(k), if that is what the factor is, for k the inner size of the product x."""
+    if width is None and x.array.text == PRODUCT:
+        width = x.array.operands[0].shape[-1]
+    if width is None or x.graph.sizes.varies(width):
+        return None
+    if not math.isclose(factor, x.graph.sizes.length(width) ** -0.5, rel_tol=1e-15):
+        return None
+    return entrywise("{0}/sqrt({1})", x, width)
+
+
+def times(x: Tensor, factor: float) -> Tensor:
+    return scaled(x, factor) or multiply(factor, x)
+
+
+def over(x: Tensor, divisor: float) -> Tensor:
+    return (scaled(x, 1 / divisor) if divisor else None) or divide(x, divisor)

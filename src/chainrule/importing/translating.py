@@ -1,0 +1,352 @@
+"""An exported graph, run through the table of operators."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from typing import Any
+
+import sympy as sp
+import torch
+from torch.fx import Graph as ExportedGraph
+from torch.fx import Node, map_arg
+
+from chainrule.importing.arrays import Argument, Array, Graph, Kind
+from chainrule.importing.constants import as_pattern
+from chainrule.importing.operators import OPERATORS, Call
+from chainrule.importing.operators.entrywise import stopped
+from chainrule.importing.places import DEPENDS_ON_DATA, refusal
+from chainrule.importing.symbols import SYMBOLIC, Symbols
+from chainrule.importing.tensors import Tensor, UntranslatedError
+from chainrule.importing.tracing import Trace
+from chainrule.ir.errors import ChainruleError
+
+_OF_STORAGE = ("dtype", "device", "layout", "pin_memory", "memory_format", "non_blocking", "copy")
+_OF_PYTHON = {"truediv": "div", "sym_float": "alias", "sym_sqrt": "sqrt"}  # on the result of .item()
+_WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}  # where each has its graph
+_LETTERS = {"norm": "N", "act": "A", "gelu": "A", "swish": "A", "loss": "L", "linear": "Z"}
+
+
+def _name(node: Node) -> tuple[str, str]:
+    """The operator's, and its overload's."""
+    name, _, overload = getattr(node.target, "__name__", "").partition(".")
+    return _OF_PYTHON.get(name, name), overload
+
+
+def _is_in_place(node: Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return bool(schema and schema.is_mutable and _name(node)[0].endswith("_"))
+
+
+def _made(node: Any) -> Any:
+    return node.meta.get("val") if isinstance(node, Node) else None
+
+
+def _shares_memory(a: Any, b: Any) -> bool:
+    if isinstance(a, (list, tuple)):
+        return bool(a) and _shares_memory(a[0], b)
+    return (
+        torch.is_tensor(a) and torch.is_tensor(b) and a.untyped_storage()._cdata == b.untyped_storage()._cdata
+    )
+
+
+class Translation:
+    """A node's value is a tensor, a number, a list or, until something needs it, the refusal to translate it."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.graph = trace, Graph()
+        self.symbols, self.classes = Symbols(self.graph.sizes), trace.caller.classes()
+        self.arguments: dict[Argument, Array] = {}
+        self._values: dict[Node, Any] = {}
+        self._bases: dict[Node, Node] = {}  # for a view, the node whose memory it shares
+        self._views: dict[Node, list[Node]] = defaultdict(list)
+        self._without_gradient: set[Node] = set()
+        self._concrete: dict[Node, Any] = {}
+
+    def outputs(self) -> list[Array]:
+        whole = self.trace.program.graph
+        placeholders = {node: self.trace.arguments[node.name] for node in whole.find_nodes(op="placeholder")}
+        for node, argument in sorted(placeholders.items(), key=lambda pair: pair[1].source != "input"):
+            self._values[node] = self._tensor(argument, _made(node))
+            if argument.source in ("buffer", "constant") and not argument.is_trained:
+                self._concrete[node] = argument.tensor
+        returned = [node for node in self._run(whole) if isinstance(node, Node)]
+        found = [self._needed(node) for node in returned if _made(node).is_floating_point()]
+        if not any(found):
+            raise ChainruleError(
+                f"{self.trace.title} returns no tensor of real numbers, so it has no gradient.",
+                "Return the scores or the loss.",
+            )
+        results = [x.whole() for x in found if x]
+        self.symbols.keep_branches()
+        self._fix_sizes()
+        return results
+
+    def _fix_sizes(self) -> None:
+        """An input's size that the code used as a plain number is that number, unless a parameter has it."""
+        sizes = self.graph.sizes
+        given = [
+            size for each, array in self.arguments.items() if each.source == "input" for size in array.shape
+        ]
+        held = [
+            size for each, array in self.arguments.items() if each.source != "input" for size in array.shape
+        ]
+        sizes.pin(set(sizes.unknowns(*given)) - set(sizes.unknowns(*held)) - sizes.varying)
+
+    def _tensor(self, argument: Argument, made: Any) -> Any:
+        if not argument.tensor.numel():
+            return None
+        if argument.tensor.is_complex():
+            return ChainruleError(
+                f"{argument.path} holds complex numbers.", "Keep the two parts as real tensors."
+            )
+        if argument not in self.arguments:
+            if pattern := as_pattern(self.graph, argument):
+                return pattern
+            shape = map(self.symbols.of_input, made.shape)
+            self.arguments[argument] = self.graph.new(Kind.ARGUMENT, shape, detail=argument)
+        return Tensor.of(self.graph, self.arguments[argument])
+
+    def _run(self, graph: ExportedGraph) -> Any:
+        """The nodes that it returns."""
+        for node in graph.nodes:
+            if node.op == "output":
+                return node.args[0]
+            if node.op != "call_function":
+                continue
+            self.graph.path, first = self._path(node), next(iter(node.args), None)
+            if _name(node)[0] in _WRAPPERS:
+                self._run_inner(node)
+            elif node.target is operator.getitem and isinstance(first, Node) and _name(first)[0] in _WRAPPERS:
+                self._alias(node, self._values[first][node.args[1]])
+            elif _is_in_place(node) and isinstance(first, Node) and _name(node)[0] != "detach_":
+                self._write(first, self._attempt(node), node)
+                self._alias(node, first)
+            else:
+                self._values[node] = self._attempt(node)
+                is_part = node.target is operator.getitem and first in self._bases
+                is_same = _name(node)[0] == "dropout" or _shares_memory(_made(node), _made(first))
+                if isinstance(first, Node) and (is_part or is_same):
+                    self._bases[node] = first
+                    self._views[first].append(node)
+                self._mark_layer(node)
+
+    def _run_inner(self, node: Node) -> None:
+        place = _WRAPPERS[_name(node)[0]]
+        arguments: Any = node.args
+        inner = getattr(node.graph.owning_module, arguments[place].target).graph
+        for placeholder, outer in zip(
+            inner.find_nodes(op="placeholder"), arguments[place + 1 :], strict=True
+        ):
+            self._alias(placeholder, outer)
+            if place == 1 and not arguments[0]:
+                self._without_gradient.add(placeholder)
+        self._values[node] = self._run(inner)
+
+    def _alias(self, node: Node, base: Node) -> None:
+        self._bases[node] = base
+        self._views[base].append(node)
+
+    def _is_alias(self, node: Node) -> bool:
+        return (
+            node.op == "placeholder" or _is_in_place(node) or _name(node.all_input_nodes[0])[0] in _WRAPPERS
+        )
+
+    def _value(self, node: Node) -> Any:
+        """A view is worked out again after a write to its memory."""
+        if node.op == "get_attr":
+            return None
+        if node not in self._values:
+            found = self._value(self._bases[node]) if self._is_alias(node) else self._attempt(node)
+            is_held = node in self._without_gradient and isinstance(found, Tensor)
+            self._values[node] = stopped(None, found) if is_held else found
+        return self._values[node]
+
+    def _needed(self, node: Node) -> Any:
+        value = self._value(node)
+        if isinstance(value, UntranslatedError):
+            raise self._refusal(node, *value.args)
+        if isinstance(value, ChainruleError):
+            raise value
+        return value
+
+    def _path(self, node: Node) -> str:
+        stack = list(node.meta.get("nn_module_stack", {}).values())
+        return self.trace.caller.path(stack[-1][0]) if stack else ""
+
+    def _refusal(self, node: Node, cause: str, remedy: str) -> ChainruleError:
+        line = node.meta.get("custom", {}).get("line")
+        return refusal(cause, remedy, self.trace.caller.submodule(self._path(node)), line)
+
+    def _attempt(self, node: Node) -> Any:
+        try:
+            return self._translated(node)
+        except ChainruleError as error:
+            return self._worked_out(node) or error
+        except UntranslatedError as error:
+            return self._worked_out(node) or self._refusal(node, *error.args)
+
+    def _translated(self, node: Node) -> Any:
+        made, (name, overload) = _made(node), _name(node)
+        if name in ("cond", "while_loop") or (isinstance(made, torch.SymBool) and not made.node.has_hint()):
+            raise UntranslatedError(*DEPENDS_ON_DATA)
+        if isinstance(made, SYMBOLIC) and made.node.has_hint():
+            return self.symbols.number(made)
+        if isinstance(made, (int, float)) or (made is None and name != "getitem"):
+            return made
+        lengths = (
+            [self.graph.sizes.length(size) for size in self.symbols.shape(made)]
+            if torch.is_tensor(made)
+            else None
+        )
+        if lengths and 0 in lengths:
+            return None
+        arguments: Any = map_arg(node.args, self._needed)
+        if node.target is operator.getitem:
+            return arguments[0][arguments[1]]
+        options = map_arg({k: v for k, v in node.kwargs.items() if k not in _OF_STORAGE}, self._needed)
+        name = name[:-1] if name.endswith("_") and not name.endswith("__") else name
+        function = OPERATORS.get(f"{name}.{overload}") or OPERATORS.get(name)
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and not function:
+            raise UntranslatedError(
+                f"{name} draws random numbers, so there is no one gradient.",
+                "Draw them outside, and pass them as an input.",
+            )
+        if function is None:
+            raise UntranslatedError(
+                f"The operator {name} is not covered.",
+                "Write it with arithmetic, torch.where, sums and indexing, or compute it outside and pass it in.",
+            )
+        call = Call(self.graph, made, _made(next(iter(node.args), None)), self.symbols.shape)
+        unusual = UntranslatedError(
+            f"This use of {name} is not covered.", "Write it with arithmetic, torch.where, sums and indexing."
+        )
+        try:
+            result = function(call, *arguments, **options)
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
+            raise unusual from error
+        if lengths is not None and lengths != [result.length(dim) for dim in range(result.rank)]:
+            raise unusual
+        return result
+
+    def _worked_out(self, node: Node) -> Tensor | None:
+        """What depends on no input is left to PyTorch, at the sizes of the example."""
+        used: list[Any] = []
+
+        def concrete(part: Node) -> Any:
+            made = _made(part)
+            if isinstance(made, SYMBOLIC) and made.node.has_hint():
+                used.append(self.symbols.formula(made))
+                return made.node.hint
+            if part in self._concrete:
+                return self._concrete[part]
+            is_random = torch.Tag.nondeterministic_seeded in getattr(part.target, "tags", ())
+            if not callable(part.target) or is_random or _is_in_place(part) or _name(part)[0] in _WRAPPERS:
+                raise LookupError
+            if not hasattr(part.target, "_schema") and part.target is not operator.getitem:
+                raise LookupError
+            if self._concrete.get(self._root(part), part) is None:
+                raise LookupError
+            return part.target(*map_arg(part.args, concrete), **map_arg(part.kwargs, concrete))
+
+        try:
+            x = concrete(node) if torch.is_tensor(_made(node)) and not self._rests_on_input(node) else None
+        except LookupError:
+            return None
+        if (
+            x is None
+            or x.is_complex()
+            or not all(isinstance(n, int) or n.node.has_hint() for n in _made(node).shape)
+        ):
+            return None
+        self.graph.sizes.pin_varying(*map(sp.sympify, used))
+        path = ".".join(filter(None, [self.graph.path, _name(node)[0]]))
+        found = self._tensor(Argument(path, "constant", x), x)
+        return found if isinstance(found, Tensor) else None
+
+    def _rests_on_input(self, node: Node) -> bool:
+        """Or on memory that was written to."""
+        waiting, seen = [node], set()
+        while waiting:
+            part = waiting.pop()
+            if part in seen or (isinstance(_made(part), SYMBOLIC) and _made(part).node.has_hint()):
+                continue
+            if self._concrete.get(self._root(part), part) is None:
+                return True
+            if part.op == "placeholder" and part not in self._concrete:
+                return True
+            seen.add(part)
+            waiting += part.all_input_nodes
+        return False
+
+    def _root(self, node: Node) -> Node:
+        while node in self._bases:
+            node = self._bases[node]
+        return node
+
+    def _write(self, target: Node, value: Any, writer: Node) -> None:
+        """An operation in place changes the tensor that owns the memory, and so all its views."""
+        while target in self._bases:
+            if not isinstance(value, ChainruleError):
+                try:
+                    value = self._written_back(target, value)
+                except ChainruleError as error:
+                    value = error
+                except UntranslatedError as error:
+                    value = self._refusal(writer, *error.args)
+            target = self._bases[target]
+        self._values[target], self._concrete[target], waiting = value, None, list(self._views[target])
+        while waiting:
+            view = waiting.pop()
+            self._values.pop(view, None)
+            waiting += self._views[view]
+
+    def _written_back(self, view: Node, value: Tensor) -> Tensor:
+        """The view's base, once the view has this value."""
+        name, base = _name(view)[0], self._needed(self._bases[view])
+        is_held = name == "detach" or view in self._without_gradient
+        if is_held and stopped(None, base) is not base:
+            raise UntranslatedError(
+                "This changes a tensor behind autograd's back.", "Write x = x + (new - x).detach()."
+            )
+        if is_held or self._is_alias(view):
+            return value
+        options: Any = map_arg(view.args[1:], self._needed)
+        if name in ("slice", "select"):
+            call = Call(self.graph, _made(self._bases[view]), None, self.symbols.shape)
+            written: Tensor = OPERATORS[f"{name}_scatter"](call, base, value, *options)
+            return written
+        if name in ("t", "mT", "transpose"):
+            return value.transposed(*options)
+        if name == "permute":
+            return value.permuted(sorted(range(value.rank), key=lambda dim: options[0][dim] % value.rank))
+        if name in [
+            "view",
+            "reshape",
+            "flatten",
+            "unflatten",
+            "squeeze",
+            "unsqueeze",
+            "alias",
+            "contiguous",
+            "to",
+            "dropout",
+        ]:
+            return value.reshaped(base.shape)
+        raise UntranslatedError(
+            "Writing in place to this kind of view is not covered.",
+            "Make a new tensor: x = x + y, not x += y.",
+        )
+
+    def _mark_layer(self, node: Node) -> None:
+        """What a submodule returns deserves an equation."""
+        x, path = self._values[node], self.graph.path
+        if not path or not isinstance(x, Tensor) or x.array.is_condition:
+            return
+        if any(
+            not f"{self._path(user)}.".startswith(f"{path}.")
+            for user in node.users
+            if user.op == "output" or _made(user) is not None
+        ):
+            kind = self.classes.get(path, "").lower()
+            x.called(next((letter for word, letter in _LETTERS.items() if word in kind), ""), is_default=True)

@@ -1,0 +1,147 @@
+"""A translated module as a model file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import sympy as sp
+
+from chainrule.importing.arrays import Argument, Array, Kind, in_order
+from chainrule.importing.blocks import folded
+from chainrule.importing.equations import EquationWriter
+from chainrule.importing.layout import Layout
+from chainrule.importing.naming import Namer, given_names, names_of, size_names
+from chainrule.importing.sizes import Size, Sizes
+from chainrule.importing.tracing import Trace
+from chainrule.importing.translating import Translation
+
+_WIDTH = 110
+_CAPTIONS_AT = 64
+
+
+@dataclass
+class Imported:
+    text: str
+    arguments: dict[str, Argument]  # by our names
+    names: dict[str, str]  # ours, for each of the module's parameters
+
+
+def _formulas_in(detail: Any) -> Iterator[Any]:
+    if isinstance(detail, sp.Basic):
+        yield detail
+    elif isinstance(detail, tuple):
+        for part in detail:
+            yield from _formulas_in(part)
+
+
+def _clean(words: str) -> str:
+    """A name in a module may hold any character."""
+    return "".join(c if c.isalnum() or c in " .,*'-_()" else "?" for c in words)
+
+
+def _stated(sizes: Sizes, unknowns: Sequence[Size], arguments: Sequence[Array]) -> list[Size]:
+    """The unknowns that the shapes of the arguments do not tell."""
+    axes = [sizes.resolved(size) for array in arguments for size in array.shape]
+    known, stated = set[Size](), []
+    while left := [unknown for unknown in unknowns if unknown not in known]:
+        open_in = [(size, size.free_symbols - known) for size in axes]
+        told = {u for size, own in open_in if len(own) == 1 for u in own if not sp.diff(size, u).has(u)}
+        if not told:
+            stated.append(left[0])
+        known |= told or {left[0]}
+    return stated
+
+
+class _File:
+    def __init__(self, trace: Trace) -> None:
+        translation = Translation(trace)
+        outputs = folded(translation.graph, translation.outputs())
+        self.trace, self.graph, self.classes = trace, translation.graph, translation.classes
+        self.outputs = [self._own(array, outputs[:place]) for place, array in enumerate(outputs)]
+        self.arguments = self._arguments(translation.arguments)
+        if not any(array.detail.is_trained for array in self.arguments):
+            for argument in (array.detail for array in self.arguments if array.detail.source == "input"):
+                argument.is_trained = argument.tensor.is_floating_point()
+        self.layout, namer, sizes = Layout(self.graph.sizes, self.outputs), Namer(), self.graph.sizes
+        arrays = [*self.arguments, *self.layout.arrays]
+        self.unknowns = sizes.unknowns(
+            *[e for array in arrays for e in _formulas_in((array.shape, array.detail))]
+        )
+        self.size_names = size_names(namer, sizes, self.unknowns, self.arguments, given_names(self.arguments))
+        self.names = names_of(namer, self.arguments, self.layout.equations, self.outputs)
+        self.writer = EquationWriter(self.graph, self.layout, namer, self.names, self.size_names)
+
+    def _own(self, output: Array, earlier: Sequence[Array]) -> Array:
+        """An output needs an equation of its own, outside any loop."""
+        if output.kind is Kind.ARGUMENT or output.is_inline or output in earlier:
+            return self.graph.new(Kind.CALL, output.shape, [output], text="{0}", detail=())
+        return replace(output) if output.kind is Kind.STEPS else output
+
+    def _arguments(self, declared: dict[Argument, Array]) -> list[Array]:
+        """Inputs in the order given, and then the rest in the module's order. Unused buffers are left out."""
+        used = [array for array in in_order(self.outputs) if array.kind is Kind.ARGUMENT]
+        homes = {part: array for array in used for part in array.detail.parts or [array.detail]}
+        homes |= {
+            a: array for a, array in declared.items() if a.source in ("input", "parameter") and a not in homes
+        }
+        return list(dict.fromkeys(homes[argument] for argument in declared if argument in homes))
+
+    def _declaration(self, array: Array) -> str:
+        argument, size = array.detail, self.writer.size
+        text = self.names[array] + (f"[{','.join(map(size, array.shape))}]" if array.shape else "")
+        text += f" in {size(argument.classes)}" if argument.classes is not None else ""
+        is_told = (
+            argument.source == "input"
+            or argument.path == self.names[array]
+            or "lifted_tensor" in argument.path
+        )
+        return text if is_told else f'{text} "{_clean(argument.path)}"'
+
+    def declarations(self) -> Iterator[str]:
+        def group(array: Array) -> tuple[str, str]:
+            return "param" if array.detail.is_trained else "input", array.detail.path.rpartition(".")[0]
+
+        for (keyword, _), arrays in groupby(self.arguments, group):
+            line = ""
+            for text in map(self._declaration, arrays):
+                if line and len(line) + len(text) > _WIDTH - 2:
+                    yield line
+                    line = ""
+                line += f", {text}" if line else f"{keyword} {text}"
+            yield line
+        if stated := _stated(self.graph.sizes, self.unknowns, self.arguments):
+            yield "size " + ", ".join(
+                f"{self.size_names[size]} = {self.graph.sizes.length(size)}" for size in stated
+            )
+
+    def _caption(self, array: Array) -> str:
+        path = array.path.rpartition("*.")[2].removeprefix("transformer.").removeprefix("model.")
+        kind = self.classes.get(array.path.replace("*", "1"), "")
+        if path.endswith("*") or path.isdigit():
+            path = kind if not array.caption else ""
+        return _clean(", ".join(filter(None, [path, array.caption])))
+
+    def equations(self) -> Iterator[str]:
+        started = set()
+        for array in self.layout.equations:
+            if array.loop and array.loop not in started:
+                started.add(array.loop)
+                yield from map(self.writer.start, array.loop.states)
+            line = self.writer.equation(array)
+            if array in self.outputs:
+                line = f"{'loss' if len(self.outputs) == 1 and not array.rank else 'output'} {line}"
+            yield f"{line:{_CAPTIONS_AT}}  # {caption}" if (caption := self._caption(array)) else line
+
+
+def written(trace: Trace) -> Imported:
+    file = _File(trace)
+    text = "\n".join([f"title {_clean(trace.title)}", *file.declarations(), "", *file.equations(), ""])
+    arguments = {file.names[array]: array.detail for array in file.arguments}
+    ours = {argument: name for name, argument in arguments.items()}
+    ours |= {part: f"{name}[{k}]" for name, whole in arguments.items() for k, part in enumerate(whole.parts)}
+    return Imported(
+        text, arguments, {path: ours[each] for path, each in trace.parameters.items() if each in ours}
+    )
