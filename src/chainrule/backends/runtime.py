@@ -184,13 +184,13 @@ def logdet(matrix: Any) -> Any:
 
 
 def take(array: Any, *subscripts: Any) -> Any:
-    """Entries by subscript. Outside the array they are NaN, for a `where` to discard."""
+    """Entries by subscript. Outside the array they are NaN, or the label -1, for a `where` to discard."""
     inside = [np.clip(s, 0, n - 1) for s, n in zip(subscripts, array.shape, strict=False)]
     taken = array[tuple(inside)]
     for wanted, kept in zip(subscripts, inside, strict=True):
         if np.any(wanted != kept):
             outside = np.reshape(wanted != kept, np.shape(wanted) + (1,) * (array.ndim - len(subscripts)))
-            taken = np.where(outside, np.nan, taken)
+            taken = np.where(outside, np.nan if array.dtype.kind == "f" else -1, taken)
     return taken
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -82,9 +83,12 @@ class Array:
     is_inline: bool = False  # it cannot have an equation of its own
     loop: Loop | None = None  # its shape is then that of one step
     path: str = ""  # of the submodule that made it
+    pattern: str = ""  # in a repeated block, the path with a star for the block's number
     letter: str = ""  # for its name
     caption: str = ""
     is_layer: bool = False  # it deserves an equation, though only one other may use it
+
+    age: int = field(default_factory=count().__next__)
 
     @property
     def rank(self) -> int:

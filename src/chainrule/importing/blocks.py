@@ -147,9 +147,9 @@ class _Fold:
             if own in self.matches[0].twins and own not in instead:
                 own.operands = tuple(instead.get(operand, operand) for operand in own.operands)
                 own.loop = loop if any(operand.loop for operand in own.operands) else None
-                own.path = _pattern(self.matches[0].twins[own].path, own.path)
+                own.pattern = _pattern(self.matches[0].twins[own].path, own.path)
         loop.states[instead[self.ends[0]]] = state
-        state.letter, state.caption = "H", state.caption or "the block's output"
+        state.letter, state.caption = "X", state.caption or "the block's output"
         steps = graph.new(Kind.STEPS, [loop.length, *state.shape], [state])
         places = [*map(sp.Integer, range(len(self.ends) - 1)), loop.length - 1]
         instead = {

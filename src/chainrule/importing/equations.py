@@ -10,7 +10,7 @@ from typing import Any
 import sympy as sp
 
 from chainrule.importing.arrays import Array, Cut, Graph, Kind, Loop, subscripts_of
-from chainrule.importing.formulas import Level, Printer, filled, within
+from chainrule.importing.formulas import Level, Printer, filled, level_of, within
 from chainrule.importing.layout import Layout
 from chainrule.importing.naming import INDICES, Namer
 from chainrule.importing.sizes import Size
@@ -30,7 +30,7 @@ class EquationWriter:
         self.graph, self.layout, self.namer, self.names = graph, layout, namer, names
         self.printer = Printer(sizes)
         self._ranges: dict[Any, Size] = {}  # of the equation's indices
-        self._told: set[Any] = set()  # those whose range an axis tells
+        self._told: dict[Any, bool] = {}  # whether the axes that an index subscripts tell its range
         self._steps: dict[str, str] = {}
         self._defined: Array | None = None
 
@@ -45,7 +45,7 @@ class EquationWriter:
         return self._steps[loop.letter]
 
     def equation(self, array: Array) -> str:
-        self._defined, self._ranges, self._told = array, {}, set()
+        self._defined, self._ranges, self._told = array, {}, {}
         subscripts = [self.step(array.loop)] if array.loop else []
         if array in self.layout.indexed:
             indices = [self._index(size) for size in array.shape]
@@ -60,7 +60,8 @@ class EquationWriter:
         assert loop
         self._defined = None
         right = self.size(self.graph.formula_of(value, [])) if value.is_uniform else self._part(value, None)
-        return f"{self.names[loop.states[previous]]}[{self.size(loop.length) if loop.is_reversed else -1}] = {right}"
+        step = self.size(loop.length) if loop.is_reversed else -1
+        return f"{self.names[loop.states[previous]]}[{step}] = {right}"
 
     def _index(self, size: Size) -> Any:
         used = {index.name for index in self._ranges}
@@ -71,7 +72,7 @@ class EquationWriter:
         return index
 
     def _with_range(self, index: Any) -> str:
-        return str(index.name) if index in self._told else f"{index.name}:{self.size(self._ranges[index])}"
+        return str(index.name) if self._told.get(index) else f"{index.name}:{self.size(self._ranges[index])}"
 
     def _is_named(self, array: Array) -> bool:
         return array in self.names and array is not self._defined
@@ -130,10 +131,8 @@ class EquationWriter:
             )
         if array.is_spread:
             shape, value = ", ".join(map(self.size, array.shape)), self._part(operands[0], None)
-            return (
-                f"zeros({shape})"
-                if value == "0"
-                else f"{within(value, Level.PRODUCT)}*ones({shape})".removeprefix("1*")
+            return {"0": "zeros({1})", "1": "ones({1})"}.get(value, "{0}*ones({1})").format(
+                within(value, Level.PRODUCT), shape
             )
         if kind is Kind.GATHER:
             return _subscripted(
@@ -173,8 +172,9 @@ class EquationWriter:
         kind, operands = array.kind, array.operands
         if self._reference(array) or kind in (Kind.CALL, Kind.RESHAPE):
             for subscript, size in zip(subscripts, array.shape, strict=True):
-                if subscript in self._ranges and self.graph.sizes.are_same(size, self._ranges[subscript]):
-                    self._told.add(subscript)
+                if subscript in self._ranges:
+                    is_same = self.graph.sizes.are_same(size, self._ranges[subscript])
+                    self._told[subscript] = is_same and self._told.get(subscript, True)
             if not subscripts:
                 return self._whole(array)
             return _subscripted(*self._placed(array, list(map(self.size, subscripts))), ",")
@@ -195,9 +195,11 @@ class EquationWriter:
             return self._part(operands[0], list(map(self._subscript, operands[1:], own[1:])))
         if array.is_spread:
             return self._part(operands[0], own[0], array.is_condition)
-        return filled(
+        text = filled(
             array.text, lambda place, as_condition: self._part(operands[place], own[place], as_condition)
         )
+        inner = re.fullmatch(r"(where\((.*), 1, 0\)) != 0", text)  # a condition that went through a view
+        return inner[2] if inner and level_of(inner[1]) is Level.ATOM else text
 
     def _subscript(self, index: Array, subscripts: Sequence[Any]) -> Any:
         formula = self.graph.formula_of(index, subscripts)

@@ -95,7 +95,7 @@ class Printer(StrPrinter):
         value = float(e)
         if abs(value) in _KNOWN_NUMBERS:
             return "-" * (value < 0) + _KNOWN_NUMBERS[abs(value)]
-        return repr(value) if sp.Rational(repr(value)) == e else f"{e.p}/{e.q}"
+        return repr(value).replace("e-0", "e-") if sp.Rational(repr(value)) == e else f"{e.p}/{e.q}"
 
     def _print_Integer(self, e: Any) -> str:
         return str(e.p) if abs(e.p) < 10**9 or float(e) != e.p and abs(e.p) < 2**63 else repr(float(e))

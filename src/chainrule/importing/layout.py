@@ -27,10 +27,11 @@ class Layout:
         self._weights: dict[Array, int] = {}
         for array in self.arrays:
             self._place(array, uses[array])
+        self._name_subscripted()
 
     @property
     def equations(self) -> list[Array]:
-        return [array for array in self.arrays if array in self.named]
+        return sorted(self.named, key=lambda array: array.age)
 
     def _reads(self, array: Array) -> list[Array]:
         if array.kind is Kind.ENTRYWISE:
@@ -40,23 +41,39 @@ class Layout:
     def _place(self, array: Array, uses: int) -> None:
         if array.kind in (Kind.CALL, Kind.RESHAPE, Kind.STEP, Kind.PREVIOUS):
             self.named.update(each for each in array.operands if each in self.indexed)
-        if array.kind is Kind.STEP or (array.kind in (Kind.SLICE, Kind.GATHER) and not array.is_inline):
-            self._name(array.operands[0], unless_cheap=array.kind is not Kind.STEP)
+        if array.kind is Kind.STEP:
+            self._name(array.operands[0])
+        elif array.kind in (Kind.SLICE, Kind.GATHER) and not array.is_inline:
+            source = array.operands[0]
+            is_light = source.kind is Kind.ENTRYWISE and self._cost(source) < 2 and array.kind is Kind.GATHER
+            if not (is_light or self._is_cheap(source)):
+                self._name(source)
         while self._weight(array) > _LONGEST and self._name(max(array.operands, key=self._cost)):
             pass
         self._weights[array] = self._weight(array)
-        inline = [each for each in array.operands if each not in self.named]
+        operands = array.operands[:2] if array.kind is Kind.GATHER else array.operands
+        inline = [each for each in operands if each not in self.named]
         if self._needs_indices(array) or not self.indexed.isdisjoint(inline):
             self.indexed.add(array)
         if array.is_layer or (uses > 1 and not self._is_cheap(array)):
             self._name(array)
 
-    def _name(self, array: Array, unless_cheap: bool = False) -> bool:
+    def _name_subscripted(self) -> None:
+        """What only matrix form can say gets a name before it gets subscripts, but for a stack of products."""
+        waiting = list(self.indexed)
+        for array in waiting:
+            for each in array.operands:
+                if each in self.named or each.kind in _REFERENCES:
+                    continue
+                if each.kind not in (Kind.CALL, Kind.RESHAPE):
+                    waiting.append(each)
+                elif each.rank and not (each.rank > 2 and "@" in each.text):
+                    self.named.add(each)
+
+    def _name(self, array: Array) -> bool:
         if array in self.named or array.kind in _REFERENCES or array.is_inline:
             return False
-        if (array.is_condition and self._weights[array] < _LONGEST // 2) or (
-            unless_cheap and self._is_cheap(array)
-        ):
+        if array.is_condition and self._weights[array] < _LONGEST // 2:
             return False
         self.named.add(array)
         return True
@@ -89,7 +106,7 @@ class Layout:
         if own == tuple(range(array.rank)):
             return True
         is_last = own == tuple(range(array.rank - len(own), array.rank))
-        is_named = all(self.sizes.resolved(array.shape[axis]).free_symbols for axis in own)
+        is_named = any(self.sizes.resolved(array.shape[axis]).free_symbols for axis in own)
         return (
             list(own) == sorted(own)
             and all(self.is_unique(array, axis) for axis in own)

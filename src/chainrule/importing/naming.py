@@ -40,24 +40,22 @@ _RESERVED |= {
     ]
 }
 _NOISE = {
-    *["proj", "self", "c", "model", "transformer", "module", "net", "lifted", "tensor", "running", "fn"],
+    *["self", "c", "model", "transformer", "module", "net", "lifted", "tensor", "running", "fn"],
     *ACCENTS,
 }
 _SHORTER = {"attention": "attn", "layernorm": "ln", "embedding": "emb", "embeddings": "emb", "output": "out"}
 _OF_ROLES = {"weight": "W", "bias": "b", "mean": "mu", "var": "v"}
+
+_OF_FORMULAS = {"{0} + {1}": "R", "cos({0})": "Cos", "sin({0})": "Sin"}
 _SPARE_SIZES = ("d", "m", "f", "k", "n", "p", "q", "r")
 INDICES = "ijklpqrsuvw"
 
 
 def _words(path: str) -> list[str]:
-    """A number joins the word before it: ln_1 is ln1."""
-    found = re.findall(r"[A-Za-z]+(?:[._]?[0-9]+)?|[0-9]+", path)
-    words = [re.sub(r"[._]", "", word) for word in found]
-    return [
-        _SHORTER.get(word, word)
-        for word in words
-        if word.rstrip("0123456789") not in _NOISE or word[-1].isdigit()
-    ]
+    """A number joins the word before it, so ln_1 is ln1. q_proj is q, but c_proj is proj."""
+    path = re.sub(r"(?<=[^.\W]_)(?<!\bc_)proj(?![a-z])", "", path)
+    words = [re.sub(r"[._]", "", word) for word in re.findall(r"[A-Za-z]+(?:[._]?[0-9]+)?|[0-9]+", path)]
+    return [_SHORTER.get(word, word) for word in words if word not in _NOISE] or ["hidden"] * ("*" in path)
 
 
 class Namer:
@@ -65,7 +63,9 @@ class Namer:
         self._taken = {canonical(word) for word in _RESERVED} - {"d"}
 
     def is_free(self, name: str) -> bool:
-        return canonical(name) not in self._taken
+        """Z and Z0 exclude one another, since the notation takes Z0 for the start of a recurrence Z."""
+        own = canonical(name)
+        return self._taken.isdisjoint([own, f"{own}_0", own.removesuffix("_0")])
 
     def first(self, wishes: Iterable[str], stem: str) -> str:
         """The first wish that is free, or the stem with a number."""
@@ -107,7 +107,8 @@ def _of_argument(array: Array) -> list[str]:
     if role := next((word for word in words if word in _OF_ROLES), ""):
         letter = array.letter or _OF_ROLES[role]
         words = [word for word in words if word != role]
-        return _joined(letter, module + (["".join(words).removesuffix("l0")] if words else [])) or [letter]
+        tag = re.sub(r"_l0\b|_l0(?=_)|(?<=rev)erse", "", "_".join(words))  # as in weight_ih_l0_reverse
+        return _joined(letter, module + ([tag] if tag else [])) or [letter]
     stem = "_".join(words)
     if not stem[:1].isalpha() or stem.startswith("tensor"):
         return _joined(
@@ -117,10 +118,15 @@ def _of_argument(array: Array) -> list[str]:
 
 
 def _of_equation(array: Array, is_output: bool) -> list[str]:
-    letter = array.letter or ("R" if array.text == "{0} + {1}" else "U")
+    letter = array.letter or _OF_FORMULAS.get(array.text, "U")
+    source = array
+    while not source.is_layer and source.operands:
+        source = source.operands[0]
+    source = source if source.is_layer and source.path.startswith(array.path) else array
+    words = _words(source.pattern or source.path)
     if is_output:
-        return [*(["Y"] if array.rank else ["L", "y"]), *_joined(letter, _words(array.path)), letter]
-    return [letter, *_joined(letter, _words(array.path))]
+        return [*(["Y"] if array.rank else ["L", "y"]), *_joined(letter, words), letter]
+    return [letter, *_joined(letter, words)]
 
 
 def names_of(
@@ -136,6 +142,10 @@ def names_of(
     for array in outputs:
         own = _of_equation(array, True)
         names[array] = namer.first(own[:1], own[0]) if len(outputs) > 1 else namer.first(own, own[0])
+    for array in equations:
+        if array.loop and array not in names and array in array.loop.states.values():
+            wished = _of_equation(array, False)
+            names[array] = namer.first([wished[0], "H", *wished[1:]], wished[0])
     return names | namer.all({array: _of_equation(array, False) for array in equations if array not in names})
 
 

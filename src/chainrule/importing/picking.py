@@ -79,6 +79,8 @@ def _without_subscript(x: Tensor, dim: int, index: Tensor) -> Tensor | None:
             return x.selected(dim, start)
         target = index.dims.index((0,)) if (0,) in index.dims else None
         if target is not None and not x.dims[target] and array.detail - start == position(0):
+            if x.length(dim) == x.graph.sizes.length(array.shape[0]):
+                x.graph.sizes.tie(x.size(dim), array.shape[0])
             return x.cut(dim, start, array.shape[0]).transposed(dim, target).without([dim])
     if is_subscript(index, x.size(dim)):
         return None

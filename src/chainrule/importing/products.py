@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
-from chainrule.importing.arrays import Kind
+from chainrule.importing.arrays import Array, Graph, Kind
 from chainrule.importing.combining import add, divide, entrywise, multiply
 from chainrule.importing.sizes import Size
 from chainrule.importing.tensors import Tensor, aligned
@@ -38,12 +38,45 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         b = b.stored_as([*[b.dims[dim][k] for dim, k in keys], *b.dims[-1], *b.dims[-2]])
         shape = [*b.array.shape[:-2], a.size(-3), b.size(-2)]
         dims = [*b.dims[:-3], (len(keys),), (len(keys) + 1,)]
-    else:
-        a, b = a.trailing(-1), b.trailing(-1, -2)
-        shape = [*a.array.shape[:-1], *b.parts(-2)]
-        dims = [*a.dims[:-2], (len(shape) - 1,) if b.dims[-2] else ()]
+        product = _stacked_product(a.graph, shape, a.array, b.array)
+        return Tensor(a.graph, product, tuple(dims))
+    a, b = a.trailing(-1), b.trailing(-1, -2)
+    shape = [*a.array.shape[:-1], *b.parts(-2)]
+    dims = [*a.dims[:-2], (len(shape) - 1,) if b.dims[-2] else ()]
     array = a.graph.new(Kind.CALL, shape, [a.array, b.array], text=PRODUCT, detail=())
     return Tensor(a.graph, array, tuple(dims))
+
+
+def _stacked_product(graph: Graph, shape: Sequence[Size], a: Array, b: Array) -> Array:
+    """With the letters of attention, where it is the product of queries and keys, or of weights and values."""
+    letter, caption = "", ""
+    if b.kind is Kind.PERMUTE and b.places[-2] == b.rank - 1 and a.rank == b.rank:
+        swap = (*range(b.rank - 2), b.rank - 1, b.rank - 2)
+        keys = graph.permuted(b, swap)
+        b = graph.new(Kind.PERMUTE, b.shape, [keys], places=swap)
+        if a.rank > 3:
+            for letters, size in (
+                ("B", a.shape[0]),
+                ("T", a.shape[-2]),
+                ("HG", a.shape[-3]),
+                ("k", a.shape[-1]),
+            ):
+                for own, unknown in zip(letters, graph.sizes.unknowns(size), strict=False):
+                    graph.sizes.suggest(own, unknown)
+            _label(a, "Q", "queries")
+            _label(keys, "K", "keys")
+    elif a.letter == "P" and a.rank > 3:
+        _label(b, "V", "values")
+        letter, caption = "O", "what each head attends to"
+    product = graph.new(Kind.CALL, shape, [a, b], text=PRODUCT, detail=())
+    if letter:
+        _label(product, letter, caption)
+    return product
+
+
+def _label(array: Array, letter: str, caption: str) -> None:
+    if array.operands and not array.is_layer:
+        array.letter, array.caption, array.is_layer = letter, caption, True
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

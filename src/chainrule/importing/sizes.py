@@ -84,7 +84,7 @@ class Sizes:
     def _pair(self, unknowns: list[Size], a: Size, b: Size) -> bool:
         """In B*T = B2*T2, it is B that is B2."""
         for later in unknowns:
-            for earlier in unknowns[: unknowns.index(later) : -1]:
+            for earlier in unknowns[unknowns.index(later) + 1 :]:
                 is_opposite = a.has(later) != a.has(earlier) and b.has(later) != b.has(earlier)
                 if is_opposite and self.lengths[later] == self.lengths[earlier]:
                     self._solved[later] = earlier

@@ -60,8 +60,10 @@ class Symbols:
 
     def _whole(self, size: Size) -> Size:
         """d//H is d/H where the example divides, as for heads. Other sizes are then refused."""
-        is_exact = isinstance(size, sp.floor) and size.args[0].xreplace(self.sizes.lengths).is_integer
-        return size.args[0] if is_exact and not size.has(sp.Add) else size
+        quotients = [each for each in size.atoms(sp.floor) if not each.has(sp.Add)]
+        return size.xreplace(
+            {each: each.args[0] for each in quotients if each.args[0].xreplace(self.sizes.lengths).is_integer}
+        )
 
     def _converted(self, e: Any, environment: Any) -> Any:
         if e.is_Symbol:
@@ -84,7 +86,8 @@ class Symbols:
             line = Line(frame.filename, frame.lineno)
             if line.is_of_torch or not e.free_symbols:
                 continue
-            if isinstance(e, sp.Eq) and not e.has(sp.Function):
+            is_equal = isinstance(e, (sp.Eq, sp.Le, sp.Ge)) and (e.lhs - e.rhs).xreplace(self._hints) == 0
+            if is_equal and not e.has(sp.Function) and (isinstance(e, sp.Eq) or len(e.free_symbols) > 1):
                 self.sizes.tie(*[self._converted(side, self._environment) for side in e.args])
             elif not line.only_checks:
                 self.sizes.pin_varying(*[self._converted(each, self._environment) for each in e.free_symbols])

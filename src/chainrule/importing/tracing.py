@@ -156,8 +156,8 @@ def _quietly() -> Iterator[None]:
 
 def _exported(caller: _Caller, tensors: Sequence[torch.Tensor]) -> ExportedProgram:
     own = [x.detach().clone(memory_format=torch.contiguous_format) for x in tensors]
-    shapes = [dict.fromkeys(range(x.ndim), Dim.AUTO) for x in own]
-    with _quietly(), torch.enable_grad():
+    shapes = [{dim: Dim.AUTO for dim, length in enumerate(x.shape) if length > 1} for x in own]
+    with _quietly(), torch.enable_grad(), torch.fx.traceback.preserve_node_meta():
         return torch.export.export(caller, (own,), dynamic_shapes=(shapes,), strict=False)
 
 
@@ -183,6 +183,8 @@ def _with_any_batch(caller: _Caller, tensors: Sequence[torch.Tensor]) -> Exporte
         return None
     try:
         program = _exported(caller, [x.expand(_WIDER_BATCH, *x.shape[1:]) if x.ndim else x for x in tensors])
+        if any(map(_may_drop_batch, program.graph.nodes)):
+            return None
         with torch.no_grad(), torch.random.fork_rng([]), _quietly():
             state = {name: buffer.clone() for name, buffer in caller.named_buffers()}
             wanted = torch.func.functional_call(caller, state, (list(tensors),))
@@ -193,6 +195,14 @@ def _with_any_batch(caller: _Caller, tensors: Sequence[torch.Tensor]) -> Exporte
     except Exception:  # whatever went wrong, the example as it is will tell
         return None
     return program
+
+
+def _may_drop_batch(node: Any) -> bool:
+    if getattr(node.target, "overloadpacket", None) not in (torch.ops.aten.squeeze, torch.ops.aten.squeeze_):
+        return False
+    shape = node.args[0].meta["val"].shape
+    dims = pytree.tree_leaves(node.args[1:]) or range(len(shape))
+    return any(isinstance(shape[dim], torch.SymInt) and shape[dim].node.hint == _WIDER_BATCH for dim in dims)
 
 
 def _placeholders(program: ExportedProgram, tensors: Sequence[torch.Tensor]) -> Iterator[Any]:

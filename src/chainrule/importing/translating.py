@@ -12,6 +12,8 @@ from torch.fx import Graph as ExportedGraph
 from torch.fx import Node, map_arg
 
 from chainrule.importing.arrays import Argument, Array, Graph, Kind
+from chainrule.importing.combining import condition
+from chainrule.importing.composites import decomposed
 from chainrule.importing.constants import as_pattern
 from chainrule.importing.operators import OPERATORS, Call
 from chainrule.importing.operators.entrywise import stopped
@@ -22,9 +24,10 @@ from chainrule.importing.tracing import Trace
 from chainrule.ir.errors import ChainruleError
 
 _OF_STORAGE = ("dtype", "device", "layout", "pin_memory", "memory_format", "non_blocking", "copy")
+_TAKING_MASKS = ("scaled_dot_product_attention", "index_put")  # these treat truths and numbers apart
 _OF_PYTHON = {"truediv": "div", "sym_float": "alias", "sym_sqrt": "sqrt"}  # on the result of .item()
 _WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}  # where each has its graph
-_LETTERS = {"norm": "N", "act": "A", "gelu": "A", "swish": "A", "loss": "L", "linear": "Z"}
+_LETTERS = {"norm": "N", "activation": "A", "gelu": "A", "swish": "A", "loss": "L", "linear": "Z"}
 
 
 def _name(node: Node) -> tuple[str, str]:
@@ -212,7 +215,11 @@ class Translation:
                 f"{name} draws random numbers, so there is no one gradient.",
                 "Draw them outside, and pass them as an input.",
             )
+        if name in _TAKING_MASKS:
+            arguments = map_arg(node.args, self._as_mask)
         if function is None:
+            if (found := self._worked_out(node) or self._by_definition(node)) is not None:
+                return found
             raise UntranslatedError(
                 f"The operator {name} is not covered.",
                 "Write it with arithmetic, torch.where, sums and indexing, or compute it outside and pass it in.",
@@ -228,6 +235,22 @@ class Translation:
         if lengths is not None and lengths != [result.length(dim) for dim in range(result.rank)]:
             raise unusual
         return result
+
+    def _as_mask(self, node: Node) -> Any:
+        is_truth = torch.is_tensor(_made(node)) and _made(node).dtype == torch.bool
+        return condition(self._needed(node)) if is_truth else self._needed(node)
+
+    def _by_definition(self, node: Node) -> Any:
+        if (inner := decomposed(node)) is None:
+            return None
+        for placeholder, outer in zip(
+            inner.graph.find_nodes(op="placeholder"), node.all_input_nodes, strict=True
+        ):
+            self._values[placeholder] = self._needed(outer)
+        try:
+            return map_arg(self._run(inner.graph), self._needed)
+        except ChainruleError:
+            return None
 
     def _worked_out(self, node: Node) -> Tensor | None:
         """What depends on no input is left to PyTorch, at the sizes of the example."""
@@ -349,4 +372,10 @@ class Translation:
             if user.op == "output" or _made(user) is not None
         ):
             kind = self.classes.get(path, "").lower()
-            x.called(next((letter for word, letter in _LETTERS.items() if word in kind), ""), is_default=True)
+            letter = next((letter for word, letter in _LETTERS.items() if word in kind), "")
+            x.called(letter, is_default=True)
+            inner = list(x.array.operands) if letter == "A" and x.array.kind is Kind.ENTRYWISE else []
+            for array in inner:  # an activation is one formula
+                if array.path == path and array.kind is Kind.ENTRYWISE:
+                    array.is_layer = False
+                    inner += array.operands

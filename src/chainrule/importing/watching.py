@@ -11,11 +11,10 @@ import torch
 from torch.fx.traceback import annotate
 from torch.overrides import TorchFunctionMode
 
-from chainrule.importing.places import telling_line
+from chainrule.importing.places import APPLY, telling_line
 from chainrule.importing.tensors import UntranslatedError
 
 _RECURRENT = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
-_APPLY = torch.autograd.Function.apply.__code__
 
 
 class Watcher(TorchFunctionMode):
@@ -24,7 +23,7 @@ class Watcher(TorchFunctionMode):
     ) -> Any:
         frames = list(walk_stack(sys._getframe(1)))
         if not torch.is_grad_enabled():
-            for frame in (frame for frame, _ in frames if frame.f_code is _APPLY):
+            for frame in (frame for frame, _ in frames if frame.f_code is APPLY):
                 raise UntranslatedError(
                     f"{frame.f_locals['cls'].__name__} has a backward pass of its own, which cannot be read.",
                     "Write its formula with tensors. A straight-through f(x) is x + (f(x) - x).detach(). "

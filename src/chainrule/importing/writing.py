@@ -65,12 +65,22 @@ class _File:
         if not any(array.detail.is_trained for array in self.arguments):
             for argument in (array.detail for array in self.arguments if array.detail.source == "input"):
                 argument.is_trained = argument.tensor.is_floating_point()
+        for array in self.arguments:
+            owner, _, own = (array.detail.parts or [array.detail])[0].path.rpartition(".")
+            if own == "weight" and "norm" in self.classes.get(owner, "").lower():
+                array.letter = "g"
         self.layout, namer, sizes = Layout(self.graph.sizes, self.outputs), Namer(), self.graph.sizes
         arrays = [*self.arguments, *self.layout.arrays]
         self.unknowns = sizes.unknowns(
             *[e for array in arrays for e in _formulas_in((array.shape, array.detail))]
         )
-        self.size_names = size_names(namer, sizes, self.unknowns, self.arguments, given_names(self.arguments))
+        self.size_names = size_names(
+            namer,
+            sizes,
+            self.unknowns,
+            self.arguments,
+            [*given_names(self.arguments), *{array.letter for array in arrays} & {"K"}],
+        )
         self.names = names_of(namer, self.arguments, self.layout.equations, self.outputs)
         self.writer = EquationWriter(self.graph, self.layout, namer, self.names, self.size_names)
 
@@ -118,15 +128,23 @@ class _File:
             )
 
     def _caption(self, array: Array) -> str:
-        path = array.path.rpartition("*.")[2].removeprefix("transformer.").removeprefix("model.")
-        kind = self.classes.get(array.path.replace("*", "1"), "")
+        path = (
+            (array.pattern or array.path)
+            .rpartition("*.")[2]
+            .removeprefix("transformer.")
+            .removeprefix("model.")
+        )
+        kind = self.classes.get(array.path, "")
         if path.endswith("*") or path.isdigit():
-            path = kind if not array.caption else ""
+            path = kind if array.letter and not array.caption else ""
         return _clean(", ".join(filter(None, [path, array.caption])))
 
     def equations(self) -> Iterator[str]:
         started = set()
-        for array in self.layout.equations:
+        arrays = self.layout.equations
+        if [array for array in arrays if array in self.outputs] != self.outputs:
+            arrays = [array for array in arrays if array not in self.outputs] + self.outputs
+        for array in arrays:
             if array.loop and array.loop not in started:
                 started.add(array.loop)
                 yield from map(self.writer.start, array.loop.states)

@@ -17,6 +17,7 @@ from chainrule.ir.expr import (
     mul,
     neg,
     node,
+    walk,
     where,
 )
 from chainrule.ir.indices import fresh, number_of, shape_of, size_of, substitute, total
@@ -93,10 +94,20 @@ def _masked(e: Expr) -> Expr:
     """A mask times the factors that are defined everywhere, so that those can join a matrix product."""
     place = 1 if e.args[2] is ZERO else 2
     term = term_of(normalize(e.args[place]))
+    # An index that the mask bounds may run past the end of a shorter array.
+    bounded = {
+        idx
+        for part in walk(e.args[0])
+        if part.op is ops.CMP and len(part.free) == 1 and not part.names
+        for idx in part.free
+    }
     plain = [
         (base, power)
         for base, power in term.factors
-        if not base.names or (base.op is ops.SYM and power == 1 and all(s.op is ops.IDX for s in base.args))
+        if not base.names
+        or (
+            base.op is ops.SYM and power == 1 and all(s.op is ops.IDX and s not in bounded for s in base.args)
+        )
     ]
     inside = Term(1, [factor for factor in term.factors if factor not in plain]).built()
     mask = e.with_args([inside if k == place else arg for k, arg in enumerate(e.args)])

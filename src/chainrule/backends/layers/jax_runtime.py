@@ -123,8 +123,9 @@ def adjugate(matrix: Any) -> Any:
 
 
 def take(array: Any, *subscripts: Any) -> Any:
-    """Entries by subscript. Outside the array they are NaN, for a `where` to discard."""
-    return array.at[subscripts].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+    """Entries by subscript. Outside the array they are NaN, or the label -1, for a `where` to discard."""
+    outside = jnp.nan if jnp.issubdtype(array.dtype, jnp.floating) else -1
+    return array.at[subscripts].get(mode="fill", fill_value=outside, wrap_negative_indices=False)
 
 
 def add_at(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:

@@ -151,9 +151,9 @@ def add_at(start: Any, shape: Any, subscripts: Any, values: Any, like: Any) -> A
 
 
 def take(array: Any, *subscripts: Any) -> Any:
-    """Entries by subscript. Outside the array they are NaN, for a `where` to discard."""
+    """Entries by subscript. Outside the array they are NaN, or the label -1, for a `where` to discard."""
     kept, inside = clipped(array.shape, subscripts, array.device)
-    return torch.where(inside, array[kept], math.nan)
+    return torch.where(inside, array[kept], math.nan if array.is_floating_point() else -1)
 
 
 def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, like: Any) -> Any:

@@ -148,7 +148,7 @@ def _attention(
             if is_choice
             else add(scores, attn_mask)
         )
-    weights = softmax(scores, -1)
+    weights = softmax(scores.called("S", "scores"), -1).called("P", "attention weights")
     if attn_mask is not None and is_given and is_choice:  # a row that may see nothing gets zeros
-        weights = where(attn_mask, weights, 0)
+        weights = where(attn_mask, weights, 0).called("P", "with zeros for a row that sees nothing")
     return matmul(weights, values)

@@ -95,6 +95,20 @@ def _deviation(overload: str) -> Callable[..., Tensor]:
     return lambda *given, **named: entrywise("sqrt({0})", OPERATORS[f"var.{overload}"](*given, **named))
 
 
+def _with_mean(function: str) -> Callable[..., list[Tensor]]:
+    def both(
+        call: Call, x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False
+    ) -> list[Tensor]:
+        spread = OPERATORS[f"{function}.correction"](call, x, dim, correction, keepdim)
+        return [spread, OPERATORS["mean"](call, x, dim, keepdim)]
+
+    return both
+
+
+for _name in ("var", "std"):
+    operator(f"{_name}_mean.correction")(_with_mean(_name))
+
+
 for _name in ("correction", "dim", "default"):
     operator(f"std.{_name}")(_deviation(_name))
 
@@ -116,6 +130,8 @@ def norm(call: Call, x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = F
 def softmax(x: Tensor, dim: int, function: str = "softmax") -> Tensor:
     if not x.rank or not x.dims[dim]:
         return entrywise("0*{0} + 1" if function == "softmax" else "0*{0}", x)
+    if x.array.kind is Kind.ENTRYWISE and not x.array.letter:
+        x.array.letter = "S"
     return x.along(
         dim, lambda axis, rank: f"{function}({{0}}{'' if axis == rank - 1 else f', axis = {axis}'})"
     )
