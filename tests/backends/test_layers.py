@@ -6,7 +6,7 @@ from oracles import random_values
 
 import chainrule as cr
 
-SIZES = {"n": 3, "d": 4, "m": 6, "r": 3, "k": 2, "h": 5, "v": 5, "H": 2, "f": 3}
+SIZES = {"n": 3, "d": 4, "m": 6, "r": 3, "k": 2, "h": 5, "v": 5, "H": 2, "f": 3, "T": 4}
 LABELLED = cr.Model.parse("input t[n] in K\nparam Z[n,K]\nP = softmax(Z)\nloss L = -mean(log(P[i,t[i]]), i)")
 OPEN_SIZE = cr.Model.parse("input t[n] in p\nparam x[n]\noutput y[i:n,j:p] = sin(x[i]*(j + 1))")
 
@@ -37,12 +37,12 @@ def test_gradcheck_of_torch(torch, module_of, name):
     assert torch.autograd.gradcheck(module_of(model, "torch")["layer"], tensors, fast_mode=True)
 
 
-@pytest.mark.parametrize("name", ["layernorm", "attention", "neuron"])
+@pytest.mark.parametrize("name", ["layernorm", "attention", "neuron", "rnn", "conv1d"])
 def test_check_grads_of_jax(jax, module_of, name):
     from jax.test_util import check_grads
 
     model = cr.Model.load(name)
-    check_grads(jax.jit(module_of(model, "jax")["layer"]), arguments_of(model), order=1, modes=["rev"])
+    check_grads(jax.jit(module_of(model, "jax")["layer"]), arguments_of(model), order=2, modes=["fwd", "rev"])
 
 
 def test_a_layer_takes_the_place_of_torchs_own_in_float32(torch, module_of):
@@ -90,3 +90,21 @@ def test_labels_out_of_range_never_wrap(torch, jax, module_of):
             layer(t, Z)
     value, gradient = jax.jit(jax.value_and_grad(layer, 1))(t, Z)
     assert np.isnan(value) and np.isnan(gradient).all()
+
+
+def test_a_jax_layer_keeps_low_precision_and_takes_leading_axes(jax, module_of):
+    layer = module_of(cr.Model.load("layernorm"), "jax")["layer"]
+    X, g = 300 * np.random.default_rng(0).normal(size=(2, 3, 64)).astype(np.float16), np.ones(64, np.float16)
+    found, wide = layer(X, g, 0 * g), X.astype(float)
+    assert found.dtype == np.float16
+    np.testing.assert_allclose(found, (wide - wide.mean(-1)[..., None]) / wide.std(-1)[..., None], atol=2e-3)
+    scaled = module_of(cr.Model.parse("param x[n], a\noutput y = a*x"), "jax")["layer"]
+    assert scaled(np.ones(2, np.float32), np.float64(2)).dtype == np.float32
+
+
+def test_jax_differentiates_twice_through_labels_and_stop(jax, module_of):
+    t, Z = np.array([0, 2]), np.arange(6.0).reshape(2, 3) ** 0.5
+    wanted = jax.hessian(lambda Z: -jax.nn.log_softmax(Z)[np.arange(2), t].mean())(Z)
+    np.testing.assert_allclose(jax.hessian(module_of(LABELLED, "jax")["layer"], 1)(t, Z), wanted, atol=1e-14)
+    layer = module_of(cr.Model.parse("param w\nloss L = (w + stop(round(w) - w))^3"), "jax")["layer"]
+    assert jax.grad(jax.grad(layer))(2.3) == pytest.approx(12)

@@ -57,4 +57,4 @@ def source_code(
             "Name an input or a parameter, or use the numpy target.",
         )
     module = {"torch": TorchModule, "jax": JaxModule}[target]
-    return module(gradient_program(backward, arguments), wrt).source()
+    return module(gradient_program(backward, arguments, keeps_stops=True), wrt).source()

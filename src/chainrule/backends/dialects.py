@@ -51,17 +51,22 @@ JAX = Dialect(
     "jnp",
     "jax.scipy.special",
     ("runtime.py", "layers/jax_runtime.py"),
-    {"sigmoid": "jax.nn.sigmoid", "softmax": "jax.nn.softmax", "product": "jnp.prod"},
+    {
+        "sigmoid": "jax.nn.sigmoid",
+        "softmax": "jax.nn.softmax",
+        "product": "jnp.prod",
+        "stop": "jax.lax.stop_gradient",
+    },
     known_special=(*_COMMON, "gamma"),
 )
 TORCH = Dialect(
     "torch",
     "torch.special",
-    ("runtime.py", "layers/torch_runtime.py"),
+    ("runtime.py", "layers/torch_runtime.py", "layers/torch_wiring.py"),
     {
         "max": "torch.amax", "min": "torch.amin", "mod": "torch.remainder", "sigmoid": "torch.sigmoid",
         "softmax": "torch.softmax", "logdet": "torch.logdet", "erf": "torch.erf", "erfc": "torch.erfc",
-        "gamma": "gamma_function",
+        "gamma": "gamma_function", "stop": "torch.detach", "concatenate": "torch.cat",
     },
     {"axis": "dim", "axes": "dims", "keepdims": "keepdim", "optimize": ""},
     _COMMON,

@@ -108,6 +108,7 @@ def build_program(
     title: str = "",
     earlier_values: Sequence[str] = (),
     leading: str = "",
+    keeps_stops: bool = False,
 ) -> Program:
     wanted = [*earlier_values, value, *results.values()]
     backward = guarded(forward, needed(backward, wanted), {v.name for v in arguments if v.role == "input"})
@@ -120,7 +121,7 @@ def build_program(
     if is_recurrent := not is_scalar and bool(recurrences_in(equations)):
         equations = hoisted(equations, shapes)
         shapes |= {equation.name: equation.shape for equation in equations}
-    primitives = _Primitives()
+    primitives = _Primitives(keeps_stops)
     primitive = [primitives.of(equation) for equation in equations]
     products = set() if is_scalar else single_sums(equation.body for equation in primitive)
     assignments = [_assignment(equation, is_scalar, products) for equation in primitive]
@@ -203,7 +204,8 @@ def _opposite(e: Expr) -> Expr | None:
 class _Primitives:
     """Rewrites to what every back end has: primitive functions, real roots, and constants in range."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_stops: bool) -> None:
+        self.keeps_stops = keeps_stops  # for a library that differentiates the code again
         self.source = Source("")
         self.done: dict[Expr, Expr] = {}
 
@@ -240,6 +242,8 @@ class _Primitives:
             raise ChainruleError(
                 f"{brief(e)} cannot be compiled.", "Work it out first.", self.source.place_of(e)
             )
+        if self.keeps_stops and is_call(e, "stop") and e.names:
+            return e
         if e.op is ops.CALL and not NUMPY.spelling(function_of(e.name)):
             if len(e.args) == function_of(e.name).arity:
                 return self.rewrite(spelled_out(e))

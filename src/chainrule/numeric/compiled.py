@@ -30,7 +30,9 @@ if TYPE_CHECKING:
 _programs: WeakKeyDictionary[Backward, Program] = WeakKeyDictionary()
 
 
-def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Program:
+def gradient_program(
+    backward: Backward, wrt: Sequence[str] | None = None, keeps_stops: bool = False
+) -> Program:
     """The output, and the gradient of each name in `wrt`: by default, of the parameters."""
     if wrt is None:
         if backward not in _programs:
@@ -40,7 +42,7 @@ def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Pr
     equations = gradients_for_code(backward, wrt)
     arguments = [*system.arguments, *backward.upstreams.values()]
     results = {system.variables[name].key: backward.names[name] for name in wrt}
-    return program_of(system, arguments, equations, results)
+    return program_of(system, arguments, equations, results, keeps_stops)
 
 
 def forward_program(system: System, names: Iterable[str] = ()) -> Program:
@@ -55,7 +57,11 @@ def as_rows(variable: Variable, array: Any, leading: str) -> Any:
 
 
 def program_of(
-    system: System, arguments: Sequence[Variable], backward: Sequence[Equation], results: Mapping[str, str]
+    system: System,
+    arguments: Sequence[Variable],
+    backward: Sequence[Equation],
+    results: Mapping[str, str],
+    keeps_stops: bool = False,
 ) -> Program:
     *earlier, value = system.outputs
     return build_program(
@@ -68,6 +74,7 @@ def program_of(
         system.title,
         earlier,
         system.leading,
+        keeps_stops,
     )
 
 

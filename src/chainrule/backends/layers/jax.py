@@ -1,4 +1,4 @@
-"""A program as a `jax.custom_vjp`."""
+"""A program as a `jax.custom_jvp`, whose rule is the transpose of the backward pass."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class JaxPrinter(IdiomPrinter):
 class JaxModule(LayerModule):
     library = "JAX"
     printer_type = JaxPrinter
-    imports = ("import jax", "import jax.numpy as jnp")
+    imports = ("from functools import partial", "", "import jax", "import jax.numpy as jnp")
 
     @cached_property
     def compared(self) -> set[str]:
@@ -73,31 +73,19 @@ class JaxModule(LayerModule):
         moved = [(name(each), place) for each, place in scan.places.items() if place]
         return lines + [f"    {each} = jnp.moveaxis({each}, 0, {place})" for each, place in moved]
 
-    def applied(self) -> str:
-        return f"custom({', '.join([*self.counts, '*arguments'])})"
-
     def wiring(self) -> list[str]:
         counts = "".join(f"{count}, " for count in self.counts)
         static = f", nondiff_argnums={tuple(range(len(self.counts)))}" if self.counts else ""
-        forward = [
-            f"def forward_rule({counts}*arguments):",
-            f"    value, saved = forward({counts}*[each.value for each in arguments])",
-            "    # What is needed travels as the list's structure, which stays known under jit.",
-            "    return value, (saved, [() if each.perturbed else None for each in arguments])",
-        ]
-        backward = [
-            f"def backward_rule({counts}saved, upstream):",
-            *(
-                [f"    upstream = [{self.helper('as_zeros', 'each')} for each in upstream]"]
-                * (len(self.seeds) > 1)
-            ),
-            f"    return backward({counts}saved[0], upstream, [each is not None for each in saved[1]])",
+        forward = f"partial(forward, {', '.join(self.counts)})" if self.counts else "forward"
+        rule = [
+            f"def forward_mode({counts}arguments, tangents):",
+            f"    return {self.helper('pushed_forward', forward, 'backward', 'arguments', 'tangents')}",
         ]
         custom = [
-            f"custom = jax.custom_vjp(lambda *arguments: forward(*arguments)[0]{static})",
-            "custom.defvjp(forward_rule, backward_rule, symbolic_zeros=True)",
+            f"applied = jax.custom_jvp(lambda *arguments: forward(*arguments)[0]{static})",
+            "applied.defjvp(forward_mode, symbolic_zeros=True)",
         ]
-        return ["\n".join(lines) for lines in (forward, backward, custom)]
+        return ["\n".join(rule), "\n".join(custom)]
 
     def faults(self) -> list[str]:
         """Under jit nothing can be refused, so bad labels make every result NaN."""
@@ -113,7 +101,7 @@ class JaxModule(LayerModule):
         lines = [f"    like = {reals[0]}.dtype" if reals else "    like = jnp.result_type(float)"]
         if faults := self.faults():
             lines.append(f"    fault = {' + '.join(faults)}  # NaN for what a trace could not refuse")
-            lines += [] if is_forward else [f"    {seed} = {seed} + fault" for seed in self.seeds]
+            lines += [] if is_forward else [f"    {seed} = {seed} * (1 + fault)" for seed in self.seeds]
         return lines
 
     def output(self, name: str) -> str:

@@ -14,11 +14,52 @@ def real(name: Any, value: Any) -> Any:
 
 
 def as_arrays(values: Any, whole: Any = (), broadcast: Any = False) -> Any:
-    """Arrays of one floating type, but for those at the places `whole`."""
+    """Arrays, and the type of the result: the widest among those with axes, or else among the numbers."""
     arrays = [jnp.asarray(value) for value in values]
-    dtype = jnp.result_type(float, *[a for place, a in enumerate(arrays) if place not in whole])
-    arrays = [a if place in whole else a.astype(dtype) for place, a in enumerate(arrays)]
-    return jnp.broadcast_arrays(*arrays) if broadcast else arrays
+    reals = [a for place, a in enumerate(arrays) if place not in whole]
+    wide = [a for a in reals if a.ndim and jnp.issubdtype(a.dtype, jnp.floating)]
+    own = [
+        value
+        for value in values
+        if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jnp.floating)
+    ]
+    dtype = jnp.result_type(float, *(wide or own or reals), *[a for a in reals if jnp.iscomplexobj(a)])
+    working = jnp.promote_types(dtype, jnp.float32)
+    arrays = [a if place in whole else a.astype(working) for place, a in enumerate(arrays)]
+    return jnp.broadcast_arrays(*arrays) if broadcast else arrays, dtype
+
+
+def widened(arrays: Any) -> Any:
+    return arrays  # as_arrays has done that
+
+
+def narrowed(array: Any, dtype: Any) -> Any:
+    return array.astype(dtype)
+
+
+def over_leading_axes(function: Any, arguments: Any, ranks: Any, rows: Any = ()) -> Any:
+    """An argument with more axes than it was declared with is a batch, and so is the result."""
+    if rows and all(arguments[place].ndim == ranks[place] - 1 for place in rows):
+        one_row = [x[None] if place in rows else x for place, x in enumerate(arguments)]
+        return jax.tree.map(lambda y: y[0], function(*one_row))
+    extra = [x.shape[: max(x.ndim - rank, 0)] for x, rank in zip(arguments, ranks, strict=True)]
+    leading = jnp.broadcast_shapes(*extra)
+    for _ in leading:
+        function = jax.vmap(function, [0 if own else None for own in extra])
+    pairs = zip(arguments, extra, strict=True)
+    return function(*[jnp.broadcast_to(x, leading + x.shape[len(own) :]) if own else x for x, own in pairs])
+
+
+def pushed_forward(forward: Any, backward: Any, arguments: Any, tangents: Any) -> Any:
+    """Forward mode, as the transpose of the backward pass. JAX transposes it back for reverse mode."""
+    value, sizes, saved = forward(*arguments)
+    needs = [
+        not isinstance(t, jax.custom_derivatives.SymbolicZero) and t.dtype != jax.float0 for t in tangents
+    ]
+    zeros = jax.tree.map(jnp.zeros_like, value)
+    grads, transposed = jax.vjp(lambda upstream: backward(sizes, saved, upstream, needs), zeros)
+    own = tuple(None if g is None else t for g, t in zip(grads, tangents, strict=True))
+    return value, transposed(own)[0]
 
 
 def seed_for(value: Any, upstream: Any = None) -> Any:
@@ -41,8 +82,8 @@ def label_fault(array: Any) -> Any:
 
 
 def onehot_fault(array: Any) -> Any:
-    slack = max(1e-6, 8 * jnp.finfo(array.dtype).eps)
-    return jnp.where((abs(array.sum(-1) - 1) <= slack).all(), 0.0, jnp.nan)
+    was_half = (array == array.astype(jnp.float16)).all(-1) | (array == array.astype(jnp.bfloat16)).all(-1)
+    return jnp.where((abs(array.sum(-1) - 1) <= jnp.where(was_half, 2**-8, 1e-6)).all(), 0.0, jnp.nan)
 
 
 def check_onehot(name: Any, array: Any) -> None:
@@ -65,12 +106,6 @@ def check_symmetric(name: Any, matrix: Any, is_definite: Any) -> None:
         raise ValueError(f"{name} is declared {'spd' if is_definite else 'symmetric'}, but is not")
 
 
-def as_zeros(upstream: Any) -> Any:
-    """JAX has only a mark for the gradient of an output that nothing uses."""
-    is_mark = isinstance(upstream, jax.custom_derivatives.SymbolicZero)
-    return jnp.zeros(upstream.shape, upstream.dtype) if is_mark else upstream
-
-
 def filled(value: Any, shape: Any) -> Any:
     return jnp.broadcast_to(value, shape)
 
@@ -91,7 +126,7 @@ def logdet(matrix: Any) -> Any:
 def log_of_shifted_sum(shifted: Any, axis: Any) -> Any:
     """log(sum(exp(shifted))), where the largest is 0. Its 1 is kept apart, so that tiny terms count."""
     shifted = jax.lax.optimization_barrier(shifted)  # both sums must see the same rounding
-    small = jnp.sum(jnp.where(shifted < 0, jnp.exp(shifted), shifted), axis=axis, keepdims=True)
+    small = jnp.sum(jnp.where(shifted < 0, jnp.exp(shifted), jnp.expm1(shifted)), axis=axis, keepdims=True)
     return jnp.log1p(small + (jnp.sum(shifted >= 0, axis=axis, keepdims=True) - 1))
 
 
@@ -123,9 +158,8 @@ def adjugate(matrix: Any) -> Any:
 
 
 def take(array: Any, *subscripts: Any) -> Any:
-    """Entries by subscript. Outside the array they are NaN, or the label -1, for a `where` to discard."""
-    outside = jnp.nan if jnp.issubdtype(array.dtype, jnp.floating) else -1
-    return array.at[subscripts].get(mode="fill", fill_value=outside, wrap_negative_indices=False)
+    """Entries by subscript. Past an edge it gives the nearest, since a NaN would spoil second derivatives."""
+    return array.at[subscripts].get(mode="clip", wrap_negative_indices=False)
 
 
 def add_at(start: Any, shape: Any, subscripts: Any, values: Any, dtype: Any) -> Any:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from textwrap import indent
 
+from chainrule.backends.arrays import tuple_text
+from chainrule.backends.cse import Assignment
 from chainrule.backends.identifiers import comment
-from chainrule.backends.module import NumpyModule, open_sizes, wrapped
+from chainrule.backends.layers.plan import row_places, sources_of, users_of, with_seed
+from chainrule.backends.module import NumpyModule, open_sizes, size_names, wrapped
 from chainrule.backends.program import Program
 from chainrule.printing.text import shape_text
 
@@ -21,17 +24,24 @@ def unpacked(names: Sequence[str], source: str) -> str:
     return line if len(names) == 1 or "\n" in line else f"    {', '.join(names)} = {source}"
 
 
-def _before(definitions: Sequence[str], lines: Sequence[str]) -> list[str]:
+def used_by(lines: Sequence[str], names: Iterable[str]) -> list[str]:
+    code = "\n".join(line.partition("  # ")[0] for line in "\n".join(lines).split("\n"))
+    return [name for name in names if re.search(rf"(?<![.\w]){name}\b", code)]
+
+
+def after_definitions(definitions: Sequence[str], lines: Sequence[str]) -> list[str]:
     """The lines, after those of the definitions that they use."""
     kept = list(lines)
     for definition in reversed(definitions):
-        name = definition.split()[0]
-        if any(
-            re.search(rf"(?<![.\w]){name}\b", line.partition("  # ")[0])
-            for line in "\n".join(kept).split("\n")
-        ):
+        if used_by(kept, definition.split()[:1]):
             kept.insert(0, definition)
     return kept
+
+
+def needs_test(places: Collection[int]) -> str:
+    own = sorted(places)
+    tests = " or ".join(f"needs[{place}]" for place in own)
+    return tests if len(own) < 4 else f"any([needs[place] for place in {tuple(own)}])"
 
 
 class LayerModule(NumpyModule):
@@ -43,21 +53,48 @@ class LayerModule(NumpyModule):
     own_names = (
         *NumpyModule.own_names,
         *["forward", "backward", "layer", "saved", "value", "grads", "needs", "arguments", "like", "fault"],
-        *["torch", "jax", "jnp", "math", "ctx", "Layer", "custom", "partial", "len", "isinstance"],
-        *["any", "place", "one_step", "carried", "_", "upstream", "each", "forward_rule", "backward_rule"],
+        *["torch", "jax", "jnp", "math", "ctx", "Layer", "custom", "partial", "len", "isinstance", "dtype"],
+        *[
+            "any",
+            "place",
+            "one_step",
+            "carried",
+            "_",
+            "upstream",
+            "each",
+            "applied",
+            "forward_mode",
+            "tangents",
+        ],
+        *["Composable", "kept", "retraced", "list", "tuple", "zip", "sum", "all", "enumerate", "type", "str"],
     )
 
     def __init__(self, program: Program, wrt: Sequence[str]) -> None:
+        upstreams = [v for v in program.arguments if v.role == "upstream"]
+        seed, self.seeded = f"d{program.value} ", set[str]()
+        if not upstreams:
+            program, self.seeded = with_seed(program, seed)
         super().__init__(program)
-        self.wrt = wrt
-        self.upstreams = [v for v in program.arguments if v.role == "upstream"]
+        self.wrt, self.upstreams = wrt, upstreams
         self.program = replace(program, arguments=[v for v in program.arguments if v.role != "upstream"])
-        self.seeds = [self.name(v.name) for v in self.upstreams] or [self.name(f"d{program.value} ")]
+        self.seeds = [self.name(v.name) for v in upstreams] or [self.name(seed)]
         self.arrays = [self.name(v.name) for v in self.program.arguments]
         self.counts = [self.name(size) for size in open_sizes(self.program)]
-        read = {name for assignment in program.backward for name in assignment.names}
-        read.update(program.results.values())
-        self.saved = [*self.arrays, *[self.name(a.name) for a in program.forward if a.name in read]]
+        self.size_list = [self.name(size) for size in size_names(self.program)]
+
+        cheap = self.worked_out_again()
+        ends = {a.name for a in program.forward} - cheap
+        self.users = users_of(self.program, ends)
+        self.repeated = [a for a in program.forward if a.name in cheap and self.users.get(a.name)]
+        read = {name for a in (*self.repeated, *program.backward) for name in a.names} | {
+            *program.results.values()
+        }
+        self.intermediates = [a.name for a in program.forward if a.name in ends and a.name in read]
+        self.saved = [*self.arrays, *map(self.name, self.intermediates)]
+
+    def worked_out_again(self) -> set[str]:
+        """The arrays of the forward pass that are not saved, though the backward pass may need them."""
+        return set()
 
     def source(self) -> str:
         parts = [self.layer(), self.forward(), self.backward(), *self.wiring(), self.value_and_grad()]
@@ -65,10 +102,7 @@ class LayerModule(NumpyModule):
         return "\n".join([*self.header(*self.imports), "\n\n\n".join([*parts, *self.helpers()])]) + "\n"
 
     def wiring(self) -> list[str]:
-        """The definitions that hand `forward` and `backward` to the library."""
-        raise NotImplementedError
-
-    def applied(self) -> str:
+        """The definitions that hand `forward` and `backward` to the library, as `applied`."""
         raise NotImplementedError
 
     def opening(self, is_forward: bool) -> list[str]:
@@ -80,12 +114,12 @@ class LayerModule(NumpyModule):
         return self.helper("filled", value, "batch") if self.program.is_scalar else value
 
     def converted(self) -> list[str]:
-        """Numbers, lists and arrays of any type, as the library's arrays of one type."""
+        """Numbers, lists and arrays of any type, as the library's arrays."""
         self.printer.helpers["as_arrays"] = None
         labels = [place for place, v in enumerate(self.program.arguments) if v.classes]
         options = f", whole={labels}" if labels else ""
         options += ", broadcast=True" if self.program.is_scalar else ""
-        return [wrapped("arguments = as_arrays([", self.arrays, f"]{options})")]
+        return [wrapped("arguments, dtype = as_arrays([", self.arrays, f"]{options})")]
 
     def layer(self) -> str:
         program = self.program
@@ -98,64 +132,78 @@ class LayerModule(NumpyModule):
         )
         head = wrapped("def layer(", [*self.arrays, *self.counts], "):", "")
         remark = f"  # {comment(', '.join(shapes))}" if program.shapes[program.value] else ""
-        lines = [head, about, *self.flattening(program.arguments), *self.converted()]
-        if not program.leading:
-            return "\n".join([*lines, f"    return {self.applied()}{remark}"])
-        return "\n".join(
-            [*lines, f"    value = {self.applied()}{remark}", f"    return {self.returned_value()}"]
-        )
+        function = f"partial(applied, {', '.join(self.counts)})" if self.counts else "applied"
+        call = f"applied({', '.join([*self.counts, '*arguments'])})"
+        if not program.is_scalar:
+            ranks = tuple_text([len(v.shape) for v in program.arguments])
+            rows = [] if program.leading else row_places(program)
+            call = self.helper(
+                "over_leading_axes", function, "arguments", ranks, *[f"rows={rows}"] * bool(rows)
+            )
+        lines = [
+            head,
+            about,
+            *self.flattening(program.arguments),
+            *self.converted(),
+            f"    value = {call}{remark}",
+        ]
+        return "\n".join([*lines, f"    return {self.returned_value()}"])
 
     def returned_value(self) -> str:
         outputs = self.program.outputs
         parts = [f"value[{place}]" for place in range(len(outputs))] if len(outputs) > 1 else ["value"]
-        return (
-            self.one_or_all(list(map(self.unflattened, parts, outputs))) if self.program.leading else "value"
-        )
+        parts = [self.helper("narrowed", part, "dtype") for part in parts]
+        return self.one_or_all(list(map(self.unflattened, parts, outputs)))
 
     def forward(self) -> str:
+        program = self.program
         head = wrapped("def forward(", [*self.counts, *self.arrays], "):", "")
+
+        value = self.one_or_all(list(map(self.output, program.outputs)))
         lines = [
-            *self.section("", self.program.forward),
+            *self.section("", sources_of(program, [*program.outputs, *self.intermediates])),
             "",
-            wrapped(
-                f"return {self.one_or_all(list(map(self.output, self.program.outputs)))}, [", self.saved, "]"
-            ),
+            wrapped(f"return {value}, [{', '.join(self.size_list)}], [", self.saved, "]"),
         ]
-        return "\n".join([head, *self.argument_checks(), *_before(self.opening(True), lines)])
+        return "\n".join([head, *self.argument_checks(), *after_definitions(self.opening(True), lines)])
+
+    def unpacking(self, lines: Sequence[str]) -> list[str]:
+        return [
+            unpacked(self.saved, "saved"),
+            *[unpacked(self.size_list, "sizes")] * bool(used_by(lines, self.size_list)),
+        ]
 
     def backward(self) -> str:
         seed = self.seeds[0] if len(self.seeds) == 1 else "upstream"
-        head = f"def backward({', '.join([*self.counts, 'saved', seed, 'needs'])}):"
-        sizes = [f"    {self.name(size)} = {code}" for size, code in self.size_sources().items()]
         returned = wrapped("return (", self.gradients(), ")" if len(self.arrays) > 1 else ",)")
-        lines = _before([*sizes, *self.opening(False)], [*self.backward_lines(), "", returned])
+        own = self.where_needed([*self.repeated, *self.program.backward], self.users)
+        lines = after_definitions(self.opening(False), ["", *own, "", returned])
         seeds = [unpacked(self.seeds, seed)] if len(self.seeds) > 1 else []
-        return "\n".join([head, unpacked(self.saved, "saved"), *seeds, *lines])
+        return "\n".join(
+            [f"def backward(sizes, saved, {seed}, needs):", *self.unpacking(lines), *seeds, *lines]
+        )
 
-    def backward_lines(self) -> list[str]:
+    def is_always_needed(self, places: Collection[int]) -> bool:
+        return len(places) == sum(not variable.classes for variable in self.program.arguments)
+
+    def where_needed(self, assignments: Sequence[Assignment], users: Mapping[str, set[int]]) -> list[str]:
         """Each under the condition that some gradient which rests on it is needed."""
-        program, users = self.program, dict[str, set[int]]()
-        for place, variable in enumerate(program.arguments):
-            users.setdefault(program.results.get(variable.key, ""), set()).add(place)
-        for assignment in reversed([*program.backward] * (1 + program.is_recurrent)):
-            for name in assignment.names:
-                users.setdefault(name, set()).update(users.get(assignment.name, ()))
-        lines, everything = [""], sum(not variable.classes for variable in program.arguments)
-        for places, group in groupby(program.backward, lambda assignment: sorted(users[assignment.name])):
-            own = self.lines(list(group))
-            if len(places) < everything:
-                tests = " or ".join(f"needs[{place}]" for place in places)
-                test = tests if len(places) < 4 else f"any(needs[place] for place in {tuple(places)})"
-                own = [f"    if {test}:", *[indent(line, "    ") for line in own]]
-            lines += own
+        lines = []
+        for places, group in groupby(assignments, lambda assignment: users.get(assignment.name)):
+            if places:
+                own = self.lines(list(group))
+                if not self.is_always_needed(places):
+                    own = [f"    if {needs_test(places)}:", *[indent(line, "    ") for line in own]]
+                lines += own
         return lines
 
     def gradients(self) -> list[str]:
-        scale, results = "" if self.upstreams else f"{self.seeds[0]} * ", self.program.results
-        return [
-            f"{scale}{self.name(results[v.key])} if needs[{place}] else None" if v.key in results else "None"
-            for place, v in enumerate(self.program.arguments)
-        ]
+        found = []
+        for place, variable in enumerate(self.program.arguments):
+            name = self.program.results.get(variable.key)
+            scale = "" if self.upstreams or name in self.seeded else f"{self.seeds[0]} * "
+            found.append(f"{scale}{self.name(name)} if needs[{place}] else None" if name else "None")
+        return found
 
     def value_and_grad(self) -> str:
         counts, program = "".join(f"{count}, " for count in self.counts), self.program
@@ -164,19 +212,18 @@ class LayerModule(NumpyModule):
             *["    " + line for line in self.renaming(arguments)],
             *self.flattening(arguments),
             *self.converted(),
+            f"    value, sizes, saved = forward({counts}*{self.helper('widened', 'arguments')})",
         ]
-        lines.append(f"    value, saved = forward({counts}*arguments)")
         seeds = [self.helper("seed_for", "value", *[self.name(v.name) for v in self.upstreams])]
         if len(self.upstreams) > 1:
             seeds = [
                 self.helper("seed_for", f"value[{place}]", seed) for place, seed in enumerate(self.seeds)
             ]
         lines.append(wrapped("needs = [", [str(v.name in self.wrt) for v in program.arguments], "]"))
-        lines.append(f"    grads = backward({counts}saved, {self.one_or_all(seeds)}, needs)")
+        lines.append(f"    grads = backward(sizes, saved, {self.one_or_all(seeds)}, needs)")
         places = {v.name: (v.key, place) for place, v in enumerate(program.arguments)}
-        pairs = [
-            f"{places[name][0]!r}: {self.unflattened(f'grads[{places[name][1]}]', name)}" for name in self.wrt
-        ]
+        grads = {name: self.helper("narrowed", f"grads[{places[name][1]}]", "dtype") for name in self.wrt}
+        pairs = [f"{places[name][0]!r}: {self.unflattened(grads[name], name)}" for name in self.wrt]
         return "\n".join(
             [self.signature(arguments), *lines, wrapped(f"return {self.returned_value()}, {{", pairs, "}")]
         )

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from chainrule.backends.arrays import ATOM, SUM, Axes, Code, tuple_text
+from chainrule.backends.cse import Assignment, Scatter
 from chainrule.backends.dialects import TORCH
 from chainrule.backends.idioms import IdiomPrinter
-from chainrule.backends.layers.module import SCATTERS, LayerModule
+from chainrule.backends.layers.module import SCATTERS, LayerModule, after_definitions, needs_test, unpacked
+from chainrule.backends.layers.plan import cheap_to_repeat, sources_of, users_of
+from chainrule.backends.module import wrapped
 from chainrule.backends.products import operands_of
 from chainrule.ir import ops
 from chainrule.ir.expr import Expr, has
@@ -37,6 +40,11 @@ class TorchPrinter(IdiomPrinter):
 
     def helper(self, name: str, *arguments: str, **options: str) -> Code:
         return super().helper(name, *arguments, *(["like"] if name in SCATTERS else []), **options)
+
+    def scattered(self, start: Code, assignment: Assignment, scatter: Scatter) -> Code:
+        code = super().scattered(start, assignment, scatter)
+        is_new = assignment.body.op in (ops.ADD, ops.MUL, ops.DIV, ops.NEG) and assignment.body.names
+        return Code(f"{code.text[:-1]}, is_new=True)") if is_new and code.text.startswith("add_") else code
 
     def argument(self, e: Expr, axes: Axes) -> str:
         text = self.spread(e, axes).text
@@ -75,6 +83,8 @@ class TorchPrinter(IdiomPrinter):
             return Code(f"math.{name}({self.emit(e.args[0], ()).text})")
         if name in ("maximum", "minimum") and sum(map(_is_number, e.args)) == 1:
             array, limit = [self.spread(arg, axes).text for arg in sorted(e.args, key=_is_number)]
+            if (name, limit) == ("maximum", "0"):  # whose slope at 0 is ours
+                return self.library("relu", array)
             return self.library("clamp", array, f"{'min' if name == 'maximum' else 'max'}={limit}")
         return super()._call(e, axes)
 
@@ -91,41 +101,104 @@ class TorchPrinter(IdiomPrinter):
         return self.library(self.dtype, f"{left} == {right}")
 
 
+_CLASSES = '''\
+def applied({counts}*arguments):
+    if not torch.compiler.is_compiling():
+        return (Composable if is_transformed(arguments) else Layer).apply({counts}*arguments)
+    has_gradient = torch.is_grad_enabled() and any([each.requires_grad for each in arguments])
+    if torch._C._are_functorch_transforms_active() or not has_gradient:  # the compiler takes no Function there
+        return apart(in_full_precision(forward, [{counts}*widened(arguments)])[0], arguments)
+    return Layer.apply({counts}*[each.view_as(each) for each in arguments])  # nor one tensor twice
+
+
+class Layer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, {counts}*arguments):
+        value, ctx.sizes, saved = in_full_precision(forward, [{counts}*widened(arguments)])
+        saved = kept(as_given(saved, arguments), {needs})
+        ctx.save_for_backward(*saved)
+        return apart(value, [*arguments, *saved])
+
+    @staticmethod
+    def backward(ctx, {upstream}):
+        sizes, saved, needs = ctx.sizes, widened(ctx.saved_tensors), {needs}{again}
+        return {nones}in_full_precision(backward, [sizes, saved, upstream, needs])
+
+
+class Composable(torch.autograd.Function):
+    """For torch.func and forward mode, which take each pass as a function of the arguments alone."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments):
+        return apart(in_full_precision(forward, widened(arguments))[0], arguments)
+
+    @staticmethod
+    def setup_context(ctx, arguments, value):
+        ctx.counts = arguments[:{count}]
+        ctx.save_for_backward(*arguments[{count}:])
+        ctx.save_for_forward(*arguments[{count}:])
+
+    @staticmethod
+    def backward(ctx, {upstream}):
+        _, sizes, saved = in_full_precision(forward, [*ctx.counts, *widened(ctx.saved_tensors)])
+        return {nones}in_full_precision(backward, [sizes, saved, upstream, {needs}])
+
+    @staticmethod
+    def jvp(ctx, *tangents):
+        return pushed_forward(partial(forward, *ctx.counts), backward, ctx.saved_tensors, tangents[{count}:])'''
+_AGAIN = """
+        if torch.is_grad_enabled():  # a second derivative needs to know where these came from
+            saved = in_full_precision(retraced, [sizes, saved, upstream{first}, needs])"""
+_WIRING = ("is_transformed", "in_full_precision", "widened", "as_given", "apart", "pushed_forward")
+
+
 class TorchModule(LayerModule):
     library = "PyTorch"
     printer_type = TorchPrinter
-    imports = ("import math", "", "import torch")
+    imports = ("import math", "from functools import partial", "", "import torch")
 
-    def applied(self) -> str:
-        return f"Layer.apply({', '.join([*self.counts, '*arguments'])})"
+    def worked_out_again(self) -> set[str]:
+        return cheap_to_repeat(self.program)
 
     def wiring(self) -> list[str]:
-        count = len(self.counts)
-        keep = [f"        ctx.sizes = arguments[:{count}]"] if count else []
-        sizes = "*ctx.sizes, " if count else ""
+        self.printer.helpers |= dict.fromkeys(_WIRING)
+        count, has_several = len(self.counts), len(self.seeds) > 1
+        classes = _CLASSES.format(
+            count=count,
+            counts="".join(f"{name}, " for name in self.counts),
+            needs="ctx.needs_input_grad" + (f"[{count}:]" if count else ""),
+            nones=f"(None,) * {count} + " if count else "",
+            upstream="*upstream" if has_several else "upstream",
+            again=_AGAIN.format(first="[0]" * has_several) if self.intermediates else "",
+        )
+        return [self.kept(), *([self.retraced()] if self.intermediates else []), classes]
 
-        call = "backward(saved, upstream, ctx.needs_input_grad)"
-        if count:
-            call = f"(None,) * {count} + backward({sizes}saved, upstream, ctx.needs_input_grad[{count}:])"
-        lines = [
-            "class Layer(torch.autograd.Function):",
-            "    @staticmethod",
-            "    def forward(ctx, *arguments):",
-            "        value, saved = forward(*arguments)",
-            *keep,
-            "        ctx.save_for_backward(*saved)",
-            "        return value",
-            "",
-            "    @staticmethod",
-            f"    def backward(ctx, {'*' * (len(self.seeds) > 1)}upstream):",
-            "        saved = ctx.saved_tensors",
-            "        if torch.is_grad_enabled():  # a second derivative needs to know where these came from",
-            f"            saved = forward({sizes}*saved[:{len(self.arrays)}])[1]",
-            f"        return {call}",
+    def kept(self) -> str:
+        """An argument is also kept where a second derivative goes through it."""
+        sources = users_of(self.program)
+        users = [sources.get(v.name) for v in self.program.arguments] + [
+            self.users[name] for name in self.intermediates
         ]
-        return ["\n".join(lines)]
+        parts = [
+            f"{name} if {needs_test(places)} else None" if places else "None"
+            for name, places in zip(self.saved, users, strict=True)
+        ]
+        about = '    """Only what the gradients that are needed use."""'
+        return "\n".join(
+            ["def kept(saved, needs):", about, unpacked(self.saved, "saved"), wrapped("return [", parts, "]")]
+        )
+
+    def retraced(self) -> str:
+        own = self.where_needed(sources_of(self.program, self.intermediates), users_of(self.program))
+        lines = after_definitions(self.opening(False), [*own, wrapped("return [", self.saved, "]")])
+        return "\n".join(
+            [f"def retraced(sizes, saved, {self.seeds[0]}, needs):", *self.unpacking(lines), *lines]
+        )
 
     def opening(self, is_forward: bool) -> list[str]:
         first = min(self.program.arguments, key=lambda v: v.classes is not None)
-        dtype = "torch.float64" if first.classes else f"{self.name(first.name)}.dtype"
-        return [f'    like = {{"dtype": {dtype}, "device": {self.name(first.name)}.device}}']
+        model = self.name(first.name) if is_forward else self.seeds[0]
+        dtype = "torch.float64" if first.classes else f"{model}.dtype"
+        return [f'    like = {{"dtype": {dtype}, "device": {model}.device}}']

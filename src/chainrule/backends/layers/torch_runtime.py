@@ -1,6 +1,5 @@
 """The helpers of generated PyTorch modules."""
 
-import math
 from typing import Any
 
 import torch
@@ -13,52 +12,54 @@ def real(name: Any, value: Any) -> Any:
     return value
 
 
-def as_arrays(values: Any, whole: Any = (), broadcast: Any = False) -> Any:
-    """Tensors of the widest floating type among them, but for those at the places `whole`."""
-    device = next((value.device for value in values if torch.is_tensor(value) and value.ndim), None)
-    typed = [torch.as_tensor(value).dtype for value in values if hasattr(value, "dtype")]
-    kinds = [kind for kind in typed if kind.is_floating_point or kind.is_complex]
-    dtype = max(kinds, key=lambda kind: kind.itemsize, default=torch.float64)
-    arrays = [
-        torch.as_tensor(v, dtype=None if k in whole else dtype, device=device) for k, v in enumerate(values)
-    ]
-    return torch.broadcast_tensors(*arrays) if broadcast else arrays
+def holds(truths: Any, fault: Any) -> Any:
+    """Whether all are true, in every batch of a vmap. Compiled code checks that when it runs."""
+    if torch.compiler.is_compiling():
+        if not torch._C._are_functorch_transforms_active():
+            torch._assert_async(truths.all(), fault)
+        return True
+    return truths.is_meta or bool(torch.func.debug_unwrap(truths).all())
 
 
-def seed_for(value: Any, upstream: Any = None) -> Any:
-    if upstream is None:
-        return torch.ones_like(value)
-    seed = torch.as_tensor(upstream, dtype=value.dtype, device=value.device)
-    if seed.shape != value.shape:
-        raise ValueError(
-            f"the upstream gradient must be of shape {list(value.shape)}, not {list(seed.shape)}"
-        )
-    return seed
+def check(truths: Any, fault: Any) -> None:
+    if not holds(truths, fault):
+        raise ValueError(fault)
 
 
 def labels(name: Any, array: Any, count: Any) -> Any:
     """Whole numbers from 0 to count - 1. They never wrap around."""
     whole = array.long()
-    bad = (whole < 0) | (whole >= count) | (array != whole)
-    if bad.any():
-        raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}, but has {array[bad][0]}")
-    return whole
+    good = (whole >= 0) & (whole < count) & (array == whole)
+    if not holds(good, f"{name} holds a label that is out of range"):
+        bad = torch.func.debug_unwrap(array)[~torch.func.debug_unwrap(good)]
+        raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}, but has {bad[0]}")
+    return torch.where(good, whole, count) if torch.compiler.is_compiling() else whole
 
 
 def check_onehot(name: Any, array: Any) -> None:
-    if not ((array.sum(-1) - 1).abs() <= max(1e-6, 8 * torch.finfo(array.dtype).eps)).all():
-        raise ValueError(f"{name} is declared onehot, but has a row that does not sum to 1")
+    gap = (array.sum(-1) - 1).abs()
+    if torch.compiler.is_compiling() or not holds(gap <= 1e-6, ""):
+        was_half = (array == array.half()).all(-1) | (array == array.bfloat16()).all(-1)
+        check(
+            gap <= torch.where(was_half, 2**-8, 1e-6),
+            f"{name} is declared onehot, but has a row that does not sum to 1",
+        )
 
 
 def check_symmetric(name: Any, matrix: Any, is_definite: Any) -> None:
-    if (matrix - matrix.mT).abs().max() > max(1e-6, 8 * torch.finfo(matrix.dtype).eps) * matrix.abs().max():
-        raise ValueError(f"{name} is declared symmetric, but differs from its transpose")
-    if is_definite and torch.linalg.cholesky_ex(matrix).info.any():
-        raise ValueError(f"{name} is declared spd, but is not positive definite")
+    slack = max(1e-6, 8 * torch.finfo(matrix.dtype).eps) * matrix.abs().max()
+    check(
+        ~((matrix - matrix.mT).abs() > slack), f"{name} is declared symmetric, but differs from its transpose"
+    )
+    if is_definite:
+        check(
+            torch.linalg.cholesky_ex(matrix).info == 0,
+            f"{name} is declared spd, but is not positive definite",
+        )
 
 
 def batch_shape(*arguments: Any) -> Any:
-    return torch.broadcast_shapes(*[argument.shape for argument in arguments])
+    return arguments[0].shape  # they are broadcast already
 
 
 def filled(value: Any, shape: Any) -> Any:
@@ -66,17 +67,22 @@ def filled(value: Any, shape: Any) -> Any:
 
 
 def softplus(x: Any) -> Any:
-    return torch.clamp(x, min=0) + torch.log1p(torch.exp(-x.abs()))
+    return torch.nn.functional.softplus(x, threshold=40)  # from there on it rounds to x
 
 
 def log_of_shifted_sum(shifted: Any, axis: Any) -> Any:
     """log(sum(exp(shifted))), where the largest is 0. Its 1 is kept apart, so that tiny terms count."""
     below = shifted < 0
-    small = torch.where(below, torch.exp(shifted), shifted).sum(axis, keepdim=True)
+    small = torch.where(below, torch.exp(shifted), torch.expm1(shifted)).sum(axis, keepdim=True)
     return torch.log1p(small + ((~below).sum(axis, keepdim=True) - 1))
 
 
 def log_softmax(x: Any, axis: Any) -> Any:
+    """torch's own is one pass, but loses digits where a probability is near 1."""
+    if not torch.compiler.is_compiling():
+        logs = torch.log_softmax(x, axis)
+        if holds(logs.amax(axis) < -0.01, ""):
+            return logs
     shifted = x - x.amax(axis, keepdim=True)
     return shifted - log_of_shifted_sum(shifted, axis)
 
@@ -86,20 +92,25 @@ def logsumexp(x: Any, axis: Any) -> Any:
     return torch.where(top.isinf(), top, top + log_of_shifted_sum(x - top, axis)).squeeze(axis)
 
 
-def inv(matrix: Any, name: Any) -> Any:
+def inverse_if_regular(matrix: Any) -> Any:
     result, failed = torch.linalg.inv_ex(matrix)
-    size = (result.abs() @ matrix.abs().sum(-1, keepdim=True)).max()
-    if failed.any() or size > 0.22 / torch.finfo(matrix.dtype).eps:
-        raise ValueError(f"the matrix {name} is singular")
+    size = (result.abs() @ matrix.abs().sum(-1, keepdim=True)).amax((-2, -1))
+    return result, (failed == 0) & ~(size > 0.22 / torch.finfo(matrix.dtype).eps)
+
+
+def inv(matrix: Any, name: Any) -> Any:
+    result, is_regular = inverse_if_regular(matrix)
+    check(is_regular, f"the matrix {name} is singular")
     return result
 
 
 def adjugate(matrix: Any) -> Any:
     """det·inv, which a singular matrix has too."""
-    try:
-        return torch.linalg.det(matrix)[..., None, None] * inv(matrix, "")
-    except ValueError:
-        u, s, vh = torch.linalg.svd(matrix)
+    if not torch.compiler.is_compiling():
+        result, is_regular = inverse_if_regular(matrix)
+        if holds(is_regular, ""):
+            return torch.linalg.det(matrix)[..., None, None] * result
+    u, s, vh = torch.linalg.svd(matrix)
     others = torch.where(torch.eye(s.shape[-1], device=s.device) > 0, 1, s[..., None, :]).prod(-1)
     return torch.linalg.det(u @ vh)[..., None, None] * ((u * others[..., None, :]) @ vh).mT
 
@@ -122,15 +133,30 @@ def overlap_add(values: Any, shape: Any, axes: Any, steps: Any = ()) -> Any:
     for axis, step in reversed(list(zip(axes, steps or [1] * len(axes), strict=True))):
         *wider, width = values.shape
         wider[axis] = shape[axis]
-        result = values.new_zeros(wider)
+        result, reach = values.new_zeros(wider), step * (values.shape[axis] - 1) + 1
         for offset in range(width):
-            result.unfold(axis, width, step)[..., offset] += values[..., offset]
+            result[(*[slice(None)] * axis, slice(offset, offset + reach, step))] += values[..., offset]
         values = result
     return values
 
 
-def add_to_slice(start: Any, shape: Any, place: Any, values: Any, like: Any) -> Any:
-    result = torch.zeros(shape, **like) + start
+def started(start: Any, shape: Any, values: Any, like: Any, is_new: Any) -> Any:
+    """An array to add the values to in place. Under a vmap, it is batched if either is."""
+    if is_new and start.shape == shape and not torch.is_grad_enabled() and not is_batched(values):
+        return start
+    zero = values.new_zeros(()) if torch.is_tensor(values) else torch.zeros((), **like)
+    return zero.to(**like).expand(shape) + start
+
+
+def is_batched(values: Any) -> Any:
+    """Also by autograd's own is_grads_batched."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return True
+    return torch.is_tensor(values) and torch._C._functorch.is_legacy_batchedtensor(values)
+
+
+def add_to_slice(start: Any, shape: Any, place: Any, values: Any, like: Any, is_new: Any = False) -> Any:
+    result = started(start, shape, values, like, is_new)
     result[place] += values
     return result
 
@@ -143,23 +169,22 @@ def clipped(shape: Any, subscripts: Any, device: Any) -> Any:
     return kept, inside.reshape(inside.shape + (1,) * (len(shape) - len(kept)))
 
 
-def add_at(start: Any, shape: Any, subscripts: Any, values: Any, like: Any) -> Any:
+def add_at(start: Any, shape: Any, subscripts: Any, values: Any, like: Any, is_new: Any = False) -> Any:
     """`start`, with each value added at its subscripts."""
     places = [torch.as_tensor(s, device=like["device"]) for s in subscripts]
-    result = torch.zeros(shape, **like) + start
-    return result.index_put_(places, torch.as_tensor(values, **like), accumulate=True)
+    result, values = started(start, shape, values, like, is_new), torch.as_tensor(values, **like)
+    return (result.index_put if is_batched(values) else result.index_put_)(places, values, accumulate=True)
 
 
 def take(array: Any, *subscripts: Any) -> Any:
-    """Entries by subscript. Outside the array they are NaN, or the label -1, for a `where` to discard."""
-    kept, inside = clipped(array.shape, subscripts, array.device)
-    return torch.where(inside, array[kept], math.nan if array.is_floating_point() else -1)
+    """Entries by subscript. Past an edge it gives the nearest, since a NaN would spoil second derivatives."""
+    return array[clipped(array.shape, subscripts, array.device)[0]]
 
 
-def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, like: Any) -> Any:
+def add_inside(start: Any, shape: Any, subscripts: Any, values: Any, like: Any, is_new: Any = False) -> Any:
     """As add_at, where subscripts outside the array belong to padding."""
     kept, inside = clipped(shape, subscripts, like["device"])
-    return add_at(start, shape, kept, torch.where(inside, torch.as_tensor(values, **like), 0.0), like)
+    return add_at(start, shape, kept, torch.where(inside, torch.as_tensor(values, **like), 0.0), like, is_new)
 
 
 def cbrt(x: Any) -> Any:

@@ -1,0 +1,128 @@
+"""What a layer's backward pass needs of its forward pass, and whether its rows stand alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from chainrule.backends.cse import Assignment
+from chainrule.backends.module import names_in
+from chainrule.backends.products import operands_of
+from chainrule.backends.program import Program
+from chainrule.backends.scans import in_groups
+from chainrule.ir import ops
+from chainrule.ir.expr import Expr, mul, sym, walk
+from chainrule.ir.indices import size_of
+from chainrule.rewrite.terms import Term, term_of
+
+_DEAR = (ops.INV, ops.ADJ, ops.DET, ops.LOGDET)
+_REDUCTIONS = (ops.SUM, ops.MAX, ops.MIN, ops.PROD, ops.LOGSUMEXP)
+
+
+def users_of(program: Program, ends: Collection[str] = ()) -> dict[str, set[int]]:
+    """For each array, the places of the arguments whose gradients rest on it, but not through `ends`."""
+    users: dict[str, set[int]] = defaultdict(set)
+    for place, variable in enumerate(program.arguments):
+        users[program.results.get(variable.key, "")].add(place)
+    for group in reversed(list(in_groups(program.assignments))):
+        own = {place for assignment in group for place in users[assignment.name]}
+        for name in [a.name for a in group] if group[0].name in ends else names_in(group):
+            users[name] |= own
+    return users
+
+
+def sources_of(program: Program, names: Iterable[str]) -> list[Assignment]:
+    """The part of the forward pass that makes these arrays."""
+    wanted = set(names)
+    for group in reversed(list(in_groups(program.forward))):
+        if any(assignment.name in wanted for assignment in group):
+            wanted |= names_in(group)
+    return [assignment for assignment in program.forward if assignment.name in wanted]
+
+
+def cheap_to_repeat(program: Program) -> set[str]:
+    """The arrays that go entry by entry from the arguments and their statistics.
+
+    The arguments are kept in any case, for second derivatives. To keep these too would double the memory.
+    """
+    cheap, sources = set[str](), {variable.name for variable in program.arguments}
+    for assignment in program.forward:
+        parts = list(walk(*assignment.formulas))
+        if assignment.recurrence or not assignment.names <= sources or any(map(_is_dear, parts)):
+            continue
+        sources.add(assignment.name)
+        widest = max((len(program.shapes[name]) for name in assignment.names), default=0)
+        if len(assignment.indices) >= widest or not any(e.op in _REDUCTIONS for e in parts):
+            cheap.add(assignment.name)
+    return cheap
+
+
+def _is_dear(e: Expr) -> bool:
+    if e.op is not ops.SUM:
+        return e.op in _DEAR
+    return len(operands_of(term_of(e.args[0]))) > 1
+
+
+def with_seed(program: Program, seed: str) -> tuple[Program, set[str]]:
+    """A loss's gradients times its own, where that joins a product of numbers; and the names of those."""
+    read = {name for assignment in program.assignments for name in assignment.names}
+    results = list(program.results.values())
+
+    def scaled(e: Expr) -> Expr:
+        term = term_of(e)
+        numbers = term.with_factors(factor for factor in term.factors if not factor[0].free)
+        rest = [factor for factor in term.factors if factor[0].free]
+        scale = numbers.times(sym(seed)).built()
+        if any(power > 0 for _, power in rest):
+            return mul(scale, Term(1, rest, term.decimal).built())
+        return mul(sym(seed), e)
+
+    def seeded(a: Assignment) -> Assignment:
+        scatters = tuple(each._replace(value=scaled(each.value)) for each in a.scatters)
+        return a._replace(body=scaled(a.body) if a.body.names or a.body.free else a.body, scatters=scatters)
+
+    chosen = {
+        a.name
+        for a in program.backward
+        if a.indices and results.count(a.name) == 1 and a.name not in read and _is_product(a)
+    }
+    backward = [seeded(a) if a.name in chosen else a for a in program.backward]
+    return replace(program, backward=backward, shapes={**program.shapes, seed: ()}), chosen
+
+
+def _is_product(assignment: Assignment) -> bool:
+    body = assignment.body
+    is_whole = not any(part.op is ops.SUM for part in walk(body))
+    return is_whole and not assignment.recurrence and bool(body.names) and body.op is not ops.ADD
+
+
+def row_places(program: Program) -> list[int]:
+    """The arguments that have rows, if each row of every output comes from the same row of those alone."""
+    firsts = {program.shapes[name][:1] for name in program.outputs}
+    if len(firsts) != 1 or not (first := firsts.pop()) or first[0].op is not ops.SIZE:
+        return []
+    (rows,) = first
+    others = [size for shape in program.shapes.values() for size in shape[shape[:1] == first :]]
+    others += [variable.classes for variable in program.arguments if variable.classes]
+    if rows in walk(*others) or not all(_keeps_rows(a, rows, program) for a in program.forward):
+        return []
+    return [place for place, variable in enumerate(program.arguments) if variable.shape[:1] == first]
+
+
+def _keeps_rows(assignment: Assignment, rows: Expr, program: Program) -> bool:
+    own = assignment.indices[0] if program.shapes[assignment.name][:1] == (rows,) else None
+    waiting: list[Expr] = list(assignment.formulas)
+    seen = set[Expr]()
+    while waiting:
+        e = waiting.pop()
+        parts: Sequence[Expr] = e.args
+        if e.op is ops.SYM and program.shapes[e.name][:1] == (rows,):
+            if e.args[0] is not own:
+                return False
+            parts = e.args[1:]
+        if e is rows or (e.op is ops.IDX and rows in walk(size_of(e))):
+            return False
+        waiting += [part for part in parts if part not in seen]
+        seen.update(parts)
+    return True
