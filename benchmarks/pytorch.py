@@ -5,33 +5,43 @@ Run it with: python benchmarks/pytorch.py [in] [out]. It needs PyTorch and trans
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import torch
-from timing import duration, once, race, report
+from timing import duration, race, report
 
 import chainrule as cr
 from chainrule.backends.module import load
 
 
-def importing():
+def cpu_seconds(work):
+    """These are one thread's work, and so their time does not depend on what else is running."""
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
+def gpt2(width, heads):
     import transformers
 
-    ids = torch.randint(50257, (2, 16))
-    for width, heads in ((64, 4), (768, 12)):
-        config = transformers.GPT2Config(n_layer=12, n_embd=width, n_head=heads, use_cache=False)
-        module, models = transformers.GPT2LMHeadModel(config).eval(), []
-        shapes = [dict.fromkeys((0, 1), torch.export.Dim.AUTO)]
-        export = min(
-            once(lambda m=module, s=shapes: torch.export.export(m, (ids,), dynamic_shapes=s))
-            for _ in range(2)
-        )
-        seconds = once(lambda m=module, found=models: found.append(cr.from_torch(m, ids)))
-        seconds += once(lambda found=models: repr(found[0].backprop())) - export
-        measured = f"{duration(max(seconds, 0))}, beyond the export's {duration(export)}"
-        report(f"GPT-2, 12 layers of width {width}: import and derive", measured, "under 5 s", seconds < 5)
+    config = transformers.GPT2Config(n_layer=12, n_embd=width, n_head=heads, use_cache=False)
+    module, ids = transformers.GPT2LMHeadModel(config).eval(), torch.randint(50257, (2, 16))
+    shapes = [dict.fromkeys((0, 1), torch.export.Dim.AUTO)]
+    export = min(
+        cpu_seconds(lambda: torch.export.export(module, (ids,), dynamic_shapes=shapes))[1] for _ in range(2)
+    )
+    model, imported = cpu_seconds(lambda: cr.from_torch(module, ids))
+    seconds = max(imported - export, 0) + cpu_seconds(lambda: repr(model.backprop()))[1]
+    measured = f"{duration(seconds)}, beyond the export's {duration(export)}"
+    report(f"GPT-2, 12 layers of width {width}: import and derive", measured, "under 5 s", seconds < 5)
+    return model
+
+
+def importing():
+    gpt2(64, 4)
+    model = gpt2(768, 12)
     with tempfile.TemporaryDirectory() as folder:
-        seconds = once(lambda: models[0].explain().save(Path(folder, "gpt2.html")))
+        _, seconds = cpu_seconds(lambda: model.explain().save(Path(folder, "gpt2.html")))
     report(
         "GPT-2, 12 layers of width 768: its verified document", duration(seconds), "under 30 s", seconds < 30
     )

@@ -32,7 +32,6 @@ def assert_same(model, module, *example, tolerance=1e-9, **named):
         for name, seed in zip(model.outputs, seeds, strict=True)
         if torch.is_tensor(seed)
     }
-    print(model.text)
     value, grads = cr.Model.parse(model.text).compile()(**values)
     total = sum((y * seed).sum() for y, seed in zip(outputs, seeds, strict=True))
     expected = torch.autograd.grad(total, list(wanted.values()), materialize_grads=True)

@@ -41,7 +41,11 @@ class Layout:
     def _place(self, array: Array, uses: int) -> None:
         if array.kind in (Kind.CALL, Kind.RESHAPE, Kind.STEP, Kind.PREVIOUS):
             self.named.update(each for each in array.operands if each in self.indexed)
-        if array.kind is Kind.STEP:
+        if (
+            array.kind is Kind.PREVIOUS
+            and not (array.operands[0].is_uniform or self._is_cheap(array.operands[0]))
+            or array.kind is Kind.STEP
+        ):
             self._name(array.operands[0])
         elif array.kind in (Kind.SLICE, Kind.GATHER) and not array.is_inline:
             source = array.operands[0]

@@ -12,8 +12,9 @@ from chainrule.backends.arrays import tuple_text
 from chainrule.backends.cse import Assignment
 from chainrule.backends.identifiers import comment
 from chainrule.backends.layers.plan import row_places, sources_of, users_of, with_seed
-from chainrule.backends.module import NumpyModule, open_sizes, size_names, wrapped
+from chainrule.backends.module import NumpyModule, names_in, open_sizes, size_names, wrapped
 from chainrule.backends.program import Program
+from chainrule.backends.scans import in_groups
 from chainrule.printing.text import shape_text
 
 SCATTERS = ("add_at", "add_inside", "add_to_slice")  # the helpers that make a new array, and so need its type
@@ -47,7 +48,7 @@ def needs_test(places: Collection[int]) -> str:
 class LayerModule(NumpyModule):
     """`program` has the gradient of every real argument. `value_and_grad` returns those in `wrt`."""
 
-    is_long = False
+    is_long, frees_memory = False, False
     library: str
     imports: Sequence[str]
     own_names = (
@@ -160,8 +161,10 @@ class LayerModule(NumpyModule):
         head = wrapped("def forward(", [*self.counts, *self.arrays], "):", "")
 
         value = self.one_or_all(list(map(self.output, program.outputs)))
+        kept = [*program.outputs, *self.intermediates]
         lines = [
-            *self.section("", sources_of(program, [*program.outputs, *self.intermediates])),
+            "",
+            *[line for _, step in self.steps(sources_of(program, kept), kept) for line in step],
             "",
             wrapped(f"return {value}, [{', '.join(self.size_list)}], [", self.saved, "]"),
         ]
@@ -176,7 +179,9 @@ class LayerModule(NumpyModule):
     def backward(self) -> str:
         seed = self.seeds[0] if len(self.seeds) == 1 else "upstream"
         returned = wrapped("return (", self.gradients(), ")" if len(self.arrays) > 1 else ",)")
-        own = self.where_needed([*self.repeated, *self.program.backward], self.users)
+        own = self.where_needed(
+            [*self.repeated, *self.program.backward], self.users, self.program.results.values()
+        )
         lines = after_definitions(self.opening(False), ["", *own, "", returned])
         seeds = [unpacked(self.seeds, seed)] if len(self.seeds) > 1 else []
         return "\n".join(
@@ -186,16 +191,27 @@ class LayerModule(NumpyModule):
     def is_always_needed(self, places: Collection[int]) -> bool:
         return len(places) == sum(not variable.classes for variable in self.program.arguments)
 
-    def where_needed(self, assignments: Sequence[Assignment], users: Mapping[str, set[int]]) -> list[str]:
+    def where_needed(
+        self, assignments: Sequence[Assignment], users: Mapping[str, set[int]], kept: Collection[str]
+    ) -> list[str]:
         """Each under the condition that some gradient which rests on it is needed."""
-        lines = []
-        for places, group in groupby(assignments, lambda assignment: users.get(assignment.name)):
-            if places:
-                own = self.lines(list(group))
-                if not self.is_always_needed(places):
-                    own = [f"    if {needs_test(places)}:", *[indent(line, "    ") for line in own]]
-                lines += own
+        lines, steps = [], self.steps([a for a in assignments if users.get(a.name)], kept)
+        for places, group in groupby(steps, lambda step: users[step[0]]):
+            own = [line for _, step in group for line in step]
+            if not self.is_always_needed(places):
+                own = [f"    if {needs_test(places)}:", *[indent(line, "    ") for line in own]]
+            lines += own
         return lines
+
+    def steps(self, assignments: Sequence[Assignment], kept: Collection[str]) -> list[tuple[str, list[str]]]:
+        """For each array or recurrence, its name and lines. These let go of what nothing later reads."""
+        groups, steps = list(in_groups(assignments)), list[tuple[str, list[str]]]()
+        large = {a.name for a in assignments if self.frees_memory and len(a.indices) > 1} - set(kept)
+        for group in reversed(groups):
+            done = sorted(map(self.name, names_in(group) & large)) if steps else []
+            steps.append((group[0].name, self.lines(group) + [f"    {' = '.join(done)} = None"] * bool(done)))
+            large -= names_in(group)
+        return steps[::-1]
 
     def gradients(self) -> list[str]:
         found = []

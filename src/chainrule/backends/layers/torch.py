@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chainrule.backends.arrays import ATOM, SUM, Axes, Code, tuple_text
-from chainrule.backends.cse import Assignment, Scatter
+from chainrule.backends.cse import Assignment, Scatter, is_mask
 from chainrule.backends.dialects import TORCH
 from chainrule.backends.idioms import IdiomPrinter
 from chainrule.backends.layers.module import SCATTERS, LayerModule, after_definitions, needs_test, unpacked
@@ -11,7 +11,7 @@ from chainrule.backends.layers.plan import cheap_to_repeat, sources_of, users_of
 from chainrule.backends.module import wrapped
 from chainrule.backends.products import operands_of
 from chainrule.ir import ops
-from chainrule.ir.expr import Expr, has
+from chainrule.ir.expr import Expr, add, has, mul
 from chainrule.ir.functions import function_of
 from chainrule.ir.indices import shape_of, size_of
 from chainrule.rewrite.terms import Term
@@ -22,6 +22,19 @@ _IN_MATH = ("sqrt", "log", "exp")
 def _is_number(e: Expr) -> bool:
     """Whether its code gives a number of Python's, which torch's functions do not take."""
     return not (e.names or e.free or has(e, *ops.BINDERS))
+
+
+def _regrouped(e: Expr) -> Expr:
+    """A*v/n as A*(v/n), where v is the smaller array: one pass less over the large one."""
+    if e.op is not ops.DIV or e.args[0].op is not ops.MUL or not _is_number(e.args[1]):
+        return e
+    *others, last = factors = e.args[0].args
+    is_smaller = last.names and last.free < e.free and not any(map(is_mask, factors))
+    return mul(*others, last / e.args[1]) if is_smaller else e
+
+
+def _is_product_of_two(e: Expr) -> bool:
+    return e.op is ops.MUL and len(e.args) == 2 and all(x.names and not is_mask(x) for x in e.args)
 
 
 class TorchPrinter(IdiomPrinter):
@@ -69,6 +82,21 @@ class TorchPrinter(IdiomPrinter):
     def operands(self, term: Term, over: Axes, has_axes: bool) -> list[Expr]:
         """Two vectors are multiplied entry by entry and summed, as autograd does it."""
         return super().operands(term, over, has_axes) if has_axes else operands_of(term)
+
+    def _div(self, e: Expr, axes: Axes) -> Code:
+        own = _regrouped(e)
+        return super()._div(e, axes) if own is e else self.emit(own, axes)
+
+    def _add(self, e: Expr, axes: Axes) -> Code:
+        """Adding a product of large arrays is one pass, in which the product is never stored."""
+        for place in (len(e.args) - 1, 0) if len(axes) > 1 and not self.in_subscript else ():
+            is_negative = e.args[place].op is ops.NEG
+            product = _regrouped(e.args[place].args[0] if is_negative else e.args[place])
+            rest = add(*e.args[:place], *e.args[place + 1 :])
+            if _is_product_of_two(product) and product.free == e.free and rest.names:
+                parts = [self.spread(part, axes).text for part in (rest, *product.args)]
+                return self.library("addcmul", *parts, *["value=-1"] * is_negative)
+        return super()._add(e, axes)
 
     def _const(self, e: Expr, axes: Axes) -> Code:
         return Code("math." + e.name)
@@ -155,7 +183,7 @@ _WIRING = ("is_transformed", "in_full_precision", "widened", "as_given", "apart"
 
 
 class TorchModule(LayerModule):
-    library = "PyTorch"
+    library, frees_memory = "PyTorch", True
     printer_type = TorchPrinter
     imports = ("import math", "from functools import partial", "", "import torch")
 
@@ -191,7 +219,9 @@ class TorchModule(LayerModule):
         )
 
     def retraced(self) -> str:
-        own = self.where_needed(sources_of(self.program, self.intermediates), users_of(self.program))
+        own = self.where_needed(
+            sources_of(self.program, self.intermediates), users_of(self.program), self.intermediates
+        )
         lines = after_definitions(self.opening(False), [*own, wrapped("return [", self.saved, "]")])
         return "\n".join(
             [f"def retraced(sizes, saved, {self.seeds[0]}, needs):", *self.unpacking(lines), *lines]

@@ -29,7 +29,7 @@ def check(truths: Any, fault: Any) -> None:
 def labels(name: Any, array: Any, count: Any) -> Any:
     """Whole numbers from 0 to count - 1. They never wrap around."""
     whole = array.long()
-    good = (whole >= 0) & (whole < count) & (array == whole)
+    good = whole.clamp(0, count - 1) == array
     if not holds(good, f"{name} holds a label that is out of range"):
         bad = torch.func.debug_unwrap(array)[~torch.func.debug_unwrap(good)]
         raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}, but has {bad[0]}")
