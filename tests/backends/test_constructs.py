@@ -183,3 +183,17 @@ def test_the_page_is_verified(case, tmp_path):
     verdicts = {step.verdict for gradient in model.backprop().gradients.values() for step in gradient.steps}
     assert verdicts <= {"proved", "tested"}
     model.explain().save(tmp_path / "page.html")
+
+
+def test_a_product_of_shifted_combs_reads_nothing_past_an_edge(build):
+    model = cr.Model.parse("param x[T,4]\nloss L = sum((x[1:, ::2]*x[:T-1, 1::2])^2)")
+    x, wanted = np.arange(12.0).reshape(3, 4), np.zeros((3, 4))
+    wanted[1:, ::2] = 2 * x[1:, ::2] * x[:-1, 1::2] ** 2
+    wanted[:-1, 1::2] = 2 * x[1:, ::2] ** 2 * x[:-1, 1::2]
+    np.testing.assert_allclose(build(model)(x=x)[1]["x"], wanted)
+
+
+def test_labels_one_step_ahead(build):
+    text = "input t[T] in K\nparam Z[T,K]\nP = softmax(Z[:T-1])\nloss L = -sum(log(P[i,t[i+1]]), i)"
+    _, grads = build(cr.Model.parse(text))(t=np.array([0, 1, 0]), Z=np.zeros((3, 2)))
+    np.testing.assert_allclose(grads["Z"], [[0.5, -0.5], [-0.5, 0.5], [0, 0]])

@@ -218,7 +218,27 @@ def test_the_text_does_not_grow_with_the_depth():
 
 def test_the_text_is_what_a_person_would_write():
     model = cr.from_torch(built(lambda: Attention(8, 2)), real(2, 5, 8))
-    assert [line.partition("#")[0].strip() for line in model.text.splitlines()][-7:] == []
+    assert [line.partition("#")[0].strip() for line in model.text.splitlines()] == [
+        "title Attention",
+        "input x[B,T,d]",
+        'param W_qkv[3*H*k,d] "qkv.weight", b_qkv[3*H*k] "qkv.bias"',
+        'param W_proj[m,H*k] "proj.weight", b_proj[m] "proj.bias"',
+        "size H = 2",
+        "",
+        "Z = x @ W_qkv.T + b_qkv",
+        "Q = transpose(reshape(Z[:, :, :H*k], B, T, H, k), 1, 2)",
+        "K = transpose(reshape(Z[:, :, H*k:2*H*k], B, T, H, k), 1, 2)",
+        "V = transpose(reshape(Z[:, :, 2*H*k:], B, T, H, k), 1, 2)",
+        "S[b,h,t,i] = where(i <= t, (Q @ K.T)[b,h,t,i]/sqrt(k), -inf)",
+        "P = softmax(S)",
+        "O = P @ V",
+        "output Y = reshape(transpose(O, 1, 2), B, T, H*k) @ W_proj.T + b_proj",
+    ]
+
+
+def test_one_token_is_a_sequence_too():
+    module, ids = built(Language), torch.tensor([[3], [4]])
+    assert_same(cr.from_torch(module, ids, ids), module, ids, ids)
 
 
 def test_a_function_finds_the_module_that_it_calls():

@@ -54,6 +54,18 @@ def by_size(x):
     return x * 2 if x.shape[0] > 2 else x * 3
 
 
+def checked(x):
+    assert torch.isfinite(x).all()
+    if (x > 100).any():
+        raise ValueError
+    return x.sin()
+
+
+def at_zero(x):
+    z = x - x.detach()
+    return F.normalize(z, eps=0.1) + z.norm(dim=(0, 2), keepdim=True) + z.clamp(0, 1) + z.relu() + F.elu(z, 2)
+
+
 def stepwise(x):
     total = 0
     for row in x:
@@ -118,6 +130,16 @@ ANY_SIZE = {
     "item": ("ab", lambda x: x / x.max().item()),
     "no_grad": ("ab", without_gradient),
     "in place": ("ab ab", in_place),
+    "data": ("ab", lambda x: x.data * x),
+    "checks": ("ab", checked),
+    "distribution": ("a a a", lambda m, s, x: torch.distributions.Normal(m, s.exp()).log_prob(x)),
+    "gaussian": ("ab ab a+", lambda x, y, v: F.gaussian_nll_loss(x, y, v, full=True, eps=0.5)),
+    "scatter_add": ("ac ab ab<c", lambda x, y, ids: x.scatter_add(1, ids, y)),
+    "scatter": ("ac a1<c", lambda x, ids: x.scatter(1, ids, 2.0) * x.scatter(-1, ids, x[:, :1])),
+    "index_add": ("ab db d<a", lambda x, y, ids: x.index_add(0, ids, y, alpha=2)),
+    "ties": ("ab", lambda x: (x - x.detach()).max(1).values + (x - x.detach()).amax(1)),
+    "zeros": ("abc", at_zero),
+    "size in a sum": ("ab", lambda x: (x / x.shape[1]).sin().sum(1) + x.view(-1, 1).sin().view(x.shape).sum(1)),
     "identity": ("ab", lambda x: (x, x)),
     "attention": ("abc abc abd", attention),
     "sdpa": ("a2bc a2dc a2dc", lambda q, k, v: F.scaled_dot_product_attention(q, k, v)),

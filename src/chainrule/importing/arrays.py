@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache
@@ -117,6 +117,14 @@ class Array:
 def position(axis: int) -> Any:
     """The index along one axis, in a FORMULA."""
     return sp.Symbol(f"position{axis}", integer=True, nonnegative=True)
+
+
+def formulas_in(detail: Any) -> Iterator[Any]:
+    if isinstance(detail, sp.Basic):
+        yield detail
+    elif isinstance(detail, tuple):
+        for part in detail:
+            yield from formulas_in(part)
 
 
 def in_order(roots: Iterable[Array], leaves: Collection[Array] = ()) -> list[Array]:

@@ -104,6 +104,11 @@ class EquationWriter:
         return None
 
     def _placed(self, array: Array, subscripts: Sequence[str]) -> tuple[str, list[str]]:
+        if array.kind is Kind.SLICE and not self._is_named(array):
+            cuts = list(map(self._cut, array.detail, array.operands[0].shape))
+            if cuts.count(":") == array.rank:
+                inner = iter(subscripts)
+                return self._placed(array.operands[0], [next(inner) if cut == ":" else cut for cut in cuts])
         name, own = self._reference(array) or (
             within(self._part(array, None), Level.ATOM),
             [":"] * array.rank,

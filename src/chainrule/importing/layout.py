@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from chainrule.importing.arrays import Array, Kind, in_order
+from chainrule.importing.arrays import Array, Kind, formulas_in, in_order
 from chainrule.importing.formulas import holes
-from chainrule.importing.sizes import Sizes
+from chainrule.importing.sizes import Size, Sizes
 
 _LONGEST = 14  # operations in one equation
 _REFERENCES = (Kind.ARGUMENT, Kind.STEP, Kind.PREVIOUS, Kind.STEPS)
@@ -25,6 +25,7 @@ class Layout:
             if array.kind is Kind.STEPS and array.operands[0].loop:
                 self.named.update([array.operands[0], *array.operands[0].loop.states.values()])
         self._weights: dict[Array, int] = {}
+        self._mentions: dict[Array, set[Size]] = {}  # the sizes that its text may hold
         for array in self.arrays:
             self._place(array, uses[array])
         self._name_subscripted()
@@ -55,6 +56,21 @@ class Layout:
         while self._weight(array) > _LONGEST and self._name(max(array.operands, key=self._cost)):
             pass
         self._weights[array] = self._weight(array)
+        is_shaped = array.kind is Kind.RESHAPE or array.is_spread
+        own = [*array.shape] if is_shaped else list(formulas_in(array.detail))
+        if array.kind is Kind.SLICE:
+            own = [
+                e
+                for cut, size in zip(array.detail, array.operands[0].shape, strict=True)
+                if cut != (0, size, 1)
+                for e in formulas_in(cut)
+            ]
+        inner = [
+            self._mentions[each]
+            for each in array.operands
+            if each in self._mentions and each not in self.named
+        ]
+        self._mentions[array] = set(self.sizes.unknowns(*own)).union(*inner)
         operands = array.operands[:2] if array.kind is Kind.GATHER else array.operands
         inline = [each for each in operands if each not in self.named]
         if self._needs_indices(array) or not self.indexed.isdisjoint(inline):
@@ -63,7 +79,7 @@ class Layout:
             self._name(array)
 
     def _name_subscripted(self) -> None:
-        """What only matrix form can say gets a name before it gets subscripts, but for a stack of products."""
+        """What only matrix form can say is named before it gets subscripts, but for a stack of products."""
         waiting = list(self.indexed)
         for array in waiting:
             for each in array.operands:
@@ -101,9 +117,11 @@ class Layout:
         return sum(self.sizes.are_same(size, array.shape[axis]) for size in array.shape) == 1
 
     def has_names(self, array: Array, axes: Sequence[int]) -> bool:
-        """Whether the names of their sizes tell these axes."""
-        return all(
-            self.is_unique(array, axis) and self.sizes.resolved(array.shape[axis]).is_Symbol for axis in axes
+        """Whether the names of their sizes tell these axes. A size inside a sum over it would be an index."""
+        inside = set() if array in self.named else self._mentions[array]
+        sizes = [self.sizes.resolved(array.shape[axis]) for axis in axes]
+        return all(size.is_Symbol and size not in inside for size in sizes) and all(
+            self.is_unique(array, axis) for axis in axes
         )
 
     def _broadcasts(self, array: Array, own: tuple[int, ...]) -> bool:

@@ -43,7 +43,14 @@ _NOISE = {
     *["self", "c", "model", "transformer", "module", "net", "lifted", "tensor", "running", "fn"],
     *ACCENTS,
 }
-_SHORTER = {"attention": "attn", "layernorm": "ln", "embedding": "emb", "embeddings": "emb", "output": "out"}
+_SHORTER = {
+    "attention": "attn",
+    "layernorm": "ln",
+    "embedding": "emb",
+    "embeddings": "emb",
+    "output": "out",
+    "intermediate": "mid",
+}
 _OF_ROLES = {"weight": "W", "bias": "b", "mean": "mu", "var": "v"}
 
 _OF_FORMULAS = {"{0} + {1}": "R", "cos({0})": "Cos", "sin({0})": "Sin"}
@@ -55,7 +62,9 @@ def _words(path: str) -> list[str]:
     """A number joins the word before it, so ln_1 is ln1. q_proj is q, but c_proj is proj."""
     path = re.sub(r"(?<=[^.\W]_)(?<!\bc_)proj(?![a-z])", "", path)
     words = [re.sub(r"[._]", "", word) for word in re.findall(r"[A-Za-z]+(?:[._]?[0-9]+)?|[0-9]+", path)]
-    return [_SHORTER.get(word, word) for word in words if word not in _NOISE] or ["hidden"] * ("*" in path)
+    return [_SHORTER.get(word.lower(), word) for word in words if word not in _NOISE] or ["hidden"] * (
+        "*" in path
+    )
 
 
 class Namer:
@@ -81,7 +90,7 @@ class Namer:
             wanted[canonical(name)] += 1
         return {
             array: self.first(
-                [*[name for name in own if wanted[canonical(name)] == 1], *own[1:2], own[0]], own[:2][-1]
+                [*[name for name in own if wanted[canonical(name)] == 1], *own[2:0:-1], own[0]], own[:2][-1]
             )
             for array, own in wishes.items()
         }
@@ -91,7 +100,7 @@ def _joined(letter: str, words: Sequence[str]) -> list[str]:
     """Ever longer names: W_q, W_attn_q, W_layers0_q, and so on."""
     if not words:
         return []
-    tags = [[words[-1]], *[[word, words[-1]] for word in reversed(words[:-1])], list(words)]
+    tags = [[words[-1]], *[[word, words[-1]] for word in reversed(words[:-1])]]
     if numbered := re.fullmatch(r"(?:linear|fc|layers?|lin|l|dense|net)([0-9]+)", words[-1]):
         tags.insert(0, [numbered[1]])
     return [letter + ("" if tag[0].isdigit() and len(tag) == 1 else "_") + "_".join(tag) for tag in tags]
@@ -168,9 +177,9 @@ def size_names(
     avoid = set(map(canonical, avoided))
     for letter, size in [*sizes.roles, *_input_roles(sizes, arguments)]:
         size = sizes.resolved(size)
-        if size in unknowns and size not in names and canonical(letter) not in avoid:
-            if namer.is_free(letter) or letter == "C":
-                names[size] = namer.first([letter], letter)
+        is_open = canonical(letter) not in avoid and (namer.is_free(letter) or letter == "C")
+        if is_open and size in unknowns and size not in names:
+            names[size] = namer.first([letter], letter)
     spare = [letter for letter in _SPARE_SIZES if letter not in avoid]
     return names | {unknown: namer.first(spare, "m") for unknown in unknowns if unknown not in names}
 

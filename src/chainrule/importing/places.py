@@ -41,6 +41,11 @@ class Line(NamedTuple):
         following = linecache.getline(self.file, self.number + 1)
         return bool(re.match(r"\s*(assert\b|if\b.*:\s*raise\b)", self.text + following))
 
+    @property
+    def passing_truth(self) -> bool:
+        """In such a line, what the tensor that it tests must be for the code to go on."""
+        return bool(re.match(r"\s*(assert\b(?! not\b)|if not\b)", self.text))
+
 
 def telling_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
     """Of a call's frames, innermost first: the user's own line or, failing that, one of a PyTorch layer."""

@@ -1,7 +1,8 @@
-"""What the exported graph would lose: each call's source line, a hand-written backward, a sequence's length."""
+"""What the exported graph would lose: source lines, hand-written backward passes, lengths of sequences."""
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from traceback import walk_stack
@@ -11,10 +12,27 @@ import torch
 from torch.fx.traceback import annotate
 from torch.overrides import TorchFunctionMode
 
-from chainrule.importing.places import APPLY, telling_line
+from chainrule.importing.places import APPLY, Line, telling_line
 from chainrule.importing.tensors import UntranslatedError
 
 _RECURRENT = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
+
+
+def _gaussian_loss(
+    input: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Any:
+    var = torch.as_tensor(var, dtype=input.dtype)
+    var = var.unsqueeze(-1) if 0 < var.ndim < input.ndim else var
+    var = torch.where(var < eps, var + (eps - var).detach(), var)
+    loss = 0.5 * (var.log() + (input - target) ** 2 / var) + full * 0.5 * math.log(2 * math.pi)
+    return loss if reduction == "none" else getattr(loss, reduction)()
+
+
+# torch.export cannot follow these as PyTorch writes them.
+_INSTEAD: dict[Any, Callable[..., Any]] = {
+    torch.Tensor.data.__get__: torch.Tensor.detach,
+    torch.nn.functional.gaussian_nll_loss: _gaussian_loss,
+}
 
 
 class Watcher(TorchFunctionMode):
@@ -31,6 +49,12 @@ class Watcher(TorchFunctionMode):
                 )
         if function is torch.Tensor.register_hook:
             raise UntranslatedError("A hook may change this tensor's gradient.", "Take the hook out.")
+        if (
+            function is torch.Tensor.__bool__
+            and (line := Line(frames[0][0].f_code.co_filename, frames[0][1])).only_checks
+        ):
+            return line.passing_truth
+        function = _INSTEAD.get(function, function)
         with annotate({"line": telling_line(frames)}):
             if function in _RECURRENT:
                 return _recurrence(_RECURRENT[function], *arguments)

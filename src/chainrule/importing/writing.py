@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any
 
 import sympy as sp
 
-from chainrule.importing.arrays import Argument, Array, Kind, in_order
+from chainrule.importing.arrays import Argument, Array, Kind, formulas_in, in_order
 from chainrule.importing.blocks import folded
 from chainrule.importing.equations import EquationWriter
 from chainrule.importing.layout import Layout
@@ -27,14 +26,6 @@ class Imported:
     text: str
     arguments: dict[str, Argument]  # by our names
     names: dict[str, str]  # ours, for each of the module's parameters
-
-
-def _formulas_in(detail: Any) -> Iterator[Any]:
-    if isinstance(detail, sp.Basic):
-        yield detail
-    elif isinstance(detail, tuple):
-        for part in detail:
-            yield from _formulas_in(part)
 
 
 def _clean(words: str) -> str:
@@ -72,7 +63,7 @@ class _File:
         self.layout, namer, sizes = Layout(self.graph.sizes, self.outputs), Namer(), self.graph.sizes
         arrays = [*self.arguments, *self.layout.arrays]
         self.unknowns = sizes.unknowns(
-            *[e for array in arrays for e in _formulas_in((array.shape, array.detail))]
+            *[e for array in arrays for e in formulas_in((array.shape, array.detail))]
         )
         self.size_names = size_names(
             namer,

@@ -18,7 +18,6 @@ from chainrule.importing.combining import (
     joined,
     multiply,
     negated,
-    number_of,
     of_numbers,
     positions,
     subtract,
@@ -29,8 +28,8 @@ from chainrule.importing.products import over, times
 from chainrule.importing.tensors import Tensor, UntranslatedError, constant, exact
 
 _SAME_NAME = (
-    "exp expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh asinh acosh atanh erf erfc "
-    "lgamma digamma abs sign floor ceil logaddexp"
+    "exp expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh asinh acosh atanh "
+    "erf erfc lgamma digamma abs sign floor ceil logaddexp"
 )
 _FORMULAS = {name: f"{name}({{0}})" for name in _SAME_NAME.split()} | {
     "logaddexp": "logaddexp({0}, {1})",
@@ -194,9 +193,8 @@ def _add_quotient(call: Call, x: Tensor, a: Tensor, b: Tensor, value: float = 1)
 @operator("clamp clip clamp_min")
 def clamp(call: Call, x: Tensor, min: Operand = None, max: Operand = None) -> Tensor:
     """At a bound PyTorch passes the gradient on, which the notation's clip does not."""
-    if min is not None and max is not None and not isinstance(min, Tensor) and not isinstance(max, Tensor):
-        if number_of(min) is not None and number_of(max) is not None and min <= max:
-            return entrywise("where({0} < {1}, {1}, where({0} > {2}, {2}, {0}))", x, min, max)
+    if isinstance(min, (int, float)) and isinstance(max, (int, float)) and min <= max:
+        return entrywise("where({0} < {1}, {1}, where({0} > {2}, {2}, {0}))", x, min, max)
     x = x if min is None else entrywise("where({0} < {1}, {1}, {0})", x, min)
     return x if max is None else entrywise("where({0} > {1}, {1}, {0})", x, max)
 

@@ -11,6 +11,7 @@ import sympy as sp
 from chainrule.importing.arrays import Kind
 from chainrule.importing.combining import add, compared, condition, entrywise, multiply, positions
 from chainrule.importing.operators.table import OPERATORS, Call, operator
+from chainrule.importing.picking import gathered
 from chainrule.importing.products import contracted, matmul
 from chainrule.importing.tensors import Tensor, UntranslatedError, constant
 
@@ -62,7 +63,14 @@ def _place_of(function: str) -> Callable[..., Tensor]:
 
 
 def _with_place(function: str) -> Callable[..., list[Tensor]]:
-    return lambda *arguments: [_reduction(function)(*arguments), _place_of(function)(*arguments)]
+    """At a tie, PyTorch gives all the gradient to the entry that it names."""
+
+    def both(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
+        place = _place_of(function)(call, x, dim)
+        value = gathered(x.moved(dim, -1), [place])
+        return [each.unsqueezed(dim) if keepdim else each for each in (value, place)]
+
+    return both
 
 
 for _name in ("max", "min"):
@@ -113,11 +121,25 @@ for _name in ("correction", "dim", "default"):
     operator(f"std.{_name}")(_deviation(_name))
 
 
+def _length(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """By the notation's norm, whose gradient at 0 is 0, as PyTorch's is."""
+    own = sorted(dim % x.rank for dim in dims)
+    x = x.with_dims(
+        [() if dim in own else run for dim, run in enumerate(x.dims)]
+        + [tuple(axis for dim in own for axis in x.dims[dim])]
+    )
+    x = x.merged(-1) if len(x.dims[-1]) < x.array.rank else x
+    axes, shape = x.dims[-1], x.array.shape
+    rest = [size for axis, size in enumerate(shape) if axis not in axes]
+    text = f"norm({{0}}, axis = {axes[0]})" if rest else "norm({0})"
+    return x.without_axes(axes, x.graph.new(Kind.CALL, rest, [x.array], text=text, detail=())).without([-1])
+
+
 @operator("linalg_vector_norm norm.Scalar norm.ScalarOpt_dim")
 def norm(call: Call, x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False) -> Tensor:
     dims, order = dims_of(x, dim), 2 if ord is None else ord
     if order == 2 and any(x.dims[each] for each in dims):
-        result = entrywise("sqrt({0})", entrywise("{0}^2", x).reduced("sum", dims))
+        result = _length(x, dims)
     elif order in (1, 2, inf, -inf):
         result = entrywise("abs({0})", x).reduced({inf: "max", -inf: "min"}.get(order, "sum"), dims)
     elif order == 0:

@@ -15,6 +15,7 @@ from chainrule.importing.combining import (
     compared,
     condition,
     entrywise,
+    multiply,
     positions,
     subtract,
     where,
@@ -23,7 +24,7 @@ from chainrule.importing.operators.entrywise import converted
 from chainrule.importing.operators.table import Call, operator
 from chainrule.importing.picking import concatenated, gathered, padded, reindexed, shifted_into, taken
 from chainrule.importing.sizes import Size
-from chainrule.importing.tensors import Tensor, UntranslatedError
+from chainrule.importing.tensors import Tensor, UntranslatedError, constant
 
 _OPEN_END = 2**62
 
@@ -153,8 +154,12 @@ def _roll(call: Call, x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()
     if not dims:
         return _roll(call, x.reshaped([sp.Mul(*x.shape)]), shifts, [0]).reshaped(x.shape)
     for shift, dim in zip(shifts, dims, strict=True):
-        x = reindexed(x, dim, [x.size(dim)], lambda i, by=shift, n=x.size(dim): sp.Mod(i - by, n))
+        x = _rolled(x, dim, shift)
     return x
+
+
+def _rolled(x: Tensor, dim: int, shift: Any) -> Tensor:
+    return reindexed(x, dim, [x.size(dim)], lambda i: sp.Mod(i - shift, x.size(dim)))
 
 
 @operator("repeat")
@@ -271,6 +276,43 @@ def gather(call: Call, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = F
         if other != dim and x.length(other) > index.length(other):
             x = x.cut(other, 0, index.size(other))
     return gathered(x.unsqueezed(-1).transposed(dim, -1), [index])
+
+
+def _sent(x: Tensor, dim: int, index: Tensor, source: Operand) -> Tensor:
+    """For each entry of x, the sum of those of the source that the index sends there along a dimension."""
+    dim %= x.rank
+    index, source = (
+        t.unsqueezed(-1).transposed(dim, -1) if isinstance(t, Tensor) and t.rank else t
+        for t in (index, source)
+    )
+    return (
+        where(compared("==", index, positions(x, dim).unsqueezed(-1)), source, 0)
+        .reduced("sum", [-1])
+        .without([-1])
+    )
+
+
+@operator("scatter_add")
+def _scatter_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    if any(index.length(k) != x.length(k) for k in range(x.rank) if k != dim % x.rank):
+        raise UntranslatedError(
+            "A scatter is covered where its index spans the other axes.", "Slice the tensor first."
+        )
+    return add(x, _sent(x, dim, index, source))
+
+
+@operator("scatter.src scatter.value")
+def _scatter(call: Call, x: Tensor, dim: int, index: Tensor, source: Operand) -> Tensor:
+    is_hit = compared(
+        ">", _scatter_add(call, constant(x.graph, 0, x.shape), dim, index, constant(x.graph, 1)), 0
+    )
+    return where(is_hit, _sent(x, dim, index, source) if isinstance(source, Tensor) else source, x)
+
+
+@operator("index_add")
+def _index_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
+    along = index.with_dims(index.of_rank(1).dims[0] if k == dim % x.rank else () for k in range(x.rank))
+    return add(x, multiply(alpha, _sent(x, dim, along, source)))
 
 
 @operator("copy")
