@@ -14,7 +14,7 @@ def real_outputs(result):
 
 
 def assert_same(model, module, *example, tolerance=1e-9, **named):
-    """Its text gives the module's outputs and autograd's gradients, on inputs that may differ from the example."""
+    """Its text gives the module's outputs and autograd's gradients, on any inputs."""
     inputs = [x for x in pytree.tree_leaves((example, named)) if torch.is_tensor(x)]
     names = list(model.values)[: len(inputs)]
     values = {**model.values, **{name: x.detach().numpy() for name, x in zip(names, inputs, strict=True)}}

@@ -32,8 +32,16 @@ LABELS = torch.tensor([2, 0, 2])
 CASES = {
     "norm": (NORM, lambda X, g, b: F.layer_norm(X, (4,)) * g + b, [real(3, 4), real(4), real(4) + 1]),
     "loss": (LOSS, F.cross_entropy, [real(3, 4), LABELS]),
-    "activation": ("param x, a\noutput y = x*softplus(a*x) + a", lambda x, a: x * F.softplus(a * x) + a, [torch.arange(-1, 2.0).double(), real()]),
-    "lookup": ("param E[V,d]\ninput t[n] in V\noutput Y = tanh(E[t])", lambda E, t: E[t].tanh(), [real(4, 2), LABELS]),
+    "activation": (
+        "param x, a\noutput y = x*softplus(a*x) + a",
+        lambda x, a: x * F.softplus(a * x) + a,
+        [torch.arange(-1, 2.0).double(), real()],
+    ),
+    "lookup": (
+        "param E[V,d]\ninput t[n] in V\noutput Y = tanh(E[t])",
+        lambda E, t: E[t].tanh(),
+        [real(4, 2), LABELS],
+    ),
     "attention": (
         "param Q[n,d]\nS[i,j] = where(j <= i, (Q @ Q.T)[i,j]/sqrt(d), -inf)\noutput O = softmax(S) @ Q",
         lambda Q: (Q @ Q.mT / 2).masked_fill(torch.ones(3, 3).triu(1) > 0, -torch.inf).softmax(-1) @ Q,
@@ -45,11 +53,27 @@ CASES = {
         [real(2, 2, 6), real(1, 2, 3)],
     ),
     "slices": ("param x[n]\noutput y = sin(x[1:]*x[:n-1])", lambda x: (x[1:] * x[:-1]).sin(), [real(5)]),
-    "recurrence": ("param X[T,m], W[m,m]\nh[-1] = 0\nh[t] = tanh(W @ h[t-1] + X[t])\noutput Y = h", recurrent, [real(3, 2), real(2, 2)]),
-    "stop": ("param w[n]\nq = w + stop(round(w) - w)\nloss L = sum(q^3)", lambda w: ((w + (w.round() - w).detach()) ** 3).sum(), [3 * real(4)]),
-    "inverse": ("param A[n,n]\nloss L = tr(inv(A))*det(A)", lambda A: A.inverse().trace() * (A[0, 0] * A[1, 1] - A[0, 1] * A[1, 0]), [real(2, 2)]),
-    "two outputs": ("param x[n]\noutput p = softmax(x)\noutput s = sum(x*p)", lambda x: (x.softmax(0), x @ x.softmax(0)), [real(4)]),
-}  # fmt: skip
+    "recurrence": (
+        "param X[T,m], W[m,m]\nh[-1] = 0\nh[t] = tanh(W @ h[t-1] + X[t])\noutput Y = h",
+        recurrent,
+        [real(3, 2), real(2, 2)],
+    ),
+    "stop": (
+        "param w[n]\nq = w + stop(round(w) - w)\nloss L = sum(q^3)",
+        lambda w: ((w + (w.round() - w).detach()) ** 3).sum(),
+        [3 * real(4)],
+    ),
+    "inverse": (
+        "param A[n,n]\nloss L = tr(inv(A))*det(A)",
+        lambda A: A.inverse().trace() * (A[0, 0] * A[1, 1] - A[0, 1] * A[1, 0]),
+        [real(2, 2)],
+    ),
+    "two outputs": (
+        "param x[n]\noutput p = softmax(x)\noutput s = sum(x*p)",
+        lambda x: (x.softmax(0), x @ x.softmax(0)),
+        [real(4)],
+    ),
+}
 
 
 def as_number(function):

@@ -13,6 +13,7 @@ from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 
 import chainrule as cr  # noqa: E402
+from chainrule.examples import FOLDER  # noqa: E402
 
 
 def real(*shape):
@@ -144,11 +145,26 @@ def causal(T):
 # Each with its inputs, for a batch of B and a length of T.
 MODULES = {
     "encoder layer": (lambda: encoder_layer(batch_first=True), lambda B, T: [real(B, T, 8)]),
-    "steps first": (lambda: encoder_layer(norm_first=True, activation="gelu").eval(), lambda B, T: [real(T, B, 8)]),
-    "masked": (lambda: encoder_layer(batch_first=True), lambda B, T: [real(B, T, 8), causal(T).isinf(), padding(B, T)]),
-    "encoder": (lambda: nn.TransformerEncoder(encoder_layer(batch_first=True), 3), lambda B, T: [real(B, T, 8), None]),
-    "decoder layer": (lambda: nn.TransformerDecoderLayer(8, 2, 6, 0.0), lambda B, T: [real(T, B, 8), real(T + 1, B, 8), causal(T)]),
-    "attention": (lambda: nn.MultiheadAttention(8, 4, kdim=3, vdim=5), lambda B, T: [real(T, B, 8), real(6, B, 3), real(6, B, 5)]),
+    "steps first": (
+        lambda: encoder_layer(norm_first=True, activation="gelu").eval(),
+        lambda B, T: [real(T, B, 8)],
+    ),
+    "masked": (
+        lambda: encoder_layer(batch_first=True),
+        lambda B, T: [real(B, T, 8), causal(T).isinf(), padding(B, T)],
+    ),
+    "encoder": (
+        lambda: nn.TransformerEncoder(encoder_layer(batch_first=True), 3),
+        lambda B, T: [real(B, T, 8), None],
+    ),
+    "decoder layer": (
+        lambda: nn.TransformerDecoderLayer(8, 2, 6, 0.0),
+        lambda B, T: [real(T, B, 8), real(T + 1, B, 8), causal(T)],
+    ),
+    "attention": (
+        lambda: nn.MultiheadAttention(8, 4, kdim=3, vdim=5),
+        lambda B, T: [real(T, B, 8), real(6, B, 3), real(6, B, 5)],
+    ),
     "language": (Language, lambda B, T: list(torch.randint(7, (2, B, T)))),
     "convolutional": (convolutional, lambda B, T: [real(B, 1, 8, 8)]),
     "residual": (residual, lambda B, T: [real(B, 3, T, 4)]),
@@ -160,11 +176,20 @@ MODULES = {
     "rnn": (lambda: nn.RNN(4, 3, 2, nonlinearity="relu", bias=False), lambda B, T: [real(T, B, 4)]),
     "gru": (LastStep, lambda B, T: [real(B, T, 4)]),
     "lstm": (lambda: nn.LSTM(4, 3, 2, bidirectional=True, batch_first=True), lambda B, T: [real(B, T, 4)]),
-    "lstm, unbatched": (lambda: nn.LSTM(4, 3, proj_size=2), lambda B, T: [real(T, 4), (real(1, 2), real(1, 3))]),
+    "lstm, unbatched": (
+        lambda: nn.LSTM(4, 3, proj_size=2),
+        lambda B, T: [real(T, 4), (real(1, 2), real(1, 3))],
+    ),
     "lstm cell": (lambda: nn.LSTMCell(4, 3), lambda B, T: [real(B, 4)]),
-    "norms": (lambda: nn.Sequential(nn.GroupNorm(2, 4), nn.PReLU(4), nn.InstanceNorm1d(4, affine=True)), lambda B, T: [real(B, 4, T)]),
-    "weight norm": (lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)), lambda B, T: [real(B, 4)]),
-}  # fmt: skip
+    "norms": (
+        lambda: nn.Sequential(nn.GroupNorm(2, 4), nn.PReLU(4), nn.InstanceNorm1d(4, affine=True)),
+        lambda B, T: [real(B, 4, T)],
+    ),
+    "weight norm": (
+        lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
+        lambda B, T: [real(B, 4)],
+    ),
+}
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -228,9 +253,9 @@ def test_the_text_is_what_a_person_would_write():
         "Z = x @ W_qkv.T + b_qkv",
         "Q = transpose(reshape(Z[:, :, :H*k], B, T, H, k), 1, 2)",
         "K = transpose(reshape(Z[:, :, H*k:2*H*k], B, T, H, k), 1, 2)",
-        "V = transpose(reshape(Z[:, :, 2*H*k:], B, T, H, k), 1, 2)",
         "S[b,h,t,i] = where(i <= t, (Q @ K.T)[b,h,t,i]/sqrt(k), -inf)",
         "P = softmax(S)",
+        "V = transpose(reshape(Z[:, :, 2*H*k:], B, T, H, k), 1, 2)",
         "O = P @ V",
         "output Y = reshape(transpose(O, 1, 2), B, T, H*k) @ W_proj.T + b_proj",
     ]
@@ -239,6 +264,18 @@ def test_the_text_is_what_a_person_would_write():
 def test_one_token_is_a_sequence_too():
     module, ids = built(Language), torch.tensor([[3], [4]])
     assert_same(cr.from_torch(module, ids, ids), module, ids, ids)
+
+
+def test_the_gallerys_model_is_what_its_script_imports():
+    script, found = FOLDER / "imported" / "encoder_layer.txt", {}
+    exec(script.read_text(), found)
+    assert found["model"].text == script.with_suffix(".eq").read_text()
+
+
+def test_a_document_is_verified_and_has_the_numbers():
+    module, x, y = built(deep), real(3, 4), real(3, 1)
+    model = cr.from_torch(lambda x, y: F.mse_loss(module(x), y), x, y)
+    assert f"{F.mse_loss(module(x), y).item():.4g}" in model.explain(model.values).markdown
 
 
 def test_a_function_finds_the_module_that_it_calls():

@@ -84,20 +84,38 @@ ANY_SIZE = {
     "scalar": (". a", lambda s, x: s * x + s),
     "rounding": ("ab", lambda x: x * x.round() + x.floor() * x + x % 0.7 + (3 * x).long() * x),
     "extremes": ("ab ab", lambda x, y: torch.maximum(x, y) + x.clamp(-0.5, 0.5) + y.clamp(min=0)),
-    "activations": ("ab", lambda x: F.gelu(x) + F.gelu(x, approximate="tanh") + F.silu(x) + F.mish(x) + F.elu(x)),
-    "more activations": ("ab", lambda x: F.leaky_relu(x, 0.2) + F.softplus(x, 2) + F.selu(x) + F.hardswish(x)),
+    "activations": (
+        "ab",
+        lambda x: F.gelu(x) + F.gelu(x, approximate="tanh") + F.silu(x) + F.mish(x) + F.elu(x),
+    ),
+    "more activations": (
+        "ab",
+        lambda x: F.leaky_relu(x, 0.2) + F.softplus(x, 2) + F.selu(x) + F.hardswish(x),
+    ),
     "last activations": ("ab", lambda x: F.logsigmoid(x) + F.hardtanh(x) + F.celu(x, 2) + F.softsign(x)),
     "glu": ("ac", lambda x: F.glu(x)),
     "where": ("ab ab?", lambda x, m: torch.where(m & (x > 0) | ~m & (x < -1), x, 2 * x) + m * x + m.float()),
-    "masked_fill": ("abc ab?", lambda x, m: x.masked_fill(m[..., None], 0).sum(1) / m.sum(1, keepdim=True).clamp(min=1)),
+    "masked_fill": (
+        "abc ab?",
+        lambda x, m: x.masked_fill(m[..., None], 0).sum(1) / m.sum(1, keepdim=True).clamp(min=1),
+    ),
     "triangles": ("ab", lambda x: x.tril() + x.triu(1) * 2 + torch.eye(x.shape[0], x.shape[1]) * x),
     "sums": ("abc", lambda x: x.sum((0, 2)) + x.mean(-1).amax(0) + x.prod(0).logsumexp(1) + x.mean()),
-    "sums of a square": ("aaa", lambda x: x.sum((0, 2)) + (x - x.mean(1, keepdim=True)).square().amin((1, 2))),
-    "statistics": ("abc", lambda x: x.var(1) + x.std(1, unbiased=False) + x.var() + x.norm(dim=1) + x.norm(1)),
+    "sums of a square": (
+        "aaa",
+        lambda x: x.sum((0, 2)) + (x - x.mean(1, keepdim=True)).square().amin((1, 2)),
+    ),
+    "statistics": (
+        "abc",
+        lambda x: x.var(1) + x.std(1, unbiased=False) + x.var() + x.norm(dim=1) + x.norm(1),
+    ),
     "var_mean": ("ab", lambda x: torch.var_mean(x, 1)),
     "max": ("ab", lambda x: x.max(1).values + x.gather(1, x.argmin(1, keepdim=True))[:, 0]),
     "softmax": ("abc", lambda x: x.softmax(1) + x.log_softmax(-1) + x.cumsum(0)),
-    "normalize": ("ab ab", lambda x, y: F.normalize(x).sum(1) + F.cosine_similarity(x, y) + F.pairwise_distance(x, y)),
+    "normalize": (
+        "ab ab",
+        lambda x, y: F.normalize(x).sum(1) + F.cosine_similarity(x, y) + F.pairwise_distance(x, y),
+    ),
     "products": ("ab bc c", lambda x, w, v: x @ w @ v + (v @ w.T) @ x.T + v @ v),
     "stacks": ("abc acd cd", lambda x, y, w: torch.bmm(x, y) + x @ w + (w.T @ x.mT).mT),
     "broadcast stacks": ("a1bc dcb", lambda x, y: x @ y),
@@ -118,7 +136,10 @@ ANY_SIZE = {
     "stack": ("ab ab", lambda x, y: torch.stack([x, y], 1).sin()),
     "stack of scalars": ("ab", lambda x: torch.stack([x.sum(), x.mean()])),
     "flip": ("ab", lambda x: x.flip(1) * x.roll(1, 0)),
-    "repeat": ("ab", lambda x: x.repeat(2, 1).sin() + x.repeat_interleave(2, 0) + x[:1].expand(2 * x.shape[0], -1)),
+    "repeat": (
+        "ab",
+        lambda x: x.repeat(2, 1).sin() + x.repeat_interleave(2, 0) + x[:1].expand(2 * x.shape[0], -1),
+    ),
     "pad": ("abc", lambda x: F.pad(x, (1, 2)) + F.pad(x, (2, 1), value=1.5) * F.pad(x, (2, 1), "reflect")),
     "diff": ("ab", lambda x: x.diff()),
     "lookup": ("cd ab<c", lambda table, ids: table[ids] + F.embedding(ids, table, padding_idx=1)),
@@ -139,7 +160,10 @@ ANY_SIZE = {
     "index_add": ("ab db d<a", lambda x, y, ids: x.index_add(0, ids, y, alpha=2)),
     "ties": ("ab", lambda x: (x - x.detach()).max(1).values + (x - x.detach()).amax(1)),
     "zeros": ("abc", at_zero),
-    "size in a sum": ("ab", lambda x: (x / x.shape[1]).sin().sum(1) + x.view(-1, 1).sin().view(x.shape).sum(1)),
+    "size in a sum": (
+        "ab",
+        lambda x: (x / x.shape[1]).sin().sum(1) + x.view(-1, 1).sin().view(x.shape).sum(1),
+    ),
     "identity": ("ab", lambda x: (x, x)),
     "attention": ("abc abc abd", attention),
     "sdpa": ("a2bc a2dc a2dc", lambda q, k, v: F.scaled_dot_product_attention(q, k, v)),
@@ -147,8 +171,16 @@ ANY_SIZE = {
     "masked sdpa": ("a2bc bb?", lambda x, m: F.scaled_dot_product_attention(x, x, x, m)),
     "biased sdpa": ("a2bc a1bb", lambda x, m: F.scaled_dot_product_attention(x, x, x, m)),
     "grouped sdpa": ("a4bc a2bc", lambda q, k: F.scaled_dot_product_attention(q, k, k, enable_gqa=True)),
-    "layer_norm": ("abc c c", lambda x, g, b: F.layer_norm(x, x.shape[-1:], g, b) + F.rms_norm(x, x.shape[-2:])),
-    "channel norms": ("a4c 4", lambda x, g: F.group_norm(x, 2, g) + F.instance_norm(x) + F.batch_norm(x, None, None, g, training=True)),
+    "layer_norm": (
+        "abc c c",
+        lambda x, g, b: F.layer_norm(x, x.shape[-1:], g, b) + F.rms_norm(x, x.shape[-2:]),
+    ),
+    "channel norms": (
+        "a4c 4",
+        lambda x, g: (
+            F.group_norm(x, 2, g) + F.instance_norm(x) + F.batch_norm(x, None, None, g, training=True)
+        ),
+    ),
     "conv1d": ("abc db3 d", lambda x, w, b: F.conv1d(x, w, b, padding=2, dilation=2)),
     "conv2d": ("a2cd b232", lambda x, w: F.conv2d(x, w, stride=(2, 1), padding=1)),
     "same": ("a2cd b222", lambda x, w: F.conv2d(x, w, padding="same")),
@@ -158,16 +190,42 @@ ANY_SIZE = {
     "pools": ("a2cc", lambda x: F.max_pool2d(x, 2) + F.avg_pool2d(x, 2) + F.adaptive_avg_pool2d(x, 1)),
     "pools along a line": ("ab6", lambda x: F.max_pool1d(x, 3, 2, 1) + F.avg_pool1d(x, 2)),
     "upsample": ("a2bd", lambda x: F.interpolate(x, scale_factor=2)),
-    "regression": ("ab ab", lambda x, y: F.mse_loss(x, y) + F.l1_loss(x, y, reduction="sum") + F.smooth_l1_loss(x, y) + F.huber_loss(x, y, delta=0.5)),
-    "binary": ("ab ab+", lambda x, y: F.binary_cross_entropy_with_logits(x, y) + F.binary_cross_entropy(x.sigmoid(), y)),
-    "cross_entropy": ("ac a<c", lambda x, y: F.cross_entropy(x, y) + F.nll_loss(x.log_softmax(1), y, reduction="sum")),
+    "regression": (
+        "ab ab",
+        lambda x, y: (
+            F.mse_loss(x, y)
+            + F.l1_loss(x, y, reduction="sum")
+            + F.smooth_l1_loss(x, y)
+            + F.huber_loss(x, y, delta=0.5)
+        ),
+    ),
+    "binary": (
+        "ab ab+",
+        lambda x, y: F.binary_cross_entropy_with_logits(x, y) + F.binary_cross_entropy(x.sigmoid(), y),
+    ),
+    "cross_entropy": (
+        "ac a<c",
+        lambda x, y: F.cross_entropy(x, y) + F.nll_loss(x.log_softmax(1), y, reduction="sum"),
+    ),
     "sequence loss": ("abc ab<c", lambda x, y: F.cross_entropy(x.view(-1, x.shape[-1]), y.view(-1))),
-    "smoothing": ("a4b ab<4", lambda x, y: F.cross_entropy(x, y, WEIGHTS, label_smoothing=0.1, ignore_index=1)),
+    "smoothing": (
+        "a4b ab<4",
+        lambda x, y: F.cross_entropy(x, y, WEIGHTS, label_smoothing=0.1, ignore_index=1),
+    ),
     "ignored": ("b4 b<4", lambda x, y: F.cross_entropy(x, torch.where(y == 3, -100, y))),
-    "soft targets": ("ac ac+", lambda x, y: F.cross_entropy(x, y) + F.kl_div(x.log_softmax(1), y, reduction="batchmean")),
-    "margins": ("ab ab ab", lambda x, y, z: F.triplet_margin_loss(x, y, z) + F.margin_ranking_loss(x, y, z.sign())),
-    "counts": ("ab ab+", lambda x, y: F.poisson_nll_loss(x, y) + F.hinge_embedding_loss(x, y.round() * 2 - 1)),
-}  # fmt: skip
+    "soft targets": (
+        "ac ac+",
+        lambda x, y: F.cross_entropy(x, y) + F.kl_div(x.log_softmax(1), y, reduction="batchmean"),
+    ),
+    "margins": (
+        "ab ab ab",
+        lambda x, y, z: F.triplet_margin_loss(x, y, z) + F.margin_ranking_loss(x, y, z.sign()),
+    ),
+    "counts": (
+        "ab ab+",
+        lambda x, y: F.poisson_nll_loss(x, y) + F.hinge_embedding_loss(x, y.round() * 2 - 1),
+    ),
+}
 # The code uses these sizes as plain numbers, or chooses by them.
 SOME_SIZES = {
     "len": ("ab", lambda x: x.sum() / len(x) / math.sqrt(x.shape[1])),
@@ -179,11 +237,12 @@ SOME_SIZES = {
     "regrouped": ("bc", lambda x: x.reshape(3, 8).softmax(1)),
     "list": ("ab", lambda x: x[:, [2, 0, -1]] * torch.tensor([1.0, 2, 3])),
     "constant": ("ab", lambda x: x * torch.linspace(0, 1, x.shape[1]) + torch.hann_window(4)),
+    "sorted constant": ("ab", lambda x: x * torch.arange(x.shape[1]).sin().sort().indices),
     "ceil_mode": ("a2dd", lambda x: F.max_pool2d(x, 2, ceil_mode=True) + F.avg_pool2d(x, 2, ceil_mode=True)),
     "adaptive": ("a2cb", lambda x: F.adaptive_max_pool2d(x, 2)),
     "unfold": ("ac", lambda x: x.unfold(1, 3, 2).sin()),
     "one row": ("1b", lambda x: x.squeeze().softmax(0)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", [*ANY_SIZE, *SOME_SIZES])

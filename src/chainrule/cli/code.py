@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         default="numpy",
-        help="numpy (the default), torch (an autograd.Function) or jax (a custom_vjp)",
+        help="numpy (the default), torch (an autograd.Function) or jax (a custom_jvp)",
     )
     parser.add_argument("--dtype", help="float64 (the default) or float32, for the numpy target")
     shared.add_wrt(parser)

@@ -40,7 +40,7 @@ def folded(graph: Graph, outputs: list[Array]) -> list[Array]:
 def _candidates(arrays: Sequence[Array]) -> Iterator[list[Array]]:
     """The last array of each numbered submodule of one container, or of every second, third or fourth."""
     containers: dict[str, dict[int, Array]] = defaultdict(dict)
-    varying = set()
+    varying = set[Array]()
     for array in arrays:
         is_input = array.kind is Kind.ARGUMENT and array.detail.source == "input"
         if is_input or not varying.isdisjoint(array.operands):

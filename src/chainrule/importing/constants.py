@@ -32,7 +32,7 @@ def _triangle(graph: Graph, x: torch.Tensor, row: Any, column: Any, shape: Any) 
     for offset, test in ((0, sp.Le(column, row)), (-1, sp.Lt(column, row))):
         lower = torch.ones_like(x, dtype=torch.bool).tril(offset)
         if below != above and torch.equal(x, torch.where(lower, below, above)):
-            if (below, above) in ((1, 0), (0, 1)):
+            if (below.item(), above.item()) in ((1, 0), (0, 1)):
                 return constant(graph, test if below else ~test, shape)
             return where(constant(graph, test, shape), below.item(), above.item())
     return None

@@ -168,7 +168,8 @@ class EquationWriter:
             if not array.rank:
                 return f"{array.text}({{0}})"
             if self.layout.has_names(source, array.places):
-                return f"{array.text}({{0}}, {', '.join(self.size(source.shape[axis]) for axis in array.places)})"
+                sizes = ", ".join(self.size(source.shape[axis]) for axis in array.places)
+                return f"{array.text}({{0}}, {sizes})"
             return f"{array.text}({{0}}, axis = {array.places[0]})"
         return array.text
 
@@ -203,8 +204,8 @@ class EquationWriter:
         text = filled(
             array.text, lambda place, as_condition: self._part(operands[place], own[place], as_condition)
         )
-        inner = re.fullmatch(r"(where\((.*), 1, 0\)) != 0", text)  # a condition that went through a view
-        return inner[2] if inner and level_of(inner[1]) is Level.ATOM else text
+        found = re.fullmatch(r"(where\((.*), 1, 0\)) != 0", text)  # a condition that went through a view
+        return found[2] if found and level_of(found[1]) is Level.ATOM else text
 
     def _subscript(self, index: Array, subscripts: Sequence[Any]) -> Any:
         formula = self.graph.formula_of(index, subscripts)

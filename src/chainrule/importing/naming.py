@@ -145,8 +145,8 @@ def names_of(
     names = {}
     for array in arguments:
         if array.detail.source == "input":
-            own = wishes.pop(array)[0]
-            names[array] = namer.first([own, f"{own}_in"] if own != "X" else [own], own)
+            name = wishes.pop(array)[0]
+            names[array] = namer.first([name, f"{name}_in"] if name not in "xX" else [name], name)
     names |= namer.all(wishes)
     for array in outputs:
         own = _of_equation(array, True)

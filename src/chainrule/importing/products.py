@@ -48,7 +48,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _stacked_product(graph: Graph, shape: Sequence[Size], a: Array, b: Array) -> Array:
-    """With the letters of attention, where it is the product of queries and keys, or of weights and values."""
+    """With the letters of attention, for queries times keys, and for weights times values."""
     letter, caption = "", ""
     if b.kind is Kind.PERMUTE and b.places[-2] == b.rank - 1 and a.rank == b.rank:
         swap = (*range(b.rank - 2), b.rank - 1, b.rank - 2)

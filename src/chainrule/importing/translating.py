@@ -6,7 +6,6 @@ import operator
 from collections import defaultdict
 from typing import Any
 
-import sympy as sp
 import torch
 from torch.fx import Graph as ExportedGraph
 from torch.fx import Node, map_arg
@@ -45,6 +44,10 @@ def _made(node: Any) -> Any:
     return node.meta.get("val") if isinstance(node, Node) else None
 
 
+def _is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def _shares_memory(a: Any, b: Any) -> bool:
     if isinstance(a, (list, tuple)):
         return bool(a) and _shares_memory(a[0], b)
@@ -54,7 +57,7 @@ def _shares_memory(a: Any, b: Any) -> bool:
 
 
 class Translation:
-    """A node's value is a tensor, a number, a list or, until something needs it, the refusal to translate it."""
+    """A node's value is a tensor, a number, a list or, until something needs it, a refusal."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.graph = trace, Graph()
@@ -210,7 +213,7 @@ class Translation:
         options = map_arg({k: v for k, v in node.kwargs.items() if k not in _OF_STORAGE}, self._needed)
         name = name[:-1] if name.endswith("_") and not name.endswith("__") else name
         function = OPERATORS.get(f"{name}.{overload}") or OPERATORS.get(name)
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and not function:
+        if _is_random(node) and not function:
             raise UntranslatedError(
                 f"{name} draws random numbers, so there is no one gradient.",
                 "Draw them outside, and pass them as an input.",
@@ -222,7 +225,7 @@ class Translation:
                 return found
             raise UntranslatedError(
                 f"The operator {name} is not covered.",
-                "Write it with arithmetic, torch.where, sums and indexing, or compute it outside and pass it in.",
+                "Write it with arithmetic, sums and indexing, or compute it outside and pass it in.",
             )
         call = Call(self.graph, made, _made(next(iter(node.args), None)), self.symbols.shape)
         unusual = UntranslatedError(
@@ -254,53 +257,38 @@ class Translation:
 
     def _worked_out(self, node: Node) -> Tensor | None:
         """What depends on no input is left to PyTorch, at the sizes of the example."""
-        used: list[Any] = []
-
-        def concrete(part: Node) -> Any:
-            made = _made(part)
-            if isinstance(made, SYMBOLIC) and made.node.has_hint():
-                used.append(self.symbols.formula(made))
-                return made.node.hint
-            if part in self._concrete:
-                return self._concrete[part]
-            is_random = torch.Tag.nondeterministic_seeded in getattr(part.target, "tags", ())
-            if not callable(part.target) or is_random or _is_in_place(part) or _name(part)[0] in _WRAPPERS:
-                raise LookupError
-            if not hasattr(part.target, "_schema") and part.target is not operator.getitem:
-                raise LookupError
-            if self._concrete.get(self._root(part), part) is None:
-                raise LookupError
-            return part.target(*map_arg(part.args, concrete), **map_arg(part.kwargs, concrete))
-
-        try:
-            x = concrete(node) if torch.is_tensor(_made(node)) and not self._rests_on_input(node) else None
-        except LookupError:
+        if not torch.is_tensor(_made(node)) or (parts := self._constant_parts(node)) is None:
             return None
-        if (
-            x is None
-            or x.is_complex()
-            or not all(isinstance(n, int) or n.node.has_hint() for n in _made(node).shape)
-        ):
-            return None
-        self.graph.sizes.pin_varying(*map(sp.sympify, used))
+        known = dict(self._concrete)
+        for part in parts:
+            function: Any = part.target
+            if isinstance(made := _made(part), SYMBOLIC):
+                self.graph.sizes.pin_varying(self.symbols.formula(made))
+                known[part] = made.node.hint
+            elif part.op != "placeholder":
+                arguments, options = map_arg((part.args, part.kwargs), known.get)
+                known[part] = function(*arguments, **options)
         path = ".".join(filter(None, [self.graph.path, _name(node)[0]]))
-        found = self._tensor(Argument(path, "constant", x), x)
+        found = self._tensor(Argument(path, "constant", known[node]), known[node])
         return found if isinstance(found, Tensor) else None
 
-    def _rests_on_input(self, node: Node) -> bool:
-        """Or on memory that was written to."""
-        waiting, seen = [node], set()
+    def _constant_parts(self, node: Node) -> list[Node] | None:
+        """What it rests on, in order, if that holds no input, random number or memory that was written to."""
+        waiting, seen = [node], set[Node]()
         while waiting:
-            part = waiting.pop()
-            if part in seen or (isinstance(_made(part), SYMBOLIC) and _made(part).node.has_hint()):
+            part, made = waiting[-1], _made(waiting.pop())
+            if part in seen:
                 continue
-            if self._concrete.get(self._root(part), part) is None:
-                return True
-            if part.op == "placeholder" and part not in self._concrete:
-                return True
             seen.add(part)
+            if isinstance(made, SYMBOLIC) and made.node.has_hint():
+                continue
+            is_written = self._concrete.get(self._root(part), part) is None
+            is_operator = hasattr(part.target, "_schema") or part.target is operator.getitem
+            is_plain = is_operator and not _is_random(part) and not _is_in_place(part)
+            if is_written or isinstance(made, SYMBOLIC) or not (is_plain or part in self._concrete):
+                return None
             waiting += part.all_input_nodes
-        return False
+        return sorted(seen)
 
     def _root(self, node: Node) -> Node:
         while node in self._bases:

@@ -30,7 +30,7 @@ def _gaussian_loss(
 
 # torch.export cannot follow these as PyTorch writes them.
 _INSTEAD: dict[Any, Callable[..., Any]] = {
-    torch.Tensor.data.__get__: torch.Tensor.detach,
+    vars(torch._C.TensorBase)["data"].__get__: torch.Tensor.detach,
     torch.nn.functional.gaussian_nll_loss: _gaussian_loss,
 }
 

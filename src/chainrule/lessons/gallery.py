@@ -9,9 +9,21 @@ from pathlib import Path
 
 from chainrule.api.model import Model
 from chainrule.api.queries import diff
-from chainrule.document.blocks import Block, Inline, Items, Literal, Page, Paragraph, Section, Styled, say
+from chainrule.document.blocks import (
+    Block,
+    Inline,
+    Items,
+    Listing,
+    Literal,
+    Page,
+    Paragraph,
+    Section,
+    Styled,
+    say,
+)
 from chainrule.document.pages import Document
 from chainrule.examples import FOLDER, bundled, example_names
+from chainrule.files import read_text
 from chainrule.lessons.lesson import Lesson, lesson_names
 
 _FIRST = ("one_neuron", "learning_and", "scoring_a_cake", "fitting_a_line", "formula_sheet", "neuron")
@@ -84,6 +96,19 @@ def _in_order(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
 
 
+def _imported(name: str) -> Document:
+    """What `from_torch` wrote is bundled, so that the gallery needs no PyTorch. A test keeps it fresh."""
+    script, text = (read_text(FOLDER / "imported" / f"{name}{ending}") for ending in (".txt", ".eq"))
+    document = Model.parse(text).explain()
+    source: list[Block] = [
+        Listing(script.rstrip()),
+        Paragraph(say("Its {} is:", Literal("model.text"))),
+        Listing(text.rstrip(), "text"),
+    ]
+    document.page.blocks.insert(0, Section(["From PyTorch"], source))
+    return document
+
+
 def _entries() -> Iterator[tuple[str, str, str, Callable[[], Document]]]:
     """Each document's group, name and title, and how to make it. A title may be left to the document."""
     for name in _in_order(lesson_names()):
@@ -95,6 +120,7 @@ def _entries() -> Iterator[tuple[str, str, str, Callable[[], Document]]]:
         groups["Training" if model._system.data else f"Models of {kind}"].append(name)
     for group, names in groups.items():
         yield from ((group, name, "", models[name].explain) for name in names)
+    yield "From PyTorch", "encoder_layer", "nn.TransformerEncoderLayer", lambda: _imported("encoder_layer")
     yield from (("Single formulas", name, title, make) for name, (title, make) in _QUERIES.items())
 
 

@@ -134,7 +134,7 @@ def applied({counts}*arguments):
     if not torch.compiler.is_compiling():
         return (Composable if is_transformed(arguments) else Layer).apply({counts}*arguments)
     has_gradient = torch.is_grad_enabled() and any([each.requires_grad for each in arguments])
-    if torch._C._are_functorch_transforms_active() or not has_gradient:  # the compiler takes no Function there
+    if torch._C._are_functorch_transforms_active() or not has_gradient:  # it takes no Function there
         return apart(in_full_precision(forward, [{counts}*widened(arguments)])[0], arguments)
     return Layer.apply({counts}*[each.view_as(each) for each in arguments])  # nor one tensor twice
 
@@ -175,7 +175,8 @@ class Composable(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx, *tangents):
-        return pushed_forward(partial(forward, *ctx.counts), backward, ctx.saved_tensors, tangents[{count}:])'''
+        own = tangents[{count}:]
+        return pushed_forward(partial(forward, *ctx.counts), backward, ctx.saved_tensors, own)'''
 _AGAIN = """
         if torch.is_grad_enabled():  # a second derivative needs to know where these came from
             saved = in_full_precision(retraced, [sizes, saved, upstream{first}, needs])"""

@@ -69,8 +69,8 @@ def apart(value: Any, others: Any) -> Any:
         return tuple([apart(each, [*others, *value[:place]]) for place, each in enumerate(value)])
     if torch.compiler.is_compiling() or value._is_view():
         return value.clone()
-    held = [torch.func.debug_unwrap(x) for x in (value, *others) if torch.is_tensor(x)]
-    return value.clone() if any(torch._C._is_alias_of(held[0], x) for x in held[1:]) else value
+    held = [torch.func.debug_unwrap(x).untyped_storage() for x in (value, *others) if torch.is_tensor(x)]
+    return value.clone() if any(storage is held[0] for storage in held[1:]) else value
 
 
 def is_transformed(arguments: Any) -> Any:

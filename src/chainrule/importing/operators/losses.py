@@ -83,7 +83,7 @@ def _classes_last(x: Tensor) -> Tensor:
 
 
 def _without_padding(x: Tensor, labels: Tensor, ignored: int) -> tuple[Tensor, Tensor]:
-    """A language model shifts its labels, and pads them with one to ignore. Its last scores then go unused."""
+    """A language model shifts its labels, padded with one to ignore. Its last scores then go unused."""
     shifted, graph = labels.array, x.graph
     if shifted.kind is not Kind.SLICE or [len(run) for run in labels.dims] != [len(x.dims[0])] or x.rank != 2:
         return x, labels

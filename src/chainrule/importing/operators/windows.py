@@ -158,7 +158,8 @@ def _pooled(call: Call, function: str, count: int, x: Tensor, *options: Any) -> 
     if count < 3 and set(gaps) == {1} and not rounds_up and (counts_padding or not any(margins)):
         ranges = zip(dims, widths, margins, steps, strict=True)
         counts = [_count(x, dim, width - 2 * margin, step) for dim, width, margin, step in ranges]
-        text = f"{function}_pool{count}d({{0}}, {_value(widths)}{_options(stride=(steps, widths), padding=(margins, 0))})"
+        changed = _options(stride=(steps, widths), padding=(margins, 0))
+        text = f"{function}_pool{count}d({{0}}, {_value(widths)}{changed})"
         return _applied(text, [x], [*x.shape[:-count], *counts]).called("M")
     call.graph.sizes.pin(x.shape[-count:])
     counted = constant(call.graph, 1, x.shape[-count:]).of_rank(x.rank)
