@@ -241,6 +241,8 @@ SOME_SIZES = {
     "ceil_mode": ("a2dd", lambda x: F.max_pool2d(x, 2, ceil_mode=True) + F.avg_pool2d(x, 2, ceil_mode=True)),
     "adaptive": ("a2cb", lambda x: F.adaptive_max_pool2d(x, 2)),
     "unfold": ("ac", lambda x: x.unfold(1, 3, 2).sin()),
+    "one entry": ("11 ab", lambda s, x: s * x),
+    "branch on one row": ("1b", lambda x: x.sin() if x.shape[0] < 100 else x),
     "one row": ("1b", lambda x: x.squeeze().softmax(0)),
 }
 

@@ -68,7 +68,6 @@ def from_torch(module: Callable[..., Any], /, *example: Any, **named: Any) -> Im
             "from_torch takes a module, or a function of tensors, and then an example of its inputs.",
             "Call from_torch(torch.nn.Linear(5, 3), torch.randn(2, 5)), say.",
         )
-    from chainrule.importing.tracing import trace
-    from chainrule.importing.writing import written
+    from chainrule.importing.writing import imported
 
-    return ImportedModel(written(trace(module, example, named)))
+    return ImportedModel(imported(module, example, named))

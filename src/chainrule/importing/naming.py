@@ -129,7 +129,7 @@ def _of_argument(array: Array) -> list[str]:
 def _of_equation(array: Array, is_output: bool) -> list[str]:
     letter = array.letter or _OF_FORMULAS.get(array.text, "U")
     source = array
-    while not source.is_layer and source.operands:
+    while not source.is_layer and source.operands and letter != "R":
         source = source.operands[0]
     source = source if source.is_layer and source.path.startswith(array.path) else array
     words = _words(source.pattern or source.path)

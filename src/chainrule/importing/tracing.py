@@ -212,7 +212,9 @@ def _placeholders(program: ExportedProgram, tensors: Sequence[torch.Tensor]) -> 
         yield x if spec.kind is InputKind.PARAMETER else x.clone()
 
 
-def trace(function: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]) -> Trace:
+def trace(
+    function: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any], may_widen: bool = True
+) -> Trace:
     inputs = _inputs(function, positional, named)
     if not inputs and not isinstance(function, nn.Module):
         raise ChainruleError(
@@ -220,7 +222,9 @@ def trace(function: Callable[..., Any], positional: Sequence[Any], named: Mappin
         )
     caller, tensors = _Caller(function, positional, named), [each.tensor for each in inputs]
     try:
-        program = (_with_any_batch(caller, tensors) if tensors else None) or _exported(caller, tensors)
+        program = (_with_any_batch(caller, tensors) if tensors and may_widen else None) or _exported(
+            caller, tensors
+        )
     except Exception as error:
         raise _failure(caller, error) from None
 

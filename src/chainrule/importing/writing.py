@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 import sympy as sp
 
@@ -14,7 +15,7 @@ from chainrule.importing.equations import EquationWriter
 from chainrule.importing.layout import Layout
 from chainrule.importing.naming import Namer, given_names, names_of, size_names
 from chainrule.importing.sizes import Size, Sizes
-from chainrule.importing.tracing import Trace
+from chainrule.importing.tracing import Trace, trace
 from chainrule.importing.translating import Translation
 
 _WIDTH = 110
@@ -90,6 +91,14 @@ class _File:
         }
         return list(dict.fromkeys(homes[argument] for argument in declared if argument in homes))
 
+    def takes_its_example(self) -> bool:
+        sizes = self.graph.sizes
+        batched = [a for a in self.arguments if a.detail.source == "input" and a.rank]
+        return all(
+            sizes.resolved(a.shape[0]) in sizes.varying or sizes.length(a.shape[0]) == len(a.detail.tensor)
+            for a in batched
+        )
+
     def _declaration(self, array: Array) -> str:
         argument, size = array.detail, self.writer.size
         text = self.names[array] + (f"[{','.join(map(size, array.shape))}]" if array.shape else "")
@@ -145,12 +154,14 @@ class _File:
             yield f"{line:{_CAPTIONS_AT}}  # {caption}" if (caption := self._caption(array)) else line
 
 
-def written(trace: Trace) -> Imported:
-    file = _File(trace)
-    text = "\n".join([f"title {_clean(trace.title)}", *file.declarations(), "", *file.equations(), ""])
+def imported(function: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]) -> Imported:
+    file = _File(trace(function, positional, named))
+    if not file.takes_its_example():  # a wider batch was tried, and the code fixed it
+        file = _File(trace(function, positional, named, may_widen=False))
+    text = "\n".join([f"title {_clean(file.trace.title)}", *file.declarations(), "", *file.equations(), ""])
     arguments = {file.names[array]: array.detail for array in file.arguments}
     ours = {argument: name for name, argument in arguments.items()}
     ours |= {part: f"{name}[{k}]" for name, whole in arguments.items() for k, part in enumerate(whole.parts)}
     return Imported(
-        text, arguments, {path: ours[each] for path, each in trace.parameters.items() if each in ours}
+        text, arguments, {path: ours[each] for path, each in file.trace.parameters.items() if each in ours}
     )

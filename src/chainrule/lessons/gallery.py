@@ -105,7 +105,10 @@ def _imported(name: str) -> Document:
         Paragraph(say("Its {} is:", Literal("model.text"))),
         Listing(text.rstrip(), "text"),
     ]
-    document.page.blocks.insert(0, Section(["From PyTorch"], source))
+    blocks = document.page.blocks
+    blocks.insert(
+        [isinstance(block, Section) for block in blocks].index(True), Section(["From PyTorch"], source)
+    )
     return document
 
 

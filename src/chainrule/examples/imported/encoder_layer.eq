@@ -21,5 +21,5 @@ N = g_norm1*(R - mean(R, d))/sqrt(var(R, d) + 1e-5) + b_norm1     # norm1
 Z1 = N @ W1.T + b1                                                # linear1
 A = relu(Z1)
 Z2 = A @ W2.T + b2                                                # linear2
-R_norm1 = N + Z2
-output Y = g_norm2*(R_norm1 - mean(R_norm1, d))/sqrt(var(R_norm1, d) + 1e-5) + b_norm2  # norm2
+R2 = N + Z2
+output Y = g_norm2*(R2 - mean(R2, d))/sqrt(var(R2, d) + 1e-5) + b_norm2  # norm2
