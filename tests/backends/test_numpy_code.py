@@ -113,7 +113,7 @@ def test_a_missing_extra_is_refused_with_its_install_command(monkeypatch):
 
 
 def test_the_command_writes_each_target(tmp_path):
-    for target, mark in {"numpy": "np.tanh", "torch": "torch.autograd.Function", "jax": "custom_vjp"}.items():
+    for target, mark in {"numpy": "np.tanh", "torch": "torch.autograd.Function", "jax": "custom_jvp"}.items():
         assert not main(["code", "mlp", "--target", target, "-o", str(tmp_path / "f.py")])
         assert mark in (tmp_path / "f.py").read_text()
 

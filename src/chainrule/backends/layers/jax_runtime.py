@@ -57,9 +57,16 @@ def pushed_forward(forward: Any, backward: Any, arguments: Any, tangents: Any) -
         not isinstance(t, jax.custom_derivatives.SymbolicZero) and t.dtype != jax.float0 for t in tangents
     ]
     zeros = jax.tree.map(jnp.zeros_like, value)
-    grads, transposed = jax.vjp(lambda upstream: backward(sizes, saved, upstream, needs), zeros)
+
+    def pulled_back(upstream: Any) -> Any:
+        return backward(sizes, saved, upstream, needs)
+
+    grads = jax.eval_shape(pulled_back, zeros)
     own = tuple(None if g is None else t for g, t in zip(grads, tangents, strict=True))
-    return value, transposed(own)[0]
+    try:
+        return value, jax.linear_transpose(pulled_back, zeros)(own)[0]
+    except (AssertionError, NotImplementedError):  # JAX cannot always see that a loop is linear
+        return value, jax.vjp(pulled_back, zeros)[1](own)[0]
 
 
 def seed_for(value: Any, upstream: Any = None) -> Any:
