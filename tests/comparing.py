@@ -24,7 +24,7 @@ def assert_same(model, module, *example, tolerance=1e-9, **named):
         name: x.requires_grad_() for name, x in zip(names, inputs, strict=True) if name in model.params
     }
     copies, named_copies = pytree.tree_map_only(torch.Tensor, torch.clone, (example, named))
-    outputs = real_outputs(module(*copies, **named_copies))
+    outputs = [y.squeeze() if y.numel() == 1 else y for y in real_outputs(module(*copies, **named_copies))]
     generator = torch.Generator().manual_seed(1)
     seeds = [torch.randn(y.shape, generator=generator, dtype=y.dtype) if y.ndim else 1 for y in outputs]
     values |= {

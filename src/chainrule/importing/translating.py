@@ -83,7 +83,7 @@ class Translation:
                 f"{self.trace.title} returns no tensor of real numbers, so it has no gradient.",
                 "Return the scores or the loss.",
             )
-        results = [x.whole() for x in found if x]
+        results = [x.whole() if x.array.rank else x.array for x in found if x]
         self.symbols.keep_branches()
         self._fix_sizes()
         return results
