@@ -18,6 +18,7 @@ from chainrule.evaluation.precise import Evaluator, UndefinedError
 from chainrule.ir.errors import ChainruleError, listed, nearest
 from chainrule.ir.expr import INF, size_named, walk
 from chainrule.ir.names import canonical
+from chainrule.ir.results import Arrays
 from chainrule.ir.system import NO_SOURCE, Equation, System, Variable, needed
 from chainrule.numeric.repair import repaired
 from chainrule.numeric.soundness import is_chunked, is_sound
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
 _programs: WeakKeyDictionary[Backward, Program] = WeakKeyDictionary()
 
 
-def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Program:
+def gradient_program(
+    backward: Backward, wrt: Sequence[str] | None = None, keeps_stops: bool = False
+) -> Program:
     """The output, and the gradient of each name in `wrt`: by default, of the parameters."""
     if wrt is None:
         if backward not in _programs:
@@ -39,7 +42,7 @@ def gradient_program(backward: Backward, wrt: Sequence[str] | None = None) -> Pr
     equations = gradients_for_code(backward, wrt)
     arguments = [*system.arguments, *backward.upstreams.values()]
     results = {system.variables[name].key: backward.names[name] for name in wrt}
-    return program_of(system, arguments, equations, results)
+    return program_of(system, arguments, equations, results, keeps_stops)
 
 
 def forward_program(system: System, names: Iterable[str] = ()) -> Program:
@@ -54,7 +57,11 @@ def as_rows(variable: Variable, array: Any, leading: str) -> Any:
 
 
 def program_of(
-    system: System, arguments: Sequence[Variable], backward: Sequence[Equation], results: Mapping[str, str]
+    system: System,
+    arguments: Sequence[Variable],
+    backward: Sequence[Equation],
+    results: Mapping[str, str],
+    keeps_stops: bool = False,
 ) -> Program:
     *earlier, value = system.outputs
     return build_program(
@@ -67,6 +74,7 @@ def program_of(
         system.title,
         earlier,
         system.leading,
+        keeps_stops,
     )
 
 
@@ -103,7 +111,9 @@ class Compiled:
         if "dask.array" in sys.modules and any(map(is_chunked, values.values())):
             return self._chunked(values, explains=True)
         value, results, is_fine = self.attempt(values)
-        return (value, results) if is_fine else self._mended(values, value, results)
+        if not is_fine:
+            value, results = self._mended(values, value, results)
+        return value, results if self.program.is_scalar else Arrays(results)
 
     def _mended(
         self, values: Mapping[str, Any], value: Any, results: dict[str, Any]

@@ -1,0 +1,89 @@
+"""What the exported graph would lose: source lines, hand-written backward passes, lengths of sequences."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from traceback import walk_stack
+from typing import Any
+
+import torch
+from torch.fx.traceback import annotate
+from torch.overrides import TorchFunctionMode
+
+from chainrule.importing.places import APPLY, Line, telling_line
+from chainrule.importing.tensors import UntranslatedError
+
+_RECURRENT = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
+
+
+def _gaussian_loss(
+    input: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Any:
+    var = torch.as_tensor(var, dtype=input.dtype)
+    var = var.unsqueeze(-1) if 0 < var.ndim < input.ndim else var
+    var = torch.where(var < eps, var + (eps - var).detach(), var)
+    loss = 0.5 * (var.log() + (input - target) ** 2 / var) + full * 0.5 * math.log(2 * math.pi)
+    return loss if reduction == "none" else getattr(loss, reduction)()
+
+
+# torch.export cannot follow these as PyTorch writes them.
+_INSTEAD: dict[Any, Callable[..., Any]] = {
+    vars(torch._C.TensorBase)["data"].__get__: torch.Tensor.detach,
+    torch.nn.functional.gaussian_nll_loss: _gaussian_loss,
+}
+
+
+class Watcher(TorchFunctionMode):
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Sequence[Any] = (), options: Any = None
+    ) -> Any:
+        frames = list(walk_stack(sys._getframe(1)))
+        if not torch.is_grad_enabled():
+            for frame in (frame for frame, _ in frames if frame.f_code is APPLY):
+                raise UntranslatedError(
+                    f"{frame.f_locals['cls'].__name__} has a backward pass of its own, which cannot be read.",
+                    "Write its formula with tensors. A straight-through f(x) is x + (f(x) - x).detach(). "
+                    "Turn checkpointing and backward hooks off.",
+                )
+        if function is torch.Tensor.register_hook:
+            raise UntranslatedError("A hook may change this tensor's gradient.", "Take the hook out.")
+        if (
+            function is torch.Tensor.__bool__
+            and (line := Line(frames[0][0].f_code.co_filename, frames[0][1])).only_checks
+        ):
+            return line.passing_truth
+        function = _INSTEAD.get(function, function)
+        with annotate({"line": telling_line(frames)}):
+            if function in _RECURRENT:
+                return _recurrence(_RECURRENT[function], *arguments)
+            return function(*arguments, **(options or {}))
+
+
+def _recurrence(kind: str, x: torch.Tensor, starts: Any, weights: Any, *options: Any) -> Any:
+    if torch.is_tensor(weights) or not isinstance(options[0], bool):
+        raise UntranslatedError(
+            "Packed sequences are not covered.", "Pass the padded batch, and mask the loss."
+        )
+    starts = list(starts) if kind == "lstm" else [starts]
+    return tuple(torch.ops.chainrule.recurrence(x, starts, weights, kind, *options))
+
+
+# torch.export unrolls PyTorch's own recurrent operators to find their shapes, which fixes the length.
+torch.library.define(
+    "chainrule::recurrence",
+    "(Tensor x, Tensor[] starts, Tensor[] weights, str kind, bool has_biases, int layers, float dropout,"
+    " bool train, bool is_two_way, bool is_batch_first) -> Tensor[]",
+)
+
+
+@torch.library.impl("chainrule::recurrence", "default")
+def _run(x: Any, starts: Any, weights: Any, kind: str, *options: Any) -> list[torch.Tensor]:
+    return list(getattr(torch, kind)(x, starts if kind == "lstm" else starts[0], weights, *options))
+
+
+@torch.library.register_fake("chainrule::recurrence")
+def _shapes(x: Any, starts: Any, weights: Any, kind: str, *options: Any) -> list[torch.Tensor]:
+    width = starts[0].shape[-1] * (1 + options[-2])
+    return [x.new_empty(*x.shape[:2], width), *[start.new_empty(start.shape) for start in starts]]
