@@ -104,7 +104,10 @@ def _of_rules(passage: Passage, subject: Subject) -> Reasons:
         yield Sentence(passage.lead.wording)
         yield from _law(moves[0], subject, with_slopes=is_done)
     elif moves and is_done:
-        slopes = [(move.before, _worked_out(*move.before.args)) for move in moves[:_MOST_CITED]]
+        slopes = [
+            (move.before, _worked_out(move.before.args[0], move.before.args[1]))
+            for move in moves[:_MOST_CITED]
+        ]
         short = [chain for chain in slopes if _is_short(*chain)]
         yield each_of(short, "Term by term: ") if short else Sentence("Differentiate term by term.")
 
