@@ -258,3 +258,4 @@ addEventListener("message", ({ source, data }) => {
 });
 addEventListener("hashchange", openAddress);
 openAddress();
+box.focus(); // autofocus waits for the first paint, and keys pressed before it are lost

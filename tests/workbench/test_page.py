@@ -141,6 +141,8 @@ def test_a_long_text_scrolls_together_with_its_marks(visit):
     page = visit({"text": "".join(f"z{k + 1} = z{k} + 1\n" for k in range(60)) + "L = 1/2z60"})
     expect(page.get_by_role("alert")).to_contain_text("Line 61: ")
     assert page.get_by_label(BOX).evaluate("box => box.scrollHeight <= box.clientHeight")
+    page.keyboard.press("Control+Home")
+    expect(page.locator("#marks mark")).not_to_be_in_viewport()
     page.keyboard.press("Control+End")
     expect(page.locator("#marks mark")).to_be_in_viewport()
 
