@@ -59,6 +59,7 @@ _DESCRIPTIONS = {
     "conv1d": "A filter along a signal, in index notation.",
     "convnet": "Convolution, pooling and a softmax over classes.",
     "deep": "The four equations of backpropagation, and a gradient that fades.",
+    "encoder_layer": "PyTorch's transformer encoder layer, as it is imported.",
     "layernorm": "Three paths lead back to the input.",
     "least_squares": "The gradient behind the normal equations.",
     "llama": "RMS norm, rotary positions, causal attention and a gated layer.",
