@@ -10,6 +10,7 @@ import torch
 from timing import race
 
 import chainrule as cr
+from chainrule.backends import workspace
 
 jax.config.update("jax_enable_x64", True)
 PEERS = ("jax.jit", "PyTorch eager", "torch.compile")
@@ -63,6 +64,7 @@ def race_rested(found):
 
 
 def peak_of_numpy(work):
+    workspace.spares.clear()  # or memory from an earlier call would go uncounted
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,9 +11,11 @@ import numpy as np
 from timing import duration, once, race, report
 
 import chainrule as cr
+from chainrule.backends import workspace
 
 
 def peak(work):
+    workspace.spares.clear()
     tracemalloc.start()
     work()
     _, most = tracemalloc.get_traced_memory()

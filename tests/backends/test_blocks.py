@@ -1,11 +1,13 @@
 """Large arrays are worked a block of rows at a time. Here the limits are lowered, so that small ones are."""
 
 import tracemalloc
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 import chainrule as cr
+from chainrule.backends import workspace
 from chainrule.numeric import blocked
 
 ATTENTION = "input G[n,k]\nparam Q[n,k], K[n,k], V[n,k]\n{}\nloss L = sum((P @ V)*G)"
@@ -35,6 +37,8 @@ SIZES = {"n": 37, "k": 5, "d": 3, "K": 7}
 
 
 def lower_the_limits(monkeypatch):
+    if find_spec("numba"):
+        monkeypatch.setattr("chainrule.numeric.fused.Fused.fewest_blocks", 2)
     for name in ("LEAST_BYTES", "_BYTES_IN_A_BLOCK", "_WORK_FOR_AN_ENTRY", "_WORK_IN_A_BLOCK"):
         monkeypatch.setattr(blocked, name, 0)
 
@@ -97,6 +101,7 @@ def test_attention_takes_memory_in_proportion_to_its_length(backend):
     function, n = cr.Model.parse(MODELS["causal"]).compile(backend, dtype="float32"), 6000
     values = values_for(function, {"n": n, "k": 8})
     function(**values)
+    workspace.spares.clear()
     tracemalloc.start()
     function(**values)
     peak = tracemalloc.get_traced_memory()[1]

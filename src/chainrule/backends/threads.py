@@ -20,21 +20,16 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "chainrule")
 
 
-def spare_buffers() -> list[Any] | None:
-    """A list that lasts for this thread's part of some parallel work, and None outside any."""
-    return getattr(_thread, "spares", None)
-
-
 def is_in_parallel() -> bool:
-    return spare_buffers() is not None
+    return getattr(_thread, "is_in_parallel", False)
 
 
 def _marked(call: Callable[[], T]) -> T:
-    before, _thread.spares = spare_buffers(), []
+    before, _thread.is_in_parallel = is_in_parallel(), True
     try:
         return call()
     finally:
-        _thread.spares = before
+        _thread.is_in_parallel = before
 
 
 def in_parallel(calls: Sequence[Callable[[], T]]) -> list[T]:

@@ -20,6 +20,7 @@ from chainrule.backends.operations import operations
 from chainrule.backends.program import Program
 from chainrule.backends.rows import Rows
 from chainrule.backends.threads import in_parallel, one_blas_thread
+from chainrule.backends.workspace import empty
 from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import ZERO, Expr, add
 from chainrule.ir.indices import Shape
@@ -54,9 +55,11 @@ class Plan(NamedTuple):
 class Blocked:
     """`compile_stage` turns a stage's program into a function from its arguments to its results."""
 
-    def __init__(self, program: Program, dtype: str, compile_stage: Callable[[Program], Function]) -> None:
+    def __init__(
+        self, program: Program, dtype: str, compile_stage: Callable[[Program], Function], fewest_blocks: int
+    ) -> None:
         self.program, self.dtype, self.compile_stage = program, np.dtype(dtype), compile_stage
-        self.opened = open_sizes(program)
+        self.opened, self.fewest_blocks = open_sizes(program), fewest_blocks
         self._steps: dict[Any, list[_Step]] = {}
         self._lock = Lock()
         self._plan = lru_cache(maxsize=64)(self._planned)
@@ -91,7 +94,7 @@ class Blocked:
         ways = [(size, last) for size in dict.fromkeys(shape) for last in (False, True)[: shape.count(size)]]
         plans = [self._along(size, last, large, sizes) for size, last in ways]
         best = min(plans, key=_time, default=None)
-        if best is None or all(rows >= length(best.rows.size, sizes) for rows in best.blocks):
+        if best is None or -(-length(best.rows.size, sizes) // min(best.blocks)) < self.fewest_blocks:
             return None
         with self._lock:
             key = (best.rows, large)
@@ -194,19 +197,19 @@ class _Run:
         cuts = {BLOCK: slice(first, stop), SEEN: slice(stop)}
         return tuple(cuts.get(size, slice(None)) for size in self.shapes[name])
 
-    def whole(self, name: str, make: Any, dtype: Any) -> Any:
-        return make([length(size, self.plan.sizes) for size in self.plan.rows.shapes[name]], dtype)
+    def whole_shape(self, name: str) -> tuple[int, ...]:
+        return tuple(length(size, self.plan.sizes) for size in self.plan.rows.shapes[name])
 
     def results(self, rows: int, threads: int) -> Mapping[str, Any]:
         if rows >= self.count:
             return {name: np.asarray(array) for name, array in self.block(0, self.count).items()}
         names = self.step.stage.program.results
         filled = {
-            name: self.whole(name, np.empty, self.dtype) for name in names if BLOCK in self.shapes[name]
+            name: empty(self.whole_shape(name), self.dtype) for name in names if BLOCK in self.shapes[name]
         }
         totals = [name for name in names if name not in filled]
         shares = _shares(self.count, rows, threads)
-        first, *others = in_parallel([partial(self.share, spans, filled, totals) for spans in shares])
+        first, *others = in_parallel([partial(self.share, spans, filled) for spans in shares])
         with np.errstate(all="ignore"):
             for name in totals:
                 for other in others:
@@ -214,21 +217,31 @@ class _Run:
             return filled | {name: first[name].astype(self.dtype, copy=False) for name in totals}
 
     @np.errstate(all="ignore")
-    def share(
-        self, spans: Sequence[tuple[int, int]], filled: Mapping[str, Any], totals: Sequence[str]
-    ) -> Any:
+    def share(self, spans: Sequence[tuple[int, int]], filled: Mapping[str, Any]) -> Any:
         """One thread's blocks, and its part of each total."""
-        sums = {
-            name: self.whole(name, np.zeros, self.dtype if self.shapes[name] else float) for name in totals
-        }
+        sums: dict[str, Any] = {}
         for first, stop in spans:
             for name, part in self.block(first, stop).items():
                 if name in filled:
                     filled[name][self.stretch(name, first, stop)] = part
-                else:
+                elif name in sums:
                     sums[name][self.stretch(name, first, stop)] += part
+                else:
+                    sums[name] = self.begun(name, part, self.stretch(name, first, stop))
             del part
         return sums
+
+    def begun(self, name: str, part: Any, stretch: tuple[slice, ...]) -> Any:
+        """A total that holds its first part. A single number is summed in float64."""
+        shape = self.whole_shape(name)
+        if not shape:
+            return np.array(part, float)
+        if part.shape == shape:
+            return part
+        total = empty(shape, self.dtype)
+        total.fill(0)
+        total[stretch] = part
+        return total
 
 
 def _shares(count: int, rows: int, threads: int) -> list[list[tuple[int, int]]]:

@@ -81,6 +81,8 @@ def program_of(
 class Compiled:
     """`value, results = f(**values)`. Values default to the model's, and may be spelled in any way."""
 
+    fewest_blocks = 2  # that are worth cutting the rows into
+
     def __init__(
         self,
         program: Program,
@@ -163,7 +165,9 @@ class Compiled:
     def _blocked(self) -> Blocked | None:
         from chainrule.numeric.blocked import Blocked
 
-        return Blocked(self.program, self.dtype, self._stage) if self._gains_from_blocks() else None
+        if not self._gains_from_blocks():
+            return None
+        return Blocked(self.program, self.dtype, self._stage, self.fewest_blocks)
 
     def _gains_from_blocks(self) -> bool:
         """Each block would go through a recurrence's steps in Python again."""

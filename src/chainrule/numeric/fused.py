@@ -22,6 +22,8 @@ MOST_NODES, _MOST_ARGUMENTS = 3000, 200
 
 
 class Fused(Compiled):
+    fewest_blocks = 4  # with fewer, BLAS's own threads are quicker on the whole arrays
+
     def loaded(self) -> Callable[..., Any]:
         if self.program.is_scalar:
             self._by_varying: dict[frozenset[str], Callable[..., Any]] = {}

@@ -14,10 +14,10 @@ from chainrule.backends.loops.nests import Nest, Storage, fused
 from chainrule.backends.loops.statements import Statement, likely_length
 from chainrule.backends.loops.steps import FlattenerOfSteps
 from chainrule.backends.loops.threads import Kernel
-from chainrule.backends.loops.workspace import empty, times
 from chainrule.backends.loops.writer import Writer, window_size
 from chainrule.backends.module import NumpyModule, load, names_in, size_names
 from chainrule.backends.program import Program
+from chainrule.backends.workspace import empty, times
 from chainrule.ir import ops
 from chainrule.ir.expr import ONE, ZERO, Expr, add, mul, num, sym, walk
 from chainrule.ir.indices import fresh, shape_of, size_of

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba.core import config
 
-from chainrule.backends.loops.workspace import empty
 from chainrule.backends.threads import in_parallel, is_in_parallel
+from chainrule.backends.workspace import empty
 
 THREADS: int = vars(config)["NUMBA_NUM_THREADS"]  # by default, the cores that this process may use
 WORK_FOR_A_THREAD = 3_000_000  # less is done before a thread has woken
