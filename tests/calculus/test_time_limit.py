@@ -1,5 +1,7 @@
 import cProfile
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -47,3 +49,9 @@ def test_an_inner_limit_does_not_swallow_an_outer_one():
 
 def test_a_limit_works_under_a_profiler():
     assert cProfile.Profile().runcall(within, 5, lambda: 7) == 7
+
+
+def test_the_copy_of_sympys_search_loads_in_a_new_process():
+    script = "import chainrule as cr; print(cr.integrate('exp(exp(x) + x)').steps[0].rule)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "substitution\n"

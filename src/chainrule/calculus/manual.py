@@ -20,7 +20,8 @@ def new_copy() -> Any:
 
     So each of ours runs in a copy, which is kept only if the search ends. The caller's SymPy is not touched.
     """
-    spec = importlib.util.find_spec("sympy.integrals.manualintegrate")
+    # The original is imported too, since the copy's dataclasses look their module up by its name.
+    spec = importlib.import_module("sympy.integrals.manualintegrate").__spec__
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
