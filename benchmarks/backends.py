@@ -4,6 +4,7 @@ Run it with: python benchmarks/backends.py [WORD]
 With a word, only the rows that have it in their name are run.
 """
 
+import gc
 import math
 import subprocess
 import sys
@@ -226,6 +227,8 @@ if __name__ == "__main__":
         _ = cr.Model  # the package loads its parts when they are first named
         for module in sys.argv[3:]:
             import_module(module)
-        print(once(trainers()[sys.argv[2]]))
+        train = trainers()[sys.argv[2]]
+        gc.collect()  # or the sweep that these imports have made due falls on one contender by chance
+        print(once(train))
     else:
         main(" ".join(sys.argv[1:]))

@@ -8,6 +8,7 @@ The file holds a list of objects, each with an "input" that SymPy can read too, 
 import contextlib
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import sympy as sp
@@ -16,7 +17,7 @@ from timing import duration, once, report
 
 import chainrule as cr
 from chainrule.calculus import TIME_LIMIT
-from chainrule.calculus.manual import their_steps
+from chainrule.calculus.manual import new_copy
 from chainrule.rewrite.deadline import within
 
 OWN = """
@@ -47,10 +48,13 @@ def ours(cases, solved):
 
 
 def theirs(cases, solved):
+    module = new_copy()
     for f, x in cases:
-        with contextlib.suppress(Exception):
-            steps = within(TIME_LIMIT, lambda f=f, x=x: their_steps(f, x))
+        try:
+            steps = within(TIME_LIMIT, partial(module.integral_steps, f, x))
             solved += [] if steps.contains_dont_know() else [f]
+        except Exception:
+            module = new_copy()  # a search that was stopped leaves marks that make later ones give up
 
 
 def main():
