@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 import torch.nn.functional as F
-from peers import PEERS, contenders, peak_of_numpy, peak_of_torch, race_rested
-from timing import duration, once, report
+from peers import PEERS, contenders, peak_of_torch, race_rested
+from timing import duration, once, peak, report
 
 import chainrule as cr
 
@@ -143,7 +143,7 @@ def gradient_row(work, case, target):
     compare(work, times, "numba", PEERS, target)
     if case is network:
         compare("The same in NumPy, against PyTorch eager", times, "numpy", ["PyTorch eager"], 1)
-        ours, theirs = peak_of_numpy(found["numpy"]), peak_of_torch(found["PyTorch eager"])
+        ours, theirs = peak(found["numpy"]), peak_of_torch(found["PyTorch eager"])
         measured = f"numpy {ours / 1024:.0f} KiB, PyTorch eager {theirs / 1024:.0f} KiB"
         # tracemalloc also counts Python's own objects, where PyTorch's profiler counts only the numbers.
         report("Its peak memory", measured, "no more", ours <= theirs)
@@ -201,6 +201,7 @@ def training_rows():
     cold["train"] = cold["importing"]
     compare("The same, counting our imports of SymPy and LLVM but not JAX's", cold, "train", ["lax.scan"], 2)
     compare(f"{work}, warm", race_rested(found), "train", ["lax.scan"], 2)
+    print(f"| Its peak memory | {peak(found['train']) / 2**20:.1f} MiB | | |")
 
 
 ROWS = [

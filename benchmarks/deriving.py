@@ -17,7 +17,7 @@ from sympy.parsing.sympy_parser import (
     parse_expr,
     standard_transformations,
 )
-from timing import duration, once, race, report
+from timing import duration, once, peak, race, report
 
 import chainrule as cr
 from chainrule.examples import bundled
@@ -158,7 +158,8 @@ def first_gradients():
         else:
             peer, name, target = statistics.median(once(theirs) for _ in range(5)), "CasADi", 1
         work = f"Text to first gradient, {count:,} scalars in layers of {widths}, against {name}"
-        report(work, f"{duration(mine)}, {peer / mine:.2f}× as fast", f"{target}×", peer / mine >= target)
+        measured = f"{duration(mine)}, {peer / mine:.2f}× as fast; {peak(ours) / 2**20:.1f} MiB"
+        report(work, measured, f"{target}×", peer / mine >= target)
 
 
 if __name__ == "__main__":

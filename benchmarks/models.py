@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 import torch.nn.functional as F
-from peers import PEERS, contenders, peak_of_numpy, peak_of_torch, race_rested
-from timing import duration, report
+from peers import PEERS, contenders, peak_of_torch, race_rested
+from timing import duration, peak, report
 
 numbers = np.random.default_rng(0)
 
@@ -241,7 +241,7 @@ def measure(case):
     found = contenders(*case)
     times = race_rested(found)
     best = min(PEERS, key=times.get)
-    peaks = peak_of_numpy(found["numba"]) / 2**20, peak_of_torch(found["PyTorch eager"]) / 2**20
+    peaks = peak(found["numba"]) / 2**20, peak_of_torch(found["PyTorch eager"]) / 2**20
     words = f"{duration(times['numba'])} against {best}; {peaks[0]:.1f} MiB against eager's {peaks[1]:.1f}"
     return times[best] / times["numba"], times[best] / times["numpy"], words
 

@@ -1,7 +1,6 @@
 """One model in chainrule, JAX and PyTorch: checked against each other, timed, and weighed."""
 
 import time
-import tracemalloc
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,6 @@ import torch
 from timing import race
 
 import chainrule as cr
-from chainrule.backends import workspace
 
 jax.config.update("jax_enable_x64", True)
 PEERS = ("jax.jit", "PyTorch eager", "torch.compile")
@@ -61,15 +59,6 @@ def race_rested(found):
             time.sleep(0.15)
             rounds[name].append(race({name: work}, rounds=3, least_seconds=0.04)[name])
     return {name: float(np.median(seconds)) for name, seconds in rounds.items()}
-
-
-def peak_of_numpy(work):
-    workspace.spares.clear()  # or memory from an earlier call would go uncounted
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def peak_of_torch(work):

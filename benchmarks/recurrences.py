@@ -4,23 +4,12 @@ Run it with: python benchmarks/recurrences.py
 """
 
 import tempfile
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from timing import duration, once, race, report
+from timing import duration, once, peak, race, report
 
 import chainrule as cr
-from chainrule.backends import workspace
-
-
-def peak(work):
-    workspace.spares.clear()
-    tracemalloc.start()
-    work()
-    _, most = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return most
 
 
 def running():

@@ -3,6 +3,9 @@
 import statistics
 import subprocess
 import time
+import tracemalloc
+
+from chainrule.backends import workspace
 
 
 def race(contenders, rounds=7, least_seconds=0.05):
@@ -27,6 +30,16 @@ def once(work):
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def peak(work):
+    """The most bytes that Python and NumPy hold for the work at any time."""
+    workspace.spares.clear()  # or memory from an earlier call would go uncounted
+    tracemalloc.start()
+    work()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return most
 
 
 def process(*command):
