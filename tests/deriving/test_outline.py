@@ -104,3 +104,12 @@ def test_a_local_derivative_says_what_it_holds_fixed():
     assert "with mu[i] and s[i] held fixed" in words(cr.Model.load("layernorm").backprop().gradients["X"])
     rnn = cr.Model.load("rnn").backprop().gradients
     assert "with h[t-1,l] held fixed" in words(rnn["W"]) and "held fixed" not in words(rnn["v"])
+    assert "with h[t-1,l] held fixed after that" in words(rnn["s"])
+
+
+def test_a_local_derivative_shows_its_rule_and_its_form_before_the_forward_names():
+    norm, classifier = (cr.Model.load(name).backprop().gradients for name in ("layernorm", "mlp"))
+    assert "= -(X[i,j] - mu[i])/s[i]^2 = -N[i,j]/s[i]" in words(norm["s"])
+    assert "∂u/∂X[i,j] = 2*(X[i,j] - mu[i])/d" in words(norm["X"])
+    assert "= 1 - tanh(A[i,j])^2 = 1 - H[i,j]^2" in words(classifier["A"])
+    assert "P[i,j] and P[i,k] stand above and below" in words(classifier["Z"])

@@ -122,7 +122,7 @@ def summed_deltas(e: Expr) -> list[Expr]:
 
 
 def cancelled(step: Step) -> list[Expr]:
-    """The divisors that a step has got rid of. One that is a subscript's twin counts once."""
+    """The divisors that a step has got rid of."""
     kept = {(part.op, part.names) for part in denominators(step.after)}
     gone = [part for part in denominators(step.before) if part.names and (part.op, part.names) not in kept]
-    return list({(part.op, part.names): part for part in reversed(gone)}.values())[::-1]
+    return list(dict.fromkeys(gone))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
+from textwrap import wrap
 from typing import Any
 
 from chainrule.cli.terminal import faint
@@ -57,7 +58,12 @@ def cost_lines(sheet: CostSheet) -> list[str]:
         for step in steps:
             remark = f"    {step.wording} ({verdict_of(step, context.setting)})"
             lines.append(f"    = {text(step.after)}{faint(remark)}")
-    return [*lines, "", f"Both passes: {words(sheet.total(sheet.forward, sheet.backward))}", faint(COUNTING)]
+    return [
+        *lines,
+        "",
+        f"Both passes: {words(sheet.total(sheet.forward, sheet.backward))}",
+        *map(faint, wrap(COUNTING, 110)),
+    ]
 
 
 def cost_json(sheet: CostSheet) -> dict[str, Any]:

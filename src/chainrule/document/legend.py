@@ -41,6 +41,7 @@ _SENTENCES = {
     "normal_cdf": "$@$ is the distribution function of the standard normal.",
     "log_normal_cdf": "$@$ is the logarithm of the standard normal's distribution function.",
     "normal_pdf": "$@$ is the normal density: the standard one, unless a mean and a deviation follow.",
+    "tanh": r"$@(U)$ is $(e^U - e^{-U})/(e^U + e^{-U})$, whose slope is $1 - @^2(U)$.",
     "erf": r"$@$ is the error function, whose slope at $U$ is $2e^{-U^2}/\sqrt{\pi}$.",
     "erfc": "$@$ is 1 less the error function.",
     "Gamma": "$@$ is the gamma function.",

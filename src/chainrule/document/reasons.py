@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from chainrule.autodiff.outline import Passage, cancelled, differentiates, is_major, is_telling, summed_deltas
 from chainrule.autodiff.patterns import is_matrix_product
@@ -208,34 +208,53 @@ def _over_paths(step: Step, subject: Subject) -> Reasons:
 
 
 def _local(step: Step, subject: Subject) -> Reasons:
-    system, all_held = subject.setting.system, list[Expr]()
+    system, is_one_of_many, holds = subject.setting.system, len(step.moves) > 1, False
     for move in step.moves[:_MOST_CITED] if len(step.moves) <= 6 else ():
         steps = move.working() if move.working else ()
         if not steps or not _is_short(move.after):
             continue
-        major = next(filter(is_major, steps), None)
         is_written_out = any(each.rule == "write out the function" for each in steps)
-        by = f", by the {major.rule}" if major and not is_written_out else ""
-        (entry, x), opened, slope = move.before.args, steps[0].after, (move.before, move.after)
+        major = None if is_written_out else next(filter(is_major, steps), None)
+        by = f", by the {major.rule}" if major else ""
+        (entry, x), opened, slope = move.before.args, steps[0].after, _slope(move, steps, major is not None)
         stated = [sides for each in system.equations for sides in each.stated] if system else []
-        starts = [sides for sides in stated if x.name in sides[1].names]
+        if starts := [sides for sides in stated if x.name in sides[1].names]:
+            yield each_of(
+                starts, "The recurrence starts from ", ", so only its first step uses that directly."
+            )
         if opened.op is ops.DIFF and _is_short(opened.args[0]):
-            held = [] if starts else _following(x, opened.args[0], system)
-            fixed = each_of(held, ", with ", " held fixed") if held else Sentence("")
+            held = _following(x, opened.args[0], system)
+            fixed = each_of(held, ", with ", " held fixed after that" if starts else " held fixed")
+            fixed, holds = fixed if held else Sentence(""), holds or bool(held)
             words = f"From {{}}{fixed.words}, we get {{}}{by}."
-            yield Sentence(words, ((entry, opened.args[0]), *fixed.parts, slope), len(step.moves) > 1)
-            all_held += held
+            yield Sentence(words, ((entry, opened.args[0]), *fixed.parts, slope), is_one_of_many)
         else:
-            yield Sentence(f"{{}}{by}.", (slope,), len(step.moves) > 1)
+            yield Sentence(f"{{}}{by}.", (slope,), is_one_of_many)
+        if major:
+            yield from _rule_behind(major, steps, subject)
         yield from _cases(move.after)
-        if major and major.rule == "quotient rule" and len(step.moves) == 1:
-            for law in _law(next(m for m in major.moves if m.rule == major.rule), subject, with_slopes=True):
-                yield Sentence("The rule is " + law.words, law.parts, starts_line=True)
-        if starts:
-            yield each_of(starts, "The recurrence starts from ")
-    if all_held:
-        words = "What is held fixed does change with {}, but the other terms of the sum count that."
-        yield Sentence(words, (step.moves[0].before.args[1],), len(step.moves) > 1)
+    if holds:
+        words = "What is held fixed does change with {}, but that is another path, with a term of its own."
+        yield Sentence(words, (step.moves[0].before.args[1],), is_one_of_many)
+
+
+def _slope(move: Move, steps: Sequence[Step], names_its_rule: bool) -> Chain:
+    """The derivative as the rules leave it, and then in the names of the forward pass."""
+    rules = ["reuse forward values", "recognise"] if names_its_rule else ["reuse forward values"]
+    plain = next((each.before for each in steps if each.rule in rules), None)
+    if plain is None or has(plain, ops.DIFF) or not _is_short(plain):
+        return move.before, move.after
+    return move.before, plain, move.after
+
+
+def _rule_behind(major: Step, steps: Sequence[Step], subject: Subject) -> Reasons:
+    for law in _law(next(m for m in major.moves if m.rule == major.rule), subject, with_slopes=True):
+        yield Sentence("The rule is " + law.words, law.parts, starts_line=True)
+    for each in steps:
+        deltas = [part for part in walk(each.before) if part.op is ops.DELTA]
+        if each.rule == "contract deltas" and deltas and not summed_deltas(each.before):
+            words = "Wherever {} is not 0, {}, so beside it either index will do."
+            yield Sentence(words, (deltas[0], _meeting(deltas[0])))
 
 
 def _following(x: Expr, formula: Expr, system: System | None) -> list[Expr]:

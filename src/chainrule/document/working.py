@@ -160,7 +160,11 @@ def tally(blocks: Sequence[Block]) -> list[Block]:
         for verdict, words in meanings.items()
         if counts[verdict]
     ]
-    words = say("Each step here is checked independently of its rule: {}.", series(parts))
+    words = say(
+        "Each step here is checked independently of its rule: {}. "
+        "That counts the smaller steps behind a line too.",
+        series(parts),
+    )
     return [Paragraph(words, is_aside=True, is_tally=True)] if parts else []
 
 

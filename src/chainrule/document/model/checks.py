@@ -200,7 +200,7 @@ def check_section(context: ModelContext) -> list[Block]:
         Math(value),
         Math(step),
         Math(rf"\bigl({target}({value} + {step}) - {target}({value} - {step})\bigr)/(2{step})"),
-        "" if context.system.is_scalar else " One entry of each array is nudged.",
+        "" if context.system.is_scalar else " One entry of each array is nudged; entries count from 0.",
     )
     table = Table([["Value"], ["Derived"], ["Finite difference"], ["Check"]], rows, "lrrl")
     blocks: list[Block] = [Paragraph(opening), *unmoved, table]

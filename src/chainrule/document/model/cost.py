@@ -32,7 +32,10 @@ from chainrule.printing.breaking import pieces
 from chainrule.rewrite.shapes import length
 from chainrule.rewrite.terms import terms_of
 
-COUNTING = "An addition, a multiplication or a call of a function is one operation."
+COUNTING = (
+    "An addition, a multiplication or a call of a function is one operation. "
+    "The counts and the names are those of the generated code, and “about” leaves out the smaller terms."
+)
 
 
 class Count(NamedTuple):

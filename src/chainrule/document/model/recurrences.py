@@ -75,7 +75,7 @@ def _two_paths(context: ModelContext, letter: str) -> list[Inline]:
         entry.op is ops.SYM and entry.name == state and entry.args[place].free for entry in walk(*outside)
     )
     paths = (
-        "in two ways: directly, and through the next step. Its gradient is the sum of both,"
+        "in two ways: at its own step, and through the next one. Its gradient is the sum of both,"
         if is_used_outside
         else "through the steps that follow it,"
     )
@@ -127,8 +127,8 @@ def _fading(context: ModelContext, letter: str, origin: int) -> list[Block]:
 
     first = next(iter(sizes.values()))
     caption = say(
-        "The norm of the gradient by {} at each step{}. Where it shrinks step after step, "
-        "the early steps learn little.",
+        "The norm of the gradient by {} at each step{}. It is passed from right to left. "
+        "Where it keeps shrinking on the way, the early steps learn little.",
         series([context.symbol(name) for name in sizes]),
         ", on a logarithmic scale" * is_logarithmic,
     )
