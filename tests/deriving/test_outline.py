@@ -104,7 +104,8 @@ def test_a_local_derivative_says_what_it_holds_fixed():
     assert "with mu[i] and s[i] held fixed" in words(cr.Model.load("layernorm").backprop().gradients["X"])
     rnn = cr.Model.load("rnn").backprop().gradients
     assert "with h[t-1,l] held fixed" in words(rnn["W"]) and "held fixed" not in words(rnn["v"])
-    assert "with h[t-1,l] held fixed after that" in words(rnn["s"])
+    assert "with h[t-1,l] held fixed at the later steps" in words(rnn["s"])
+    assert "through an earlier step" in words(rnn["s"]) and "another path" not in words(rnn["W"])
 
 
 def test_a_local_derivative_shows_its_rule_and_its_form_before_the_forward_names():
@@ -113,3 +114,9 @@ def test_a_local_derivative_shows_its_rule_and_its_form_before_the_forward_names
     assert "∂u/∂X[i,j] = 2*(X[i,j] - mu[i])/d" in words(norm["X"])
     assert "= 1 - tanh(A[i,j])^2 = 1 - H[i,j]^2" in words(classifier["A"])
     assert "P[i,j] and P[i,k] stand above and below" in words(classifier["Z"])
+
+
+def test_nothing_is_said_to_change_with_a_later_step():
+    lstm = cr.Model.load("lstm").backprop().gradients
+    assert "held fixed" not in words(lstm["O"]) + words(lstm["X"])
+    assert "with H[t-1,l,p] held fixed" in words(lstm["W"])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from chainrule.autodiff.outline import Passage, cancelled, differentiates, is_major, is_telling, summed_deltas
 from chainrule.autodiff.patterns import is_matrix_product
 from chainrule.autodiff.working import differentiate
+from chainrule.document.dependence import following, is_earlier_state, shift_of
 from chainrule.document.sentences import Chain, Sentence, each_of, free_name
 from chainrule.document.subject import Subject
 from chainrule.ir import ops
@@ -14,14 +15,12 @@ from chainrule.ir.expr import ONE, ZERO, Expr, diff, has, replace, sym, walk
 from chainrule.ir.indices import in_order, renumber, size_of, substitute
 from chainrule.ir.names import canonical
 from chainrule.ir.steps import Move, Step
-from chainrule.ir.system import System, reachable
 from chainrule.lowering.origins import from_one
 from chainrule.printing.breaking import width
 from chainrule.printing.latex import to_latex
 from chainrule.rewrite.deltas import solve_deltas
 from chainrule.rewrite.forms import arrange, denominators
 from chainrule.rewrite.normal import normalize
-from chainrule.rewrite.recurrences import step_of
 from chainrule.rewrite.terms import Term, summands, term_of
 
 _MOST_CITED, _WIDEST = 3, 40
@@ -182,8 +181,8 @@ def _route(move: Move, subject: Subject) -> Sentence:
     words, parts = "through {}", list[Expr | str]([entry])
     if caption := system.definitions[entry.name].caption or system.variables[entry.name].meaning:
         words, parts = words + " ({})", [*parts, caption]
-    if shifts := [step_of(s, *s.free) for s in entry.args if s.op is not ops.IDX and len(s.free) == 1]:
-        words += " at a later step" if (shifts[0] or 0) > 0 else " at an earlier step"
+    if shift := shift_of(entry):
+        words += " at a later step" if shift > 0 else " at an earlier step"
     if over := list(map(_letter, in_order(entry.free - x.free))):
         words, parts = words + each_of(over, ", for every ", "").words, [*parts, *over]
     return Sentence(words, tuple(parts))
@@ -208,7 +207,7 @@ def _over_paths(step: Step, subject: Subject) -> Reasons:
 
 
 def _local(step: Step, subject: Subject) -> Reasons:
-    system, is_one_of_many, holds = subject.setting.system, len(step.moves) > 1, False
+    system, is_one_of_many, all_held = subject.setting.system, len(step.moves) > 1, list[Expr]()
     for move in step.moves[:_MOST_CITED] if len(step.moves) <= 6 else ():
         steps = move.working() if move.working else ()
         if not steps or not _is_short(move.after):
@@ -223,18 +222,24 @@ def _local(step: Step, subject: Subject) -> Reasons:
                 starts, "The recurrence starts from ", ", so only its first step uses that directly."
             )
         if opened.op is ops.DIFF and _is_short(opened.args[0]):
-            held = _following(x, opened.args[0], system)
-            fixed = each_of(held, ", with ", " held fixed after that" if starts else " held fixed")
-            fixed, holds = fixed if held else Sentence(""), holds or bool(held)
+            held = following(x, opened.args[0], system) if system else []
+            end = " held fixed at the later steps" if starts else " held fixed"
+            fixed = each_of(held, ", with ", end) if held else Sentence("")
+            all_held += held
             words = f"From {{}}{fixed.words}, we get {{}}{by}."
             yield Sentence(words, ((entry, opened.args[0]), *fixed.parts, slope), is_one_of_many)
         else:
             yield Sentence(f"{{}}{by}.", (slope,), is_one_of_many)
+        yield from _cases(move.after)
         if major:
             yield from _rule_behind(major, steps, subject)
-        yield from _cases(move.after)
-    if holds:
+    if system and all_held:
         words = "What is held fixed does change with {}, but that is another path, with a term of its own."
+        if all(is_earlier_state(entry, system) for entry in all_held):
+            words = (
+                "What is held fixed does change with {}, but only through an earlier step, "
+                "and the gradient at a step already counts its effect on all the later ones."
+            )
         yield Sentence(words, (step.moves[0].before.args[1],), is_one_of_many)
 
 
@@ -255,17 +260,6 @@ def _rule_behind(major: Step, steps: Sequence[Step], subject: Subject) -> Reason
         if each.rule == "contract deltas" and deltas and not summed_deltas(each.before):
             words = "Wherever {} is not 0, {}, so beside it either index will do."
             yield Sentence(words, (deltas[0], _meeting(deltas[0])))
-
-
-def _following(x: Expr, formula: Expr, system: System | None) -> list[Expr]:
-    """The entries in a formula that the model works out from x."""
-    entries = [part for part in walk(formula) if part.op is ops.SYM and part.name != x.name]
-    known = system.definitions if system else {}
-    return [
-        entry
-        for entry in entries[:6]
-        if any(x.name in equation.body.names for equation in reachable(known, entry))
-    ]
 
 
 def _cases(e: Expr) -> Reasons:
@@ -354,7 +348,7 @@ _BY_RULE: dict[str, Callable[[Step, Subject], Reasons]] = {
     "multiply out": _multiplied_out,
     "common denominator": _over_one_denominator,
     "factor": _factored,
-    "reuse forward values": _citing("The forward pass already has "),
+    "reuse forward values": _citing("The result is then shortened with the forward pass: "),
     "substitute gradient": _citing("Put in "),
     "use a fact": _citing(""),
     "symmetry": _citing("A symmetric matrix is its own transpose: "),

@@ -157,7 +157,8 @@ def code_section(context: ModelContext, wrt: Sequence[str] | None) -> Section:
     rewrites = [group[0] for group in context.patterns(news, lambda step: form_of(step.before))]
     opening = say(
         "The same derivation as NumPy code: a line for each equation, then the helpers that those call. "
-        "{} writes it to a file.",
+        "Where a formula would lose digits, the code has an equal one that keeps them. "
+        "{} writes the module to a file.",
         Literal("chainrule code"),
     )
     return Section(

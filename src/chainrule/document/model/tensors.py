@@ -27,6 +27,8 @@ def gradients_section(context: ModelContext) -> Section:
     opening = say(
         "From the last equation back to the first. Each gradient has the shape of its own quantity."
     )
+    if backward.recurrences:
+        opening += [" Those of a recurrence go step by step in reverse, each using the step just finished."]
     if backward.upstreams:
         opening += say(
             " The outputs {} feed" if system.earlier_outputs else " The output {} feeds",
