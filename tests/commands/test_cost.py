@@ -51,6 +51,11 @@ def test_a_size_that_is_none_is_refused(cost, sizes, words):
     assert status and words in error
 
 
+def test_work_done_ahead_of_a_loop_is_counted_with_the_line_that_needs_it(run):
+    out = run("grad", "rnn", "--cost")[1]
+    assert "dh      2*T*m^2 + 2*T*m," in out and "da      4*T*m," in out
+
+
 def test_the_document_has_the_cost(tmp_path):
     cr.Model.parse(LINEAR).explain().save(tmp_path / "m.md")
     assert "The cost" in (text := (tmp_path / "m.md").read_text()) and "6 n d h" in text

@@ -23,19 +23,23 @@ class Cost(NamedTuple):
 
 
 def cost_of(program: Program, lines: Collection[str]) -> Cost:
-    """What the code names besides these `lines` is counted with the first of them that follows it."""
+    """What the code names besides these `lines` is counted with the first of them that needs it."""
     read = {name for assignment in program.backward for name in assignment.names}
     kept = {a.name: expand(mul(*program.shapes[a.name])) for a in program.forward if a.name in read}
     return Cost(_by_line(program.forward, lines), _by_line(program.backward, lines), kept)
 
 
 def _by_line(assignments: Sequence[Assignment], lines: Collection[str]) -> dict[str, Expr]:
-    found, waiting = {}, []
-    for assignment in assignments:
-        waiting.append(operations(assignment))
-        if assignment.name in lines or assignment is assignments[-1]:
-            found[assignment.name], waiting = sum_of(waiting), []
-    return found
+    counts, first_user, next_line = dict[int, list[Expr]](), dict[str, int](), len(assignments) - 1
+    for place, assignment in reversed(list(enumerate(assignments))):
+        if assignment.name in lines:
+            owner = next_line = place
+        else:
+            owner = first_user.get(assignment.name, next_line)
+        counts.setdefault(owner, []).append(operations(assignment))
+        for name in assignment.names:
+            first_user[name] = min(owner, first_user.get(name, owner))
+    return {assignments[place].name: sum_of(counts[place]) for place in sorted(counts)}
 
 
 def sum_of(counts: Iterable[Expr]) -> Expr:
