@@ -116,6 +116,10 @@ def test_a_local_derivative_shows_its_rule_and_its_form_before_the_forward_names
     assert "P[i,j] and P[i,k] stand above and below" in words(classifier["Z"])
 
 
+def test_an_index_that_is_renamed_is_named():
+    assert "now calls its index j" in words(cr.Model.load("rnn").backprop().gradients["s"])
+
+
 def test_nothing_is_said_to_change_with_a_later_step():
     lstm = cr.Model.load("lstm").backprop().gradients
     assert "held fixed" not in words(lstm["O"]) + words(lstm["X"])

@@ -237,8 +237,8 @@ def _local(step: Step, subject: Subject) -> Reasons:
         words = "What is held fixed does change with {}, but that is another path, with a term of its own."
         if all(is_earlier_state(entry, system) for entry in all_held):
             words = (
-                "What is held fixed does change with {}, but only through an earlier step, "
-                "and the gradient at a step already counts its effect on all the later ones."
+                "Only the direct effect of {} on this step counts here. Its effect through an earlier step "
+                "is in the term of that step, whose gradient already counts all the steps that follow."
             )
         yield Sentence(words, (step.moves[0].before.args[1],), is_one_of_many)
 
@@ -287,9 +287,12 @@ def _contracted(step: Step, subject: Subject) -> Reasons:
         yield Sentence("Wherever {} is not 0, {}.", (deltas[0], _meeting(deltas[0])))
         yield Sentence("Then write the terms apart." * is_opened)
     elif tests := [part for part in walk(step.before) if part.op is ops.CMP and part.name == "=="]:
-        yield Sentence("Every term is 0 but the one with {}.", (tests[0].args,))
+        yield Sentence("Every term is 0 unless {}.", (tests[0].args,))
     else:
         yield Sentence("Leave out the terms that are 0.")
+    old, new = ({part for part in walk(e) if part.op is ops.IDX} for e in (step.before, step.after))
+    if len(fresh := new - old) == 1:
+        yield Sentence("The sum that remains now calls its index {}.", (_letter(*fresh),))
 
 
 def _multiplied_out(step: Step, subject: Subject) -> Reasons:
