@@ -25,7 +25,7 @@ from chainrule.ir.errors import ChainruleError
 from chainrule.ir.expr import ZERO, Expr, add
 from chainrule.ir.indices import Shape
 from chainrule.numeric.values import sizes_from
-from chainrule.rewrite.shapes import length
+from chainrule.rewrite.shapes import count_of, length
 
 Function = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
@@ -168,7 +168,7 @@ def _entries(shape: Shape, sizes: Mapping[str, int]) -> int:
 
 def _work(program: Program, sizes: Mapping[str, int]) -> int:
     stored = sum(_entries(program.shapes[a.name], sizes) for a in program.assignments)
-    return length(add(*map(operations, program.assignments)), sizes) + _WORK_IN_MEMORY * stored
+    return count_of(add(*map(operations, program.assignments)), sizes) + _WORK_IN_MEMORY * stored
 
 
 def _time(plan: Plan) -> float:

@@ -47,6 +47,11 @@ def length(size: Expr, sizes: Mapping[Any, int]) -> int:
     return int(value)
 
 
+def count_of(formula: Expr, sizes: Mapping[str, int]) -> int:
+    """The number that a formula in the sizes stands for. Unlike a size, it may be 0."""
+    return int(_value(formula, sizes))
+
+
 def _value(e: Expr, sizes: Mapping[str, int]) -> Rational:
     if e.op is ops.NUM:
         return e.value
