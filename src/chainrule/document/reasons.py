@@ -15,6 +15,7 @@ from chainrule.ir.expr import ONE, ZERO, Expr, diff, has, replace, sym, walk
 from chainrule.ir.indices import in_order, renumber, size_of, substitute
 from chainrule.ir.names import canonical
 from chainrule.ir.steps import Move, Step
+from chainrule.ir.system import System
 from chainrule.lowering.origins import from_one
 from chainrule.printing.breaking import width
 from chainrule.printing.latex import to_latex
@@ -208,6 +209,7 @@ def _over_paths(step: Step, subject: Subject) -> Reasons:
 
 def _local(step: Step, subject: Subject) -> Reasons:
     system, is_one_of_many, all_held = subject.setting.system, len(step.moves) > 1, list[Expr]()
+    stated = [sides for each in system.equations for sides in each.stated] if system else []
     for move in step.moves[:_MOST_CITED] if len(step.moves) <= 6 else ():
         steps = move.working() if move.working else ()
         if not steps or not _is_short(move.after):
@@ -216,7 +218,6 @@ def _local(step: Step, subject: Subject) -> Reasons:
         major = None if is_written_out else next(filter(is_major, steps), None)
         by = f", by the {major.rule}" if major else ""
         (entry, x), opened, slope = move.before.args, steps[0].after, _slope(move, steps, major is not None)
-        stated = [sides for each in system.equations for sides in each.stated] if system else []
         if starts := [sides for sides in stated if x.name in sides[1].names]:
             yield each_of(
                 starts, "The recurrence starts from ", ", so only its first step uses that directly."
@@ -234,13 +235,16 @@ def _local(step: Step, subject: Subject) -> Reasons:
         if major:
             yield from _rule_behind(major, steps, subject)
     if system and all_held:
-        words = "What is held fixed does change with {}, but that is another path, with a term of its own."
-        if all(is_earlier_state(entry, system) for entry in all_held):
-            words = (
-                "Only the direct effect of {} on this step counts here. Its effect through an earlier step "
-                "is in the term of that step, whose gradient already counts all the steps that follow."
-            )
-        yield Sentence(words, (step.moves[0].before.args[1],), is_one_of_many)
+        yield Sentence(_why_held(all_held, system), (step.moves[0].before.args[1],), is_one_of_many)
+
+
+def _why_held(held: Sequence[Expr], system: System) -> str:
+    if all(is_earlier_state(entry, system) for entry in held):
+        return (
+            "Only the direct effect of {} on this step counts here. Its effect through an earlier step "
+            "is in the term of that step, whose gradient already counts all the steps that follow."
+        )
+    return "What is held fixed does change with {}, but that is another path, with a term of its own."
 
 
 def _slope(move: Move, steps: Sequence[Step], names_its_rule: bool) -> Chain:
@@ -256,14 +260,18 @@ def _rule_behind(major: Step, steps: Sequence[Step], subject: Subject) -> Reason
     for law in _law(next(m for m in major.moves if m.rule == major.rule), subject, with_slopes=True):
         yield Sentence("The rule is " + law.words, law.parts, starts_line=True)
     for each in steps:
-        deltas = [part for part in walk(each.before) if part.op is ops.DELTA]
+        deltas = _deltas(each.before)
         if each.rule == "contract deltas" and deltas and not summed_deltas(each.before):
             words = "Wherever {} is not 0, {}, so beside it either index will do."
             yield Sentence(words, (deltas[0], _meeting(deltas[0])))
 
 
+def _deltas(e: Expr) -> list[Expr]:
+    return [part for part in walk(e) if part.op is ops.DELTA]
+
+
 def _cases(e: Expr) -> Reasons:
-    deltas = [part for part in walk(e) if part.op is ops.DELTA]
+    deltas = _deltas(e)
     if len(deltas) == 1 and all(arg.op is ops.IDX and arg in e.free for arg in deltas[0].args):
         first, second = deltas[0].args
         same = normalize(substitute(replace(e, {deltas[0]: ONE}), {first: second}))
@@ -278,7 +286,7 @@ def _meeting(delta: Expr) -> Chain:
 
 
 def _contracted(step: Step, subject: Subject) -> Reasons:
-    deltas = [part for part in walk(step.before) if part.op is ops.DELTA]
+    deltas = _deltas(step.before)
     is_opened = len(summands(step.after)) > len(summands(step.before))
     if picking := summed_deltas(step.before):
         yield Sentence("Multiply out." * is_opened)
